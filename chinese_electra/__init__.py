@@ -24,6 +24,7 @@ _HOMES = {
     "score": "tasks.score:score",
     "run_bench": "bench.bench:bench",  # `bench` itself is the subpackage's name
     "leaderboard": "bench.leaderboard:leaderboard",
+    "study": "studies.study:study",
     "pipeline": "workflows.pipeline:pipeline",
 }
 __all__ = sorted(_HOMES)

@@ -9,8 +9,8 @@ import torch
 from chinese_electra.corpus.store import Source, write_manifest, write_shard
 from chinese_electra.objectives.masking import Rows
 from chinese_electra.objectives.noise import row_keys
+from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import newest_checkpoint
-from chinese_electra.pretraining.initialise import build_objective
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, SpecialIds, Vocabulary
 
@@ -37,10 +37,10 @@ def toy_objective(settings):
     """With weights large enough that a mistake anywhere shows in the output."""
     torch.manual_seed(0)
     objective = build_objective(settings)
-    for weight in objective.parameters():
+    for weight in filter(lambda weight: weight.requires_grad, objective.parameters()):
         weight.data += 0.05 * torch.randn_like(weight)
-    for network in objective.networks().values():
-        network.encoder.embeddings.word.weight.data *= 0.3
+    for encoder in objective.encoders():
+        encoder.embeddings.word.weight.data *= 0.3
     return objective
 
 

@@ -35,10 +35,11 @@ from benchmarks.speed.stock_step import StockStepper
 from chinese_electra.common.devices import default_device, describe_device, resolve_precision
 from chinese_electra.common.storage import write_json
 from chinese_electra.corpus.store import Source, write_manifest, write_shard
+from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.ceiling import peak_flops
 from chinese_electra.pretraining.checkpoints import saved_folders
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
-from chinese_electra.pretraining.initialise import build_objective, initialise
+from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.settings import Settings

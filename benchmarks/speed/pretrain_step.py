@@ -26,10 +26,11 @@ import torch
 from benchmarks.speed.report import report
 from chinese_electra.common.devices import default_device, describe_device, has_native_bf16
 from chinese_electra.model.linear import ONEDNN_SWITCH, onednn_is_faster
+from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.ceiling import matmul_ceiling, wait_for
+from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
-from chinese_electra.pretraining.initialise import build_objective, initialise
-from chinese_electra.pretraining.plan import step_cost
+from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper

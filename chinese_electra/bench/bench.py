@@ -86,7 +86,9 @@ def bench(
     if earlier and (held := earlier["suite"]["name"]) != path.stem:
         raise UserError(f"{folder} holds the suite '{held}'. Nothing was changed. Give --out a new folder.")
     entrants = _entrants(models)
-    trials = load_trials(path, [each for each in loaded.tasks if each.name in (tasks or names)], split, settings or {})
+    trials = load_trials(
+        path, [each for each in loaded.tasks if each.name in (tasks or names)], split, settings or {}, "--task"
+    )
     # Seed by seed, so that a run which is cut short still compares every model.
     cells = [
         Cell(entrant, trial, 0 if entrant.is_baseline else seed)
@@ -146,13 +148,17 @@ def _entrants(models: Sequence[str | Path] | Mapping[str, str | Path]) -> list[E
         elif model in BASELINES:
             entrants[name] = Entrant(name, str(model), str(model))
         else:
-            source, fingerprint = locate_model(model)
-            from chinese_electra.tasks import loading  # baselines alone need no torch
-
-            config = loading.load_config(source)
-            loading.load_tokenizer(source, config)  # only to refuse it now
-            entrants[name] = Entrant(name, source, fingerprint, loading.model_traits(config))
+            entrants[name] = locate_entrant(name, model)
     return list(entrants.values())
+
+
+def locate_entrant(name: str, model: str | Path) -> Entrant:
+    source, fingerprint = locate_model(model)
+    from chinese_electra.tasks import loading  # baselines alone need no torch
+
+    config = loading.load_config(source)
+    loading.load_tokenizer(source, config)  # only to refuse it now
+    return Entrant(name, source, fingerprint, loading.model_traits(config))
 
 
 def _measure_missing_costs(entrants: Sequence[Entrant], folder: Path) -> None:

@@ -1,13 +1,12 @@
 """A cell is one model on one task with one seed: the unit that is run, stored and resumed."""
 
-import hashlib
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+from chinese_electra.common.digests import short_digest
 from chinese_electra.common.machine import code_version, cpu_name
 from chinese_electra.common.progress import Advance
 from chinese_electra.tasks.assessment import assess
@@ -15,10 +14,6 @@ from chinese_electra.tasks.baselines import run_baseline
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.settings import ModelTraits, SettingsTable, resolve_settings
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -53,13 +48,13 @@ class Trial:
     @cached_property
     def conditions(self) -> str:
         """What two models' scores must have in common to be compared: also the rules that gave each its settings."""
-        return _digest([self.basis, self.task.spec.settings, self.settings_for])
+        return short_digest([self.basis, self.task.spec.settings, self.settings_for])
 
     @cached_property
     def basis(self) -> str:
         """The part of `conditions` that bears on every model. A rule for other models makes no cell stale."""
         spec, data = self.task.spec, [self.data["train"], self.data[self.split]]
-        return _digest([data, self.split, spec.version, spec.headline, {**self.settings, **self.changes}])
+        return short_digest([data, self.split, spec.version, spec.headline, {**self.settings, **self.changes}])
 
     def changes_for(self, traits: ModelTraits) -> dict[str, Any]:
         by_model = {key: value for group in traits.groups for key, value in self.settings_for.get(group, {}).items()}
@@ -84,11 +79,11 @@ class Cell:
             settings = asdict(resolve_settings(traits, tables, self.trial.changes_for(traits)))
         # An unset setting is left out, so that adding one makes no stored result stale.
         chosen = {name: value for name, value in settings.items() if value is not None}
-        return _digest([self.entrant.fingerprint, self.trial.basis, chosen])
+        return short_digest([self.entrant.fingerprint, self.trial.basis, chosen])
 
     @property
     def key(self) -> str:
-        return _digest([self.recipe, self.seed])
+        return short_digest([self.recipe, self.seed])
 
     def run(self, advance: Advance) -> dict[str, Any]:
         task, split = self.trial.task, self.trial.split

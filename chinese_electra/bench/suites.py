@@ -60,20 +60,23 @@ def load_suite(name: str | Path) -> tuple[Path, Suite]:
     return path, build(Suite, read_yaml(path), path)
 
 
-def _location(suite_path: Path, entry: SuiteTask) -> str | Path:
+def task_location(suite_path: Path, entry: SuiteTask) -> str | Path:
     return suite_path.parent / entry.task if Path(entry.task).suffix else entry.task
 
 
 def missing_suite_data(suite: str | Path) -> list[str]:
     """For each task whose files are not on disk yet, where to get them. Reads and downloads nothing."""
     path, loaded = load_suite(suite)
-    return [problem for entry in loaded.tasks if (problem := missing_data(_location(path, entry)))]
+    return [problem for entry in loaded.tasks if (problem := missing_data(task_location(path, entry)))]
 
 
 def load_trials(
-    suite_path: Path, entries: Sequence[SuiteTask], split: str | None, changes: Mapping[str, Any]
+    suite_path: Path, entries: Sequence[SuiteTask], split: str | None, changes: Mapping[str, Any], task_flag: str = ""
 ) -> list[Trial]:
-    """Every task that cannot be had is named at once, so that one trip fetches them all."""
+    """Every task that cannot be had is named at once, so that one trip fetches them all.
+
+    `task_flag` is how the caller's user can choose tasks, if they can.
+    """
     trials, problems = [], []
     for entry in entries:
         try:
@@ -81,13 +84,13 @@ def load_trials(
         except UserError as error:
             problems.append(str(error))
     if problems:
-        others = " ".join(f"--task {trial.task.name}" for trial in trials)
+        others = " ".join(f"{task_flag} {trial.task.name}" for trial in trials if task_flag)
         raise UserError("\n".join([*problems, *([f"To run only the rest, add {others}."] if others else [])]))
     return trials
 
 
 def _load_trial(suite_path: Path, entry: SuiteTask, split: str | None, changes: Mapping[str, Any]) -> Trial:
-    whole = load_task(_location(suite_path, entry))
+    whole = load_task(task_location(suite_path, entry))
     spec = replace(whole.spec, metric=entry.metric or whole.spec.metric, report=entry.report or whole.spec.report)
     whole = replace(whole, spec=spec)
     task, scored = with_split(whole, split)

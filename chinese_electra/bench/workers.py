@@ -11,13 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import psutil
 
 from chinese_electra.bench.cells import Cell
-from chinese_electra.common.errors import UserError
+from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.machine import usable_cores
+from chinese_electra.common.orphans import exit_with_parent
 from chinese_electra.common.progress import Advance
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
@@ -32,7 +33,14 @@ class Failure:
     details: str = ""
 
 
-Finished = tuple[Cell, dict[str, Any] | Failure]
+class Work(Protocol):
+    """A cell, or a study's job."""
+
+    def run(self, advance: Advance) -> dict[str, Any]: ...
+
+
+Item = TypeVar("Item", bound=Work)
+Finished = tuple[Item, dict[str, Any] | Failure]
 
 
 def visible_gpus() -> list[str]:
@@ -57,8 +65,8 @@ def _weight_bytes(source: str) -> int:
 
 
 def run_cells(
-    cells: Sequence[Cell], workers: int, advance: Advance, gpus: Sequence[str] = ()
-) -> Generator[Finished, None, None]:
+    cells: Sequence[Item], workers: int, advance: Advance, gpus: Sequence[str] = ()
+) -> Generator[Finished[Item], None, None]:
     """Yield cells as they finish. Each adds 1 to `advance`, bit by bit. Workers are spread over `gpus`."""
     if min(workers, len(cells)) > 1:
         yield from _run_in_processes(cells, workers, advance, gpus)
@@ -67,7 +75,7 @@ def run_cells(
             yield cell, _attempt(cell, advance)
 
 
-def _attempt(cell: Cell, advance: Advance) -> dict[str, Any] | Failure:
+def _attempt(cell: Work, advance: Advance) -> dict[str, Any] | Failure:
     done = 0.0
 
     def count(amount: float = 1, note: str = "") -> None:
@@ -87,22 +95,25 @@ def _attempt(cell: Cell, advance: Advance) -> dict[str, Any] | Failure:
 
 def _serve(connection: Connection, gpu: str | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers itself
+    exit_with_parent()
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     if "torch" in sys.modules:  # the caller's main module brought it in before the variables were set
         sys.modules["torch"].set_num_threads(1)
-    with suppress(EOFError, ConnectionError):  # the parent is gone
+    with suppress(EOFError, ConnectionError, Interrupted):  # the parent is gone, or has asked a run to save and stop
         while True:
             cell = connection.recv()
             connection.send(_attempt(cell, lambda amount=1, note="": connection.send(float(amount))))
 
 
-def _run_in_processes(cells: Sequence[Cell], workers: int, advance: Advance, gpus: Sequence[str]) -> Iterator[Finished]:
+def _run_in_processes(
+    cells: Sequence[Item], workers: int, advance: Advance, gpus: Sequence[str]
+) -> Iterator[Finished[Item]]:
     context = multiprocessing.get_context("spawn")
     waiting = deque(cells)
     processes: dict[Any, Any] = {}
-    running: dict[Any, Cell] = {}
+    running: dict[Any, Item] = {}
     placed: dict[Any, str | None] = {}
     try:
         while waiting or running:
@@ -126,7 +137,7 @@ def _run_in_processes(cells: Sequence[Cell], workers: int, advance: Advance, gpu
                     process.join()
                     message = Failure(
                         f"its process died with status {process.exitcode}. If memory ran out, lower --workers. "
-                        'A script must call `bench` under `if __name__ == "__main__":`.'
+                        'A script must make this call under `if __name__ == "__main__":`.'
                     )
                 if isinstance(message, float):
                     advance(message)

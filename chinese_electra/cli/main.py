@@ -27,6 +27,7 @@ COMMANDS = (
     "score",
     "bench",
     "leaderboard",
+    "study",
     "pipeline",
 )
 

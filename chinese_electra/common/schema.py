@@ -65,13 +65,13 @@ def build(cls: type[Settings], values: Mapping[str, Any], origin: str | Path) ->
         raise UserError(f"{origin}: {error}") from None
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> dict[str, str]:
     """Turn the values of `--set` into a mapping."""
     parsed = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise UserError(f"--set {assignment}: expected key=value.")
+            raise UserError(f"{flag} {assignment}: expected key=value.")
         parsed[key.strip()] = value.strip()
     return parsed
 

@@ -122,7 +122,13 @@ def _read_recipe(spec: str | Path) -> Recipe:
         say(f"Using the corpus recipe '{spec}'. For the file or folder of that name, write ./{spec}.")
     recipe = build(Recipe, read_yaml(path), path)
 
+    def variable(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise UserError(f"{path} uses {found[0]}, which is not set. Set it to the folder that holds those files.")
+        return os.environ[found[1]]
+
     def beside_recipe(location: str) -> str:
+        location = re.sub(r"\$\{(\w+)\}", variable, location)
         # A relative path is taken from the recipe's folder; ORG/NAME with no such folder stays a hub name.
         first = re.split(r"[/\\]", location)[0]
         is_local = not Path(location).is_absolute() and ((path.parent / first).exists() or "*" in first)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from itertools import cycle, islice
 from typing import cast
 
 import torch
@@ -23,8 +24,45 @@ class Embeddings(nn.Module):
         self.segment = nn.Embedding(tables.segments, tables.width)
         self.norm = nn.LayerNorm(tables.width, LAYER_NORM_EPS)
 
+    def word_table(self) -> Tensor:
+        return self.word.weight
+
+    def look_up(self, ids: Tensor, segments: Tensor) -> Tensor:
+        return self.word(ids) + self.segment(segments) + self.position.weight[: ids.shape[1]]
+
     def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
-        return self.norm(self.word(ids) + self.segment(segments) + self.position.weight[: ids.shape[1]])
+        return self.norm(self.look_up(ids, segments))
+
+
+class ResidualEmbeddings(Embeddings):
+    """DeBERTa-v3's gradient-disentangled sharing: another network's tables, which get no gradient, plus our own."""
+
+    def __init__(self, shared: Embeddings) -> None:
+        super().__init__(shared.tables)
+        self._shared = (shared,)  # in a tuple, so that its weights are not taken for ours
+
+    @property
+    def shared(self) -> Embeddings:
+        return self._shared[0]
+
+    def word_table(self) -> Tensor:
+        return self.word.weight + self.shared.word.weight.detach()
+
+    def look_up(self, ids: Tensor, segments: Tensor) -> Tensor:
+        return super().look_up(ids, segments) + self.shared.look_up(ids, segments).detach()
+
+    @torch.no_grad()
+    def clear(self) -> None:
+        for table in (self.word, self.position, self.segment):
+            table.weight.zero_()
+
+    @torch.no_grad()
+    def summed(self) -> Embeddings:
+        """Tables that stand alone."""
+        whole = Embeddings(self.tables)
+        for name, weight in whole.named_parameters():
+            weight.copy_(self.get_parameter(name) + (0 if name.startswith("norm") else self.shared.get_parameter(name)))
+        return whole
 
 
 class Layer(nn.Module):
@@ -65,15 +103,18 @@ def _compiled_layer() -> Callable[..., Tensor]:
 
 
 class Encoder(nn.Module):
-    """Two encoders share their tables by holding the same `Embeddings`."""
+    """Two encoders share their tables by holding the same `Embeddings`.
 
-    def __init__(self, embeddings: Embeddings, stack: Stack, dropout_rate: float) -> None:
+    With `one_layer` it is ALBERT's: the same layer at every depth, and a projection whatever the tables' width.
+    """
+
+    def __init__(self, embeddings: Embeddings, stack: Stack, dropout_rate: float, *, one_layer: bool = False) -> None:
         super().__init__()
         self.stack, self.dropout_rate = stack, dropout_rate
         self.embeddings = embeddings
         width = embeddings.tables.width
-        self.projection = Linear(width, stack.hidden) if width != stack.hidden else None
-        self.layers = nn.ModuleList(Layer(stack) for _ in range(stack.layers))
+        self.projection = Linear(width, stack.hidden) if width != stack.hidden or one_layer else None
+        self.layers = nn.ModuleList(Layer(stack) for _ in range(1 if one_layer else stack.layers))
         self.compile_layers = False
         self.recompute_activations = False
 
@@ -89,7 +130,7 @@ class Encoder(nn.Module):
             # Autocast would leave the residual stream in 16 bits for the first layer alone, or on a CPU for all.
             hidden = self.projection(hidden).to(hidden.dtype)
         run = _compiled_layer() if self.compile_layers and self.training else Layer.forward
-        for layer in self.each_layer():
+        for layer in islice(cycle(self.each_layer()), self.stack.layers):
             if self.recompute_activations and self.training:
                 hidden = checkpoint(run, layer, hidden, visible, rate, use_reentrant=False)
             else:

@@ -4,15 +4,27 @@ The ELECTRA paper counts otherwise (look-ups as dense products, backward as once
 """
 
 from chinese_electra.model.networks import MaskedLanguageModel, Network
+from chinese_electra.model.shape import Stack
+
+FORWARD, TRAINING = 2, 6
+"""FLOPs for each multiply-add of the forward pass."""
 
 
-def training_flops(network: Network, length: int, slots: int) -> int:
-    """For one row of `length` tokens, of which `slots` reach the vocabulary head."""
-    stack, tables = network.encoder.stack, network.encoder.embeddings.tables
+def stack_products(stack: Stack, length: int) -> int:
+    """Multiply-adds of the layers' forward pass over one row."""
     layer = 4 * stack.hidden**2 + 2 * stack.hidden * stack.feed_forward + 2 * length * stack.hidden
-    projection = tables.width * stack.hidden if tables.width != stack.hidden else 0
+    return length * stack.layers * layer
+
+
+def head_products(network: Network, length: int, slots: int) -> int:
+    """For one row of `length` tokens, of which `slots` reach the vocabulary head."""
+    hidden, tables = network.encoder.stack.hidden, network.encoder.embeddings.tables
     if isinstance(network, MaskedLanguageModel):
-        head = slots * tables.width * (stack.hidden + tables.vocabulary)
-    else:
-        head = length * stack.hidden * (stack.hidden + 1)
-    return 6 * (length * (stack.layers * layer + projection) + head)
+        return slots * tables.width * (hidden + tables.vocabulary)
+    return length * hidden * (hidden + 1)
+
+
+def network_products(network: Network, length: int, slots: int) -> int:
+    encoder = network.encoder
+    projection = 0 if encoder.projection is None else length * encoder.projection.weight.numel()
+    return stack_products(encoder.stack, length) + projection + head_products(network, length, slots)

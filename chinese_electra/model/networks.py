@@ -1,4 +1,4 @@
-"""An encoder with a pretraining head: the two kinds of network that a run trains and exports."""
+"""An encoder with a pretraining head: the kinds of network that a run trains and exports."""
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -6,6 +6,11 @@ from torch.nn import functional
 from chinese_electra.model.encoder import Encoder
 from chinese_electra.model.linear import Linear
 from chinese_electra.model.shape import LAYER_NORM_EPS
+
+
+def at_positions(hidden: Tensor, positions: Tensor) -> Tensor:
+    """[rows, length, width] and [rows, slots] to [rows, slots, width]."""
+    return hidden.gather(1, positions[..., None].expand(-1, -1, hidden.shape[-1]))
 
 
 class MaskedLanguageModel(nn.Module):
@@ -21,17 +26,30 @@ class MaskedLanguageModel(nn.Module):
 
     @property
     def table(self) -> Tensor:
-        return self.encoder.embeddings.word.weight
+        return self.encoder.embeddings.word_table()
 
     def forward(self, ids: Tensor, segments: Tensor, positions: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """Return [rows, slots, table width]: the head runs at `positions` ([rows, slots]) and nowhere else."""
-        hidden = self.encoder(ids, segments, attention_mask)
-        chosen = hidden.gather(1, positions[..., None].expand(-1, -1, hidden.shape[-1]))
-        return self.norm(functional.gelu(self.dense(chosen)).to(hidden.dtype))
+        return self.head(at_positions(self.encoder(ids, segments, attention_mask), positions))
+
+    def head(self, hidden: Tensor) -> Tensor:
+        return self.norm(functional.gelu(self.dense(hidden)).to(hidden.dtype))
 
     def logits(self, features: Tensor) -> Tensor:
         """For evaluation. Training uses `vocabulary_loss`, which never holds them all."""
         return functional.linear(features, self.table, self.bias)
+
+
+class Albert(MaskedLanguageModel):
+    """With the head that tells whether a row's two segments are in their order."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder)
+        self.pooler = Linear(encoder.stack.hidden, encoder.stack.hidden)
+        self.order = nn.Linear(encoder.stack.hidden, 2)
+
+    def order_logits(self, hidden: Tensor) -> Tensor:
+        return self.order(self.pooler(hidden[:, 0]).tanh())
 
 
 class Discriminator(nn.Module):
@@ -43,7 +61,10 @@ class Discriminator(nn.Module):
 
     def forward(self, ids: Tensor, segments: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """Return [rows, length] logits; above zero means "replaced"."""
-        return self.output(functional.gelu(self.dense(self.encoder(ids, segments, attention_mask)))).squeeze(-1)
+        return self.head(self.encoder(ids, segments, attention_mask))
+
+    def head(self, hidden: Tensor) -> Tensor:
+        return self.output(functional.gelu(self.dense(hidden))).squeeze(-1)
 
 
 Network = MaskedLanguageModel | Discriminator

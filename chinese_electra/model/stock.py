@@ -7,14 +7,25 @@ import torch
 from torch import Tensor, nn
 
 from chinese_electra.model.encoder import Layer
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel, Network
+from chinese_electra.model.networks import Albert, Discriminator, MaskedLanguageModel, Network
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 
 _MLM_HEAD = {
     "bert": ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
     "electra": ("generator_predictions.dense", "generator_predictions.LayerNorm", "generator_lm_head.bias"),
+    "albert": ("predictions.dense", "predictions.LayerNorm", "predictions.bias"),
 }
-FAMILIES = tuple(_MLM_HEAD)
+FAMILIES = ("bert", "electra")
+"""Those that are read as well as written."""
+_LAYER_PARTS = {
+    "qkv": ("attention.self", "attention"),
+    "attention_out": ("attention.output.dense", "attention.dense"),
+    "attention_norm": ("attention.output.LayerNorm", "attention.LayerNorm"),
+    "up": ("intermediate.dense", "ffn"),
+    "down": ("output.dense", "ffn_output"),
+    "norm": ("output.LayerNorm", "full_layer_layer_norm"),
+}
+"""As BERT and ELECTRA name them, and as ALBERT does."""
 
 
 def stock_weights(network: Network, family: str) -> dict[str, Tensor]:
@@ -25,8 +36,12 @@ def stock_weights(network: Network, family: str) -> dict[str, Tensor]:
         f"{family}.embeddings.position_embeddings": embeddings.position,
         f"{family}.embeddings.token_type_embeddings": embeddings.segment,
         f"{family}.embeddings.LayerNorm": embeddings.norm,
-        f"{family}.embeddings_project": encoder.projection,
     }
+    if isinstance(network, Albert):
+        modules["albert.encoder.embedding_hidden_mapping_in"] = encoder.projection
+        modules |= {"albert.pooler": network.pooler, "sop_classifier.classifier": network.order}
+    else:
+        modules[f"{family}.embeddings_project"] = encoder.projection
     weights: dict[str, Tensor] = {}
     if isinstance(network, MaskedLanguageModel):
         dense, norm, bias = _MLM_HEAD[family]
@@ -39,19 +54,17 @@ def stock_weights(network: Network, family: str) -> dict[str, Tensor]:
         if module is not None:
             weights.update(module.named_parameters(name))
     for index, layer in enumerate(encoder.each_layer()):
-        weights.update(_layer_weights(layer, f"{family}.encoder.layer.{index}"))
+        weights.update(_layer_weights(layer, family, index))
     return {name: weight.detach() for name, weight in weights.items()}
 
 
-def _layer_weights(layer: Layer, prefix: str) -> Iterator[tuple[str, Tensor]]:
-    for kind, fused in layer.qkv.named_parameters():
-        for role, part in zip(("query", "key", "value"), fused.chunk(3), strict=True):
-            yield f"{prefix}.attention.self.{role}.{kind}", part
-    yield from layer.attention_out.named_parameters(f"{prefix}.attention.output.dense")
-    yield from layer.attention_norm.named_parameters(f"{prefix}.attention.output.LayerNorm")
-    yield from layer.up.named_parameters(f"{prefix}.intermediate.dense")
-    yield from layer.down.named_parameters(f"{prefix}.output.dense")
-    yield from layer.norm.named_parameters(f"{prefix}.output.LayerNorm")
+def _layer_weights(layer: Layer, family: str, index: int) -> Iterator[tuple[str, Tensor]]:
+    is_albert = family == "albert"
+    prefix = "albert.encoder.albert_layer_groups.0.albert_layers.0" if is_albert else f"{family}.encoder.layer.{index}"
+    for ours, theirs in _LAYER_PARTS.items():
+        for name, weight in layer.get_submodule(ours).named_parameters():
+            parts = zip((".query", ".key", ".value"), weight.chunk(3), strict=True) if ours == "qkv" else [("", weight)]
+            yield from ((f"{prefix}.{theirs[is_albert]}{role}.{name}", part) for role, part in parts)
 
 
 def load_stock_weights(network: Network, family: str, weights: Mapping[str, Tensor]) -> list[str]:
@@ -62,12 +75,17 @@ def load_stock_weights(network: Network, family: str, weights: Mapping[str, Tens
     return [name for name in targets if name not in weights]
 
 
+def auto_class(network: Network) -> str:
+    """The stock factory whose model has all of the network's heads."""
+    return "AutoModelForPreTraining" if isinstance(network, Discriminator | Albert) else "AutoModelForMaskedLM"
+
+
 def to_stock(network: Network, family: str = "electra", **config_fields: Any) -> Any:
     """Build the stock model that computes what `network` does."""
     import transformers
 
     stack, tables = network.encoder.stack, network.encoder.embeddings.tables
-    if family == "electra":
+    if family != "bert":
         config_fields["embedding_size"] = tables.width
     config = transformers.AutoConfig.for_model(
         family,
@@ -79,11 +97,10 @@ def to_stock(network: Network, family: str = "electra", **config_fields: Any) ->
         num_attention_heads=stack.heads,
         intermediate_size=stack.feed_forward,
         layer_norm_eps=LAYER_NORM_EPS,
+        hidden_act="gelu",
         **config_fields,
     )
-    is_discriminator = isinstance(network, Discriminator)
-    factory = transformers.AutoModelForPreTraining if is_discriminator else transformers.AutoModelForMaskedLM
-    model = factory.from_config(config)
+    model = getattr(transformers, auto_class(network)).from_config(config)
     weights = stock_weights(network, family)
     stock_state = model.state_dict(keep_vars=True)
     with torch.no_grad():

@@ -22,6 +22,8 @@ class VocabularyResult(NamedTuple):
     """Cross-entropy, summed with the given weights."""
     samples: Tensor
     """A token drawn for each position; the targets themselves if no noise was given."""
+    losses: Tensor
+    """Each position's cross-entropy, with no weight and no gradient."""
 
 
 def vocabulary_loss(
@@ -77,7 +79,7 @@ class _FusedLoss(torch.autograd.Function):
         temperature: float,
         dtype: torch.dtype,
         with_gradients: bool,
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor]:
         hidden_gradient, bias_gradient = bias.new_zeros(hidden.shape), torch.zeros_like(bias)
         table_gradient = bias.new_zeros(table.T.shape)
         fast_hidden, fast_table, fast_bias = hidden.to(dtype), table.to(dtype), bias.to(dtype)
@@ -101,9 +103,10 @@ class _FusedLoss(torch.autograd.Function):
                 hidden_gradient[block] = product(error, fast_table.T) * weight
                 table_gradient += product((fast_hidden[block] * weight.to(dtype)).T, error.T)
         context.save_for_backward(hidden_gradient, table_gradient.T, bias_gradient)
-        context.mark_non_differentiable(samples)
-        return -(chances.clamp(min=torch.finfo(chances.dtype).tiny).log() * weights).sum(), samples
+        losses = -chances.clamp(min=torch.finfo(chances.dtype).tiny).log()
+        context.mark_non_differentiable(samples, losses)
+        return (losses * weights).sum(), samples, losses
 
     @staticmethod
-    def backward(context: Any, loss_gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, loss_gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         return *(gradient * loss_gradient for gradient in context.saved_tensors), *[None] * 6

@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torch import Tensor, nn
 
-from chinese_electra.model.flops import training_flops
+from chinese_electra.model.encoder import Encoder
+from chinese_electra.model.flops import TRAINING, network_products
 from chinese_electra.model.networks import Network
-from chinese_electra.objectives.masking import MaskedRows
+from chinese_electra.objectives.masking import MaskedRows, Masking, Rows, mask_rows
+from chinese_electra.text.vocabulary import SpecialIds
+
+Stage = Literal["all", "generator", "discriminator"]
+"""Which networks learn."""
 
 
 class UpdateSize(NamedTuple):
@@ -19,6 +24,10 @@ class UpdateSize(NamedTuple):
 
 
 class Objective(nn.Module, ABC):
+    stage: Stage = "all"
+    leaves_weights_unused = False
+    """Whether a step may give some weights no gradient, which several processes must know beforehand."""
+
     @abstractmethod
     def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
         """Return these rows' share of `loss`, which is trained on, and of any other figure to log."""
@@ -28,8 +37,26 @@ class Objective(nn.Module, ABC):
         """Return the held-out metrics."""
 
     @abstractmethod
-    def networks(self) -> dict[str, Network]:
-        """Return the networks by the names of their export folders, the one to fine-tune first."""
+    def networks(self) -> dict[str, Any]:
+        """Return the networks to export, by the names of their folders, the one to fine-tune first."""
+
+    def all_networks(self) -> list[Network]:
+        """Those too that only serve the training. The encoder to fine-tune comes first."""
+        found = [*self.networks().values(), *self.children()]
+        return [network for network in dict.fromkeys(found) if isinstance(network, Network)]
+
+    def encoders(self) -> list[Encoder]:
+        return list(dict.fromkeys(network.encoder for network in self.all_networks()))
+
+    def mask(self, rows: Rows, masking: Masking, special: SpecialIds) -> MaskedRows:
+        return mask_rows(rows, masking, special)
 
     def flops_per_row(self, length: int, slots: int) -> int:
-        return sum(training_flops(network, length, slots) for network in self.networks().values())
+        """In the present `stage`."""
+        return TRAINING * sum(network_products(network, length, slots) for network in self.all_networks())
+
+    def start_from_text(self, passages: Tensor) -> None:
+        """Set any starting weights of the objective's own from a sample of the corpus, [passages, length]."""
+
+    def hand_over(self) -> None:
+        """Called before the first update of the `discriminator` stage."""

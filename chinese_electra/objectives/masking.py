@@ -13,11 +13,13 @@ from chinese_electra.text.vocabulary import SpecialIds
 
 # Each pass goes on past a word that was too long for what is left of the budget. Three leave almost none unspent.
 _PASSES = 3
+# MacBERT's shares of spans of one to four words are 40, 30, 20 and 10%.
+_SPAN_SHARE_ENDS = (0.4, 0.7, 0.9)
 
 
 @dataclass(frozen=True)
 class Masking:
-    unit: Literal["word", "token"] = "word"
+    unit: Literal["word", "token", "ngram"] = "word"
     rate: float = 0.15
     """Share of a row's ordinary tokens that is chosen for prediction."""
     hidden_share: float = 0.85
@@ -45,28 +47,52 @@ class MaskedRows(NamedTuple):
     """[rows, slots]: 1 for a chosen position, 0 for a spare slot."""
     keys: Tensor
 
+    @property
+    def targets(self) -> Tensor:
+        return self.ids.gather(1, self.positions)
+
+    def written(self, samples: Tensor) -> Tensor:
+        """The original rows with a sample, of one for each slot, at each chosen position."""
+        samples = torch.where(self.weights > 0, samples.view_as(self.positions), self.targets)
+        return self.ids.scatter(1, self.positions, samples)
+
     def split(self, rows: int) -> list["MaskedRows"]:
         return [MaskedRows(*parts) for parts in zip(*(field.split(rows) for field in self), strict=True)]
 
 
-def mask_rows(rows: Rows, masking: Masking, special: SpecialIds) -> MaskedRows:
+def mask_rows(rows: Rows, masking: Masking, special: SpecialIds, preference: Tensor | None = None) -> MaskedRows:
+    """`preference` ([rows, length]) makes a word likelier in proportion to its tokens' mean."""
     ids = rows.ids
     length, slots = ids.shape[1], masking.slots(ids.shape[1])
     ordinary = (ids != special.cls) & (ids != special.sep) & (ids != special.pad) & (ids != special.mask)
-    starts = rows.word_starts | ~ordinary | ~ordinary.roll(1, 1) | (masking.unit == "token")
+    starts = _span_starts(rows) if masking.unit == "ngram" else rows.word_starts
+    starts = starts | ~ordinary | ~ordinary.roll(1, 1) | (masking.unit == "token")
     starts[:, 0] = True
     word_of_token = starts.cumsum(1) - 1
     word_lengths = torch.zeros_like(ids).scatter_add_(1, word_of_token, ordinary.long())
 
     # Rounding at random keeps the mean rate exact at any row length.
     budget = (masking.rate * ordinary.sum(1, keepdim=True) + uniform(rows.keys, Purpose.BUDGET, 1)).long()
-    chosen_words = _choose_words(word_lengths, budget.clamp(1, slots), uniform(rows.keys, Purpose.WORDS, length))
+    turns = uniform(rows.keys, Purpose.WORDS, length)
+    if preference is not None:  # a race of exponential clocks, which draws without replacement by these rates
+        rates = torch.zeros_like(turns).scatter_add_(1, word_of_token, preference.double()) / word_lengths.clamp(min=1)
+        turns = -(-turns).log1p() / rates.clamp(min=1e-9)
+    chosen_words = _choose_words(word_lengths, budget.clamp(1, slots), turns)
     chosen = chosen_words.gather(1, word_of_token)
 
     positions = chosen.byte().argsort(dim=1, descending=True, stable=True)[:, :slots]
     hidden = chosen & (uniform(rows.keys, Purpose.HIDING, length) < masking.hidden_share)
     weights = chosen.gather(1, positions).float()
     return MaskedRows(ids, ids.masked_fill(hidden, special.mask), rows.segments, positions, weights, rows.keys)
+
+
+def _span_starts(rows: Rows) -> Tensor:
+    """Join the words into spans, which are then chosen as words are."""
+    length = rows.ids.shape[1]
+    draws = uniform(rows.keys, Purpose.SPANS, length)
+    words = torch.stack([draws >= end for end in _SPAN_SHARE_ENDS]).sum(0) + 1
+    opens_span = torch.zeros_like(rows.word_starts).scatter_(1, (words.cumsum(1) - words).clamp(max=length - 1), True)
+    return rows.word_starts & opens_span.gather(1, (rows.word_starts.cumsum(1) - 1).clamp(min=0))
 
 
 def _choose_words(lengths: Tensor, budget: Tensor, noise: Tensor) -> Tensor:

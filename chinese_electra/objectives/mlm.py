@@ -1,30 +1,45 @@
 """Masked language modelling: BERT's objective, and that of ELECTRA's generator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.networks import MaskedLanguageModel, Network
+from chinese_electra.model.networks import MaskedLanguageModel
 from chinese_electra.model.vocabulary_loss import VocabularyResult, vocabulary_loss
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import MaskedRows
 
 
+def name_originals(
+    model: MaskedLanguageModel,
+    features: Tensor,
+    rows: MaskedRows,
+    noise: Tensor | None = None,
+    temperature: float = 1.0,
+) -> VocabularyResult:
+    """`features` is [rows, slots, table width]."""
+    targets, weights = rows.targets.flatten(), rows.weights.flatten()
+    return vocabulary_loss(features.flatten(0, 1), model.table, model.bias, targets, weights, noise, temperature)
+
+
 def predict_masked(
     model: MaskedLanguageModel, rows: MaskedRows, noise: Tensor | None = None, temperature: float = 1.0
 ) -> VocabularyResult:
-    features = model(rows.masked_ids, rows.segments, rows.positions).flatten(0, 1)  # [rows × slots, width]
-    targets = rows.ids.gather(1, rows.positions).flatten()
-    return vocabulary_loss(features, model.table, model.bias, targets, rows.weights.flatten(), noise, temperature)
+    return name_originals(model, model(rows.masked_ids, rows.segments, rows.positions), rows, noise, temperature)
 
 
 def evaluate_masked(model: MaskedLanguageModel, batches: Sequence[MaskedRows]) -> dict[str, float]:
+    return masked_metrics(
+        lambda rows: model.logits(model(rows.masked_ids, rows.segments, rows.positions)[rows.weights > 0]), batches
+    )
+
+
+def masked_metrics(chosen_logits: Callable[[MaskedRows], Tensor], batches: Sequence[MaskedRows]) -> dict[str, float]:
     loss = correct = count = 0.0
     for rows in batches:
-        chosen = rows.weights > 0
-        logits = model.logits(model(rows.masked_ids, rows.segments, rows.positions)[chosen]).float()
-        targets = rows.ids.gather(1, rows.positions)[chosen]
+        logits, targets = chosen_logits(rows).float(), rows.targets[rows.weights > 0]
         loss += functional.cross_entropy(logits, targets, reduction="sum").item()
         correct += (logits.argmax(1) == targets).sum().item()
         count += len(targets)
@@ -43,5 +58,5 @@ class MaskedLanguageModelling(Objective):
     def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
         return evaluate_masked(self.model, batches)
 
-    def networks(self) -> dict[str, Network]:
+    def networks(self) -> dict[str, Any]:
         return {"model": self.model}

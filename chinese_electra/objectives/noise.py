@@ -18,6 +18,9 @@ class Purpose(IntEnum):
     HIDING = 5
     SAMPLING = 6
     DROPOUT = 7
+    SPANS = 8
+    SWAPPING = 9
+    PERMUTATION = 10
 
 
 def _signed(value: int) -> int:

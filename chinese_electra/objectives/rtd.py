@@ -2,25 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel, Network
-from chinese_electra.objectives.base import Objective, UpdateSize
+from chinese_electra.model.flops import TRAINING, head_products, network_products
+from chinese_electra.model.networks import Discriminator, MaskedLanguageModel, at_positions
+from chinese_electra.objectives.base import UpdateSize
+from chinese_electra.objectives.generation import Detection, Generator, Replacing
 from chinese_electra.objectives.masking import MaskedRows
-from chinese_electra.objectives.mlm import evaluate_masked, predict_masked
-from chinese_electra.objectives.noise import Purpose, uniform
-
-
-@dataclass(frozen=True)
-class Detection:
-    weight: float = 50.0
-    """Of the detection loss, against the generator's 1."""
-    temperature: float = 1.0
-    share_embeddings: bool = True
+from chinese_electra.objectives.mlm import name_originals
 
 
 def constant_guess_loss(replaced_share: float) -> float:
@@ -28,30 +21,51 @@ def constant_guess_loss(replaced_share: float) -> float:
     return -sum(share * math.log(share) for share in (replaced_share, 1 - replaced_share) if share > 0)
 
 
-class ReplacedTokenDetection(Objective):
-    def __init__(self, discriminator: Discriminator, generator: MaskedLanguageModel, detection: Detection) -> None:
+class ReplacedTokenDetection(Replacing):
+    def __init__(self, discriminator: Discriminator, generator: Generator, detection: Detection) -> None:
         super().__init__()
         self.discriminator, self.generator, self.detection = discriminator, generator, detection
-
-    def corrupt(self, rows: MaskedRows) -> tuple[Tensor, Tensor]:
-        """Return the generator's summed loss, and the rows with its samples written in."""
-        noise = uniform(rows.keys, Purpose.SAMPLING, rows.positions.shape[1]).flatten()
-        loss, samples = predict_masked(self.generator, rows, noise, self.detection.temperature)
-        written = torch.where(rows.weights > 0, samples.view_as(rows.positions), rows.ids.gather(1, rows.positions))
-        return loss, rows.ids.scatter(1, rows.positions, written)
+        # Further heads on the discriminator's encoder, which are not exported.
+        self.corrector = MaskedLanguageModel(discriminator.encoder) if detection.correction_weight else None
+        self.summariser = MaskedLanguageModel(discriminator.encoder) if detection.summary_weight else None
 
     def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
         generator_loss, corrupted = self.corrupt(rows)
-        replaced = (corrupted != rows.ids).float()  # so a sample that equals the original counts as original
-        logits = self.discriminator(corrupted, rows.segments).float()  # [rows, length]
+        figures, _ = self.discriminate(rows, corrupted, size)
         mlm_loss = generator_loss / size.chosen
-        detection_loss = functional.binary_cross_entropy_with_logits(logits, replaced, reduction="sum") / size.tokens
+        return figures | {"loss": mlm_loss + figures["loss"], "mlm_loss": mlm_loss}
+
+    def discriminate(self, rows: MaskedRows, corrupted: Tensor, size: UpdateSize) -> tuple[dict[str, Tensor], Tensor]:
+        """Return the figures, and each position's detection loss."""
+        replaced = (corrupted != rows.ids).float()  # so a sample that equals the original counts as original
+        hidden = self.discriminator.encoder(corrupted, rows.segments)  # [rows, length, hidden]
+        logits = self.discriminator.head(hidden).float()
+        losses = functional.binary_cross_entropy_with_logits(logits, replaced, reduction="none")
+        detection_loss = self.total(losses, rows) / size.tokens
+        further = self.further_losses(rows, hidden, size)
         return {
-            "loss": mlm_loss + self.detection.weight * detection_loss,
-            "mlm_loss": mlm_loss,
+            "loss": self.detection.weight * detection_loss + sum(weight * loss for weight, loss in further.values()),
             "detection_loss": detection_loss,
             "replaced_share": replaced.sum() / size.tokens,
-        }
+            **{name: loss for name, (_, loss) in further.items()},
+        }, losses
+
+    def total(self, losses: Tensor, rows: MaskedRows) -> Tensor:
+        """Sum the detection losses of the positions that are trained on: all of them."""
+        return losses.sum()
+
+    def further_losses(self, rows: MaskedRows, hidden: Tensor, size: UpdateSize) -> dict[str, tuple[float, Tensor]]:
+        """Each with its weight."""
+        losses = {}
+        if self.corrector:
+            features = self.corrector.head(at_positions(hidden, rows.positions))
+            loss = name_originals(self.corrector, features, rows).loss
+            losses["correction_loss"] = self.detection.correction_weight, loss / size.chosen
+        if self.summariser:
+            chances = self.summariser.logits(self.summariser.head(hidden[:, 0])).float().log_softmax(1)
+            loss = -(chances.gather(1, rows.targets) * rows.weights).sum()
+            losses["summary_loss"] = self.detection.summary_weight, loss / size.chosen
+        return losses
 
     def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
         all_logits, all_labels = [], []
@@ -60,10 +74,17 @@ class ReplacedTokenDetection(Objective):
             all_logits.append(self.discriminator(corrupted, rows.segments).float().flatten())
             all_labels.append((corrupted != rows.ids).flatten())
         scores = detection_metrics(torch.cat(all_logits).cpu(), torch.cat(all_labels).cpu())
-        return evaluate_masked(self.generator, batches) | scores
+        return self.evaluate_generator(batches) | scores
 
-    def networks(self) -> dict[str, Network]:
-        return {"discriminator": self.discriminator, "generator": self.generator}
+    def networks(self) -> dict[str, Any]:
+        has_network = isinstance(self.generator, MaskedLanguageModel)
+        return {"discriminator": self.discriminator} | ({"generator": self.generator} if has_network else {})
+
+    def flops_per_row(self, length: int, slots: int) -> int:
+        products = sum(network_products(network, length, slots) for network in self.networks().values())
+        products += head_products(self.corrector, length, slots) if self.corrector else 0
+        products += head_products(self.summariser, length, 1) if self.summariser else 0
+        return TRAINING * products
 
 
 def detection_metrics(logits: Tensor, replaced: Tensor) -> dict[str, float]:

@@ -16,7 +16,8 @@ from chinese_electra.common.devices import describe_device, resolve_precision
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.objectives.base import Objective, UpdateSize
-from chinese_electra.objectives.masking import Rows, mask_rows
+from chinese_electra.objectives.masking import Rows
+from chinese_electra.pretraining.phases import phases
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper, autocast, configure
 from chinese_electra.text.vocabulary import SpecialIds
@@ -84,6 +85,8 @@ def fit(objective: Objective, settings: Settings, device: torch.device, processe
             f"A batch of {settings.batch_size} rows cannot be shared by {processes} processes. "
             "Raise --batch-size, or start fewer."
         )
+    if min(phase.rows for phase in phases(settings)) < processes:
+        raise UserError(f"Half a batch cannot be shared by {processes} processes. Set ramp.small_batch_share=0.")
     rows = math.ceil(settings.batch_size / processes)
     precision = resolve_precision(settings.precision, device, emulate_fp16=True)
     compiled = _compiling_pays(settings, device) if settings.compile is None else settings.compile
@@ -184,11 +187,13 @@ def _bytes_per_row(objective: Objective, settings: Settings, precision: str, dev
         totals[row_count - 1] += tensor.numel() * tensor.element_size()
 
     for row_count in (1, 2):
-        rows = mask_rows(made_up_rows(settings, row_count, device), settings.masking, MADE_UP_SPECIAL_IDS)
+        rows = objective.mask(made_up_rows(settings, row_count, device), settings.masking, MADE_UP_SPECIAL_IDS)
         with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)), autocast(device, precision):
             objective(rows, UpdateSize(settings.seq_len, rows.weights.sum()))
     plain = totals[1] - totals[0]
     # Checkpointing keeps each layer's fp32 input, and one layer at a time in full, beside the heads.
-    stacks = [network.encoder.stack for network in objective.networks().values()]
+    stacks = [encoder.stack for encoder in objective.encoders()]
+    if not stacks:  # the stock XLNet has no checkpointing
+        return {False: plain, True: plain}
     inputs = sum(4 * settings.seq_len * stack.hidden * stack.layers for stack in stacks)
     return {False: plain, True: min(plain, inputs + 2 * plain // settings.model.layers)}

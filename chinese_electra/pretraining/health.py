@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 
 from chinese_electra.corpus.store import Corpus
-from chinese_electra.objectives.masking import Rows, mask_rows
+from chinese_electra.objectives.masking import Rows
 from chinese_electra.pretraining.loader import RowLoader
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Stepper, autocast
@@ -34,11 +34,11 @@ class HeldOut:
         if self._rows is None:
             return {}
         rows = Rows(*(field.to(stepper.device) for field in self._rows))
-        masked = mask_rows(rows, stepper.settings.masking, self._special)
+        masked = stepper.objective.eval().mask(rows, stepper.settings.masking, self._special)
         with autocast(stepper.device, stepper.execution.precision):
-            metrics = stepper.objective.eval().evaluate(masked.split(stepper.execution.micro_batch))
+            metrics = stepper.objective.evaluate(masked.split(stepper.execution.micro_batch))
         stepper.objective.train()
-        targets = masked.ids.gather(1, masked.positions)[masked.weights > 0]
+        targets = masked.targets[masked.weights > 0]
         shares = self._rows.ids.flatten().bincount() / self._rows.ids.numel()
         metrics["frequency_guess_loss"] = -shares[targets.cpu()].log().mean().nan_to_num().item()
         return {f"heldout_{name}": value for name, value in metrics.items()}
@@ -47,21 +47,21 @@ class HeldOut:
 def health_warnings(line: Mapping[str, float], settings: Settings) -> dict[str, str]:
     """Warnings by their kind. Nothing is judged until the warm-up is well over."""
     step = int(line["step"])
-    if "heldout_mlm_loss" not in line:
+    if "heldout_frequency_guess_loss" not in line:
         return {}
     if step < max(_FEWEST_STEPS_TO_JUDGE, min(2 * settings.optimizer.warmup_steps, settings.steps // 2)):
         return {}
     warnings = {}
-    if line["heldout_mlm_loss"] > _BARELY_BETTER * line["heldout_frequency_guess_loss"]:
-        name = "generator" if settings.objective == "rtd" else "model"
+    if line.get("heldout_mlm_loss", 0) > _BARELY_BETTER * line["heldout_frequency_guess_loss"]:
+        name = "generator" if settings.detects else "model"
         warnings["stalled"] = (
             f"The {name} has stalled: after {step:,} steps it fills masks no better than guessing by frequency "
             f"(loss {line['heldout_mlm_loss']:.2f} against {line['heldout_frequency_guess_loss']:.2f}). "
             "Try the fast recipe, more steps, or another learning rate."
         )
-    if settings.objective == "rtd" and (
-        line["heldout_detection_loss"] > _BARELY_BETTER * line["heldout_constant_guess_loss"]
-    ):
+    # The discriminator of `electra-15` is not trained on most positions, and that of two stages not at first.
+    is_trained = settings.objective in ("rtd", "distil") and "detection_loss" in line
+    if is_trained and line["heldout_detection_loss"] > _BARELY_BETTER * line["heldout_constant_guess_loss"]:
         warnings["collapsed"] = (
             f"The discriminator has collapsed: after {step:,} steps it does no better than giving every token the same "
             f"answer (loss {line['heldout_detection_loss']:.3f} against {line['heldout_constant_guess_loss']:.3f}, "

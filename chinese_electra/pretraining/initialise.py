@@ -1,72 +1,123 @@
-"""Build an objective's networks and give them the recipe's starting weights."""
+"""Give an objective's networks the recipe's starting weights."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import nn
+from numpy.typing import NDArray
+from torch import Tensor, nn
 
-from chinese_electra.model import local_attention
+from chinese_electra.model import local_attention, matching_head
 from chinese_electra.model.counted_table import fill_from_counts
-from chinese_electra.model.encoder import Embeddings, Encoder
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
+from chinese_electra.model.encoder import Embeddings, Encoder, ResidualEmbeddings
+from chinese_electra.model.networks import MaskedLanguageModel, Network
 from chinese_electra.objectives.base import Objective
-from chinese_electra.objectives.mlm import MaskedLanguageModelling
-from chinese_electra.objectives.rtd import ReplacedTokenDetection
+from chinese_electra.objectives.xlnet import PermutationModelling, start_like_the_rest
 from chinese_electra.pretraining.loader import RowLoader
 from chinese_electra.pretraining.settings import Settings
+from chinese_electra.pretraining.teacher import Teacher
 
 _STOCK_SD = 0.02
-_COUNTED_TOKENS = 1 << 22
-
-
-def build_objective(settings: Settings) -> Objective:
-    """The weights are placeholders until `initialise` or a checkpoint fills them."""
-    embeddings = Embeddings(settings.embeddings)
-    encoder = Encoder(embeddings, settings.model, settings.dropout)
-    if settings.objective == "mlm":
-        return MaskedLanguageModelling(MaskedLanguageModel(encoder))
-    if not settings.detection.share_embeddings:
-        embeddings = Embeddings(settings.embeddings)
-    generator = MaskedLanguageModel(Encoder(embeddings, settings.generator, settings.dropout))
-    return ReplacedTokenDetection(Discriminator(encoder), generator, settings.detection)
+# Even a tiny model has room for a matching head, but a toy one would have no dimension left for its tokens.
+_NARROWEST_TO_MATCH = 16
 
 
 @torch.no_grad()
-def initialise(objective: Objective, settings: Settings, loader: RowLoader | None) -> None:
-    """The main encoder starts the same under every objective, so that objectives can be compared.
+def initialise(
+    objective: Objective, settings: Settings, loader: RowLoader | None, teacher: Teacher | None = None
+) -> int:
+    """Return the FLOPs that it took. Without a loader, nothing is counted.
 
-    Without a loader, nothing is counted.
+    The main encoder starts the same under every objective, so that objectives can be compared.
     """
     start = settings.start
-    counting = start.counted_table or start.frequency_biases
-    passages = loader.passages(_COUNTED_TOKENS) if loader and counting else None
-    started: list[Embeddings] = []
-    for index, network in enumerate(objective.networks().values()):
+    counting = start.counted_table or start.frequency_biases or settings.detection.generator != "network"
+    passages = loader.passages(start.counted_tokens) if loader and counting else None
+    starter = _Starter(settings, passages, teacher)
+    torch.manual_seed(2 * settings.seed)
+    if isinstance(objective, PermutationModelling):
+        starter.start_xlnet(objective)
+        return starter.flops
+    networks = objective.all_networks()
+    for index, network in enumerate(networks):
         torch.manual_seed(2 * settings.seed + index)
-        encoder, embeddings = network.encoder, network.encoder.embeddings
-        if embeddings not in started:
-            started.append(embeddings)
-            _stock_start(embeddings)
-            reserved = local_attention.position_width(embeddings.tables.width) if start.local_attention else 0
-            if start.local_attention:
-                local_attention.reserve_position_dimensions(embeddings)
-            if start.counted_table and passages is not None:
-                fill_from_counts(embeddings.word.weight[:, reserved:], passages)
-        _stock_start(*(part for part in encoder.children() if part is not embeddings))
+        starter.start(network, is_main=index == 0)
+    _stock_start(part for part in objective.children() if part not in networks)
+    if passages is not None:
+        objective.start_from_text(torch.from_numpy(passages))
+    return starter.flops
+
+
+class _Starter:
+    def __init__(self, settings: Settings, passages: NDArray[np.int64] | None, teacher: Teacher | None) -> None:
+        self.settings, self.passages, self.teacher = settings, passages, teacher
+        self.flops = 0
+        self._started: set[nn.Module] = set()
+        start, tables = settings.start, settings.embeddings
+        self._position_width = local_attention.position_width(tables.width) * start.local_attention
+        self._matches = (
+            start.local_attention
+            and start.matching_head
+            and min(tables.width, settings.model.hidden) >= _NARROWEST_TO_MATCH
+            and local_attention.position_width(settings.model.hidden) >= self._position_width
+        )
+
+    def start(self, network: Network, is_main: bool) -> None:
+        encoder = network.encoder
+        self._start_tables(encoder.embeddings)
+        self._start_layers(encoder, is_main)
+        _stock_start(part for part in network.children() if part is not encoder)
+        if isinstance(network, MaskedLanguageModel):
+            self._start_vocabulary_bias(network.bias)
+        elif self.settings.start.frequency_biases and self.passages is not None:
+            rate = self.settings.masking.rate
+            network.output.bias.fill_(math.log(rate / (1 - rate)))
+
+    def start_xlnet(self, objective: PermutationModelling) -> None:
+        """It has no table of positions, so of `fast`'s start it takes only what was counted."""
+        table = start_like_the_rest(objective.model)
+        if self.settings.start.counted_table and self.passages is not None:
+            self.flops += fill_from_counts(table, self.passages, self.settings.start.topic_share)
+        self._start_vocabulary_bias(objective.model.lm_loss.bias)
+
+    def _start_tables(self, embeddings: Embeddings) -> None:
+        if isinstance(embeddings, ResidualEmbeddings):
+            embeddings.clear()
+            embeddings = embeddings.shared
+        if embeddings in self._started:
+            return
+        self._started.add(embeddings)
+        start = self.settings.start
+        _stock_start([embeddings])
         if start.local_attention:
-            local_attention.point_heads_at_neighbours(encoder, start.peak_logit)
-        _stock_start(*(part for part in network.children() if part is not encoder))
+            local_attention.reserve_position_dimensions(embeddings, start.pooling_token)
+        if self._matches:
+            matching_head.reserve_matching_dimensions(embeddings, self._position_width)
+        content = embeddings.word.weight[:, self._position_width + matching_head.MATCHING_WIDTH * self._matches :]
+        if self.teacher:
+            self.flops += self.teacher.fill(content)
+        elif start.counted_table and self.passages is not None:
+            self.flops += fill_from_counts(content, self.passages, start.topic_share)
 
-        if start.frequency_biases and passages is not None:
-            if isinstance(network, MaskedLanguageModel):
-                counts = np.bincount(passages.ravel(), minlength=len(network.bias)) + 0.5
-                network.bias.copy_(torch.from_numpy(np.log(counts / counts.sum())))
-            else:
-                network.output.bias.fill_(math.log(settings.masking.rate / (1 - settings.masking.rate)))
+    def _start_layers(self, encoder: Encoder, is_main: bool) -> None:
+        if encoder in self._started:
+            return
+        self._started.add(encoder)
+        _stock_start(part for part in encoder.children() if part is not encoder.embeddings)
+        if self.settings.start.local_attention:
+            local_attention.point_heads_at_neighbours(encoder, self.settings.start.peak_logit)
+        # In two stages, a generator of the same shape becomes the discriminator.
+        if self._matches and (is_main or encoder.stack == self.settings.model):
+            matching_head.add_matching_head(encoder, self._position_width)
+
+    def _start_vocabulary_bias(self, bias: Tensor) -> None:
+        if self.settings.start.frequency_biases and self.passages is not None:
+            counts = np.bincount(self.passages.ravel(), minlength=len(bias)) + 0.5
+            bias.copy_(torch.from_numpy(np.log(counts / counts.sum())))
 
 
-def _stock_start(*parts: nn.Module) -> None:
+def _stock_start(parts: Iterable[nn.Module]) -> None:
     for module in (module for part in parts for module in part.modules()):
         if isinstance(module, nn.Linear | nn.Embedding):
             nn.init.trunc_normal_(module.weight, std=_STOCK_SD, a=-2 * _STOCK_SD, b=2 * _STOCK_SD)

@@ -78,7 +78,7 @@ class RowLoader:
         ids[:, 0], ids[:, -1] = self._special.cls, self._special.sep
         return Rows(ids, in_b.long(), starts.gather(1, taken_from), keys)
 
-    def passages(self, most_tokens: int, length: int = 4096) -> NDArray[np.int64]:
+    def passages(self, most_tokens: int, length: int = 256) -> NDArray[np.int64]:
         """Evenly spaced stretches of text, in the mix of training, for statistics whose cost must not grow."""
         length = min(length, *map(len, self.streams))
         passages = []

@@ -15,15 +15,15 @@ from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.progress import progress, say
 from chinese_electra.corpus.store import Corpus
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import Rows, mask_rows
+from chinese_electra.objectives.masking import Rows
 from chinese_electra.pretraining.ceiling import peak_flops
 from chinese_electra.pretraining.checkpoints import Checkpoint, save_checkpoint
+from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.curves import draw_curves
 from chinese_electra.pretraining.fitting import made_up_rows
 from chinese_electra.pretraining.health import HeldOut, health_warnings
 from chinese_electra.pretraining.loader import RowLoader, prefetch
 from chinese_electra.pretraining.metrics_log import MetricsLog
-from chinese_electra.pretraining.plan import step_cost
 from chinese_electra.pretraining.step import Stepper
 from chinese_electra.pretraining.stopping import catch_stop_signals
 
@@ -37,6 +37,8 @@ class State:
 
     step: int = 0
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    """Of the first process."""
     logged_step: int = 0
     logged_seconds: float = 0.0
     sums: dict[str, float] = field(default_factory=dict)
@@ -55,9 +57,8 @@ class Loop:
             start.load("optimizer", stepper.optimizer.tensors)
         if self.state.scaler and stepper.scaler.is_enabled():
             stepper.scaler.load_state_dict(self.state.scaler)
-        self.cost = step_cost(settings)
+        self.cost = RunCost(settings)
         self.peak_flops = peak_flops(stepper.device, stepper.execution.precision)[0] * accelerator.num_processes
-        self.loader = RowLoader(corpus, "train", settings.seq_len, settings.seed)
         self.held_out = HeldOut(corpus, settings)
         tenth = math.ceil(settings.steps / 10 / settings.log_every) * settings.log_every
         self.save_every = settings.save_every or min(max(tenth, 100), 2500)
@@ -84,7 +85,7 @@ class Loop:
                 self._log_start()
 
             sums: dict[str, Tensor] = {}
-            started = time.perf_counter()
+            started, started_cpu = time.perf_counter(), time.process_time()
             for rows in self._batches():
                 figures = self.stepper.step(rows, state.step) | self._gradient_figures()
                 for name, value in figures.items():
@@ -96,12 +97,16 @@ class Loop:
                 is_last = state.step == settings.steps
                 evaluating = is_last or state.step % self.eval_every == 0
                 logging = evaluating or state.step == 1 or state.step % settings.log_every == 0
+                logging |= (
+                    state.step == self.stepper.phase_at(state.step - 1).stage_steps.stop
+                )  # figures differ after it
                 saving = is_last or state.step % self.save_every == 0
                 # Processes hear a signal at different moments, so they agree on it at steps that they all know.
                 if not (logging or saving or (stop.signal_number if alone else state.step >= self._next_meeting)):
                     continue
                 signal_number = self._collect(sums, stop.signal_number)
                 state.seconds += time.perf_counter() - started
+                state.cpu_seconds += time.process_time() - started_cpu
                 if logging:
                     loss = self._log_line(evaluating)
                     if advance:
@@ -114,7 +119,7 @@ class Loop:
                     if self.accelerator.is_main_process:
                         say(f"Stopped, and saved step {state.step:,}. Run the same command to go on.")
                     raise Interrupted(signal_number)
-                sums, started = {}, time.perf_counter()
+                sums, started, started_cpu = {}, time.perf_counter(), time.process_time()
         return stop.signal_number
 
     def _settle_gradient_buckets(self) -> None:
@@ -124,10 +129,13 @@ class Loop:
         self.stepper.optimizer.zero_grad()
 
     def _batches(self) -> Iterator[Rows]:
-        size, accelerator = self.settings.batch_size, self.accelerator
-        places = torch.arange(size).tensor_split(accelerator.num_processes)[accelerator.process_index]
-        steps = range(self.state.step, self.settings.steps)
-        return prefetch(self.loader, (step * size + places for step in steps), self.stepper.device)
+        accelerator = self.accelerator
+        for phase in self.stepper.phases:
+            loader = RowLoader(self.corpus, "train", phase.length, self.settings.seed)
+            places = torch.arange(phase.rows).tensor_split(accelerator.num_processes)[accelerator.process_index]
+            first_rows = range(phase.first_row, phase.first_row + phase.rows * len(phase.steps), phase.rows)
+            left = first_rows[max(0, self.state.step - phase.steps.start) :]
+            yield from prefetch(loader, map(places.add, left), self.stepper.device)
 
     def _gradient_figures(self) -> dict[str, Tensor]:
         norm, processes = self.stepper.optimizer.gradient_norm, self.accelerator.num_processes
@@ -158,17 +166,19 @@ class Loop:
         )
 
     def _log_line(self, evaluating: bool) -> float:
-        state, cost = self.state, self.cost
+        state = self.state
+        so_far, latest = self.cost.between(0, state.step), self.cost.between(state.logged_step, state.step)
         steps, seconds = state.step - state.logged_step, state.seconds - state.logged_seconds
         line = {
             "step": state.step,
-            "tokens": state.step * cost.tokens,
-            "flops": state.step * cost.flops,
+            "tokens": so_far.tokens,
+            "flops": so_far.flops,
             "seconds": state.seconds,
+            "cpu_seconds": state.cpu_seconds,
             **{name: total / steps for name, total in state.sums.items()},
             "learning_rate": self.stepper.optimizer.rate_share * self.settings.optimizer.learning_rate,
-            "tokens_per_second": steps * cost.tokens / seconds,
-            "mfu": steps * cost.model_flops / seconds / self.peak_flops,
+            "tokens_per_second": latest.tokens / seconds,
+            "mfu": latest.model_flops / seconds / self.peak_flops,
         }
         state.logged_step, state.logged_seconds, state.sums = state.step, state.seconds, {}
         if self._log:
@@ -186,10 +196,11 @@ class Loop:
     def _log_start(self) -> None:
         """A run of no steps still has a last line: the loss of its starting weights."""
         if self._log:
-            rows = next(prefetch(self.loader, [torch.arange(self.stepper.execution.micro_batch)], self.stepper.device))
-            masked = mask_rows(rows, self.settings.masking, self.corpus.vocabulary.special)
+            loader = RowLoader(self.corpus, "train", self.settings.seq_len, self.settings.seed)
+            rows = next(prefetch(loader, [torch.arange(self.stepper.execution.micro_batch)], self.stepper.device))
+            masked = self.stepper.objective.mask(rows, self.settings.masking, self.corpus.vocabulary.special)
             figures = self.stepper.objective(masked, UpdateSize(rows.ids.numel(), masked.weights.sum().clamp(min=1)))
-            line = dict.fromkeys(("step", "tokens", "flops", "seconds"), 0) | {
+            line = dict.fromkeys(("step", "tokens", "flops", "seconds", "cpu_seconds"), 0) | {
                 name: value.item() for name, value in figures.items()
             }
             self._log.add(line | self.held_out.measure(self.stepper))

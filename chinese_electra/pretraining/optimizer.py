@@ -1,6 +1,7 @@
 """One optimiser for a run: clipping, fused AdamW and, if asked, Muon, with no wait for the device."""
 
 from collections import defaultdict
+from itertools import compress
 from typing import Any
 
 import torch
@@ -46,21 +47,27 @@ class RecipeOptimizer(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        gradients = [weight.grad for group in self.param_groups for weight in group["params"]]
+        weights = (weight for group in self.param_groups for weight in group["params"])
+        gradients = [weight.grad for weight in weights if weight.grad is not None]
         self.gradient_norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
         divisor = (self.gradient_norm / self.settings.clip_norm).clamp(min=1).float()
         skip = ~self.gradient_norm.isfinite()
         for group in self.param_groups:
-            (self._muon_step if group["muon"] else self._adamw_step)(group, divisor, skip)
+            if any(weight.grad is not None for weight in group["params"]):
+                (self._muon_step if group["muon"] else self._adamw_step)(group, divisor, skip)
 
     def _adamw_step(self, group: dict[str, Any], divisor: Tensor, skip: Tensor) -> None:
+        learning = [weight.grad is not None for weight in group["params"]]
+        weights, means, squares, steps = (
+            list(compress(group[kind], learning)) for kind in ("params", "mean", "square", "step")
+        )
         adamw(
-            group["params"],
-            [weight.grad for weight in group["params"]],
-            group["mean"],
-            group["square"],
+            weights,
+            [weight.grad for weight in weights],
+            means,
+            squares,
             [],
-            group["step"],
+            steps,
             fused=True,
             grad_scale=divisor,
             found_inf=skip.float(),
@@ -86,24 +93,31 @@ class RecipeOptimizer(torch.optim.Optimizer):
 
 
 def optimizer_flops(objective: Objective, settings: Optimizer) -> int:
-    """Matrix products in one update."""
+    """Matrix products in one update of the objective's present stage."""
     groups = [group for group in _groups(objective, settings) if group["muon"]]
+    groups = [group for group in groups if objective.stage == "all" or group["names"][0].startswith(objective.stage)]
     return sum(muon_flops(*matrix.shape) for group in groups for matrix in _matrices(group, group["params"]))
 
 
 def _matrices(group: dict[str, Any], tensors: list[Tensor]) -> list[Tensor]:
     """Muon treats the fused query, key and value as the three matrices that they are."""
-    return [part for tensor in tensors for part in tensor.detach().chunk(group["parts"])]
+    flat = (tensor.detach().flatten(1) for tensor in tensors)  # XLNet keeps its heads in a dimension of their own
+    return [part for tensor in flat for part in tensor.chunk(group["parts"])]
 
 
 def _groups(objective: Objective, settings: Optimizer) -> list[dict[str, Any]]:
     groups: dict[tuple[Any, ...], list[tuple[str, Tensor]]] = defaultdict(list)
     for name, weight in objective.named_parameters():
-        decay = settings.weight_decay if weight.ndim > 1 else 0.0  # biases and LayerNorm are exempt
-        if settings.muon_learning_rate and weight.ndim > 1 and ".layers." in name:
-            groups[settings.muon_learning_rate, decay, weight.shape, 3 if ".qkv." in name else 1].append((name, weight))
+        if not weight.requires_grad:
+            continue
+        is_matrix = weight.ndim > 1 and not name.endswith(("bias", "seg_embed"))  # XLNet's biases have heads too
+        decay = settings.weight_decay if is_matrix else 0.0
+        is_generators = name.startswith("generator.")
+        if settings.muon_learning_rate and is_matrix and (".layers." in name or ".layer." in name):
+            parts = 3 if ".qkv." in name else 1
+            groups[settings.muon_learning_rate, decay, (weight.shape, is_generators), parts].append((name, weight))
         else:
-            own_rate = settings.generator_learning_rate if name.startswith("generator.") else None
+            own_rate = settings.generator_learning_rate if is_generators else None
             groups[own_rate or settings.learning_rate, decay, None, 1].append((name, weight))
     return [
         {

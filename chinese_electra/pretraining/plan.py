@@ -12,34 +12,17 @@ import torch
 from chinese_electra.common.devices import describe_device
 from chinese_electra.common.progress import format_bytes, format_duration
 from chinese_electra.objectives.base import Objective
+from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.ceiling import wait_for
 from chinese_electra.pretraining.checkpoints import saved_step
+from chinese_electra.pretraining.cost import RunCost, step_cost
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, Fit, fit, made_up_rows, with_stored_execution
-from chinese_electra.pretraining.initialise import build_objective
-from chinese_electra.pretraining.optimizer import optimizer_flops
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
 _TIMING_SECONDS = 2.0
 _MOST_CPU_FLOPS_TO_TIME = 3 * 10**11
-
-
-@dataclass(frozen=True)
-class StepCost:
-    tokens: int
-    model_flops: int
-    flops: int
-    """With the optimiser's matrix products, which MFU leaves out."""
-
-
-def step_cost(settings: Settings) -> StepCost:
-    with torch.device("meta"):
-        objective = build_objective(settings)
-    flops = settings.batch_size * objective.flops_per_row(settings.seq_len, settings.masking.slots(settings.seq_len))
-    return StepCost(
-        settings.batch_size * settings.seq_len, flops, flops + optimizer_flops(objective, settings.optimizer)
-    )
 
 
 @dataclass(frozen=True)
@@ -58,28 +41,29 @@ class Plan:
         return self.steps_left * self.seconds_per_step
 
     def summary(self) -> dict[str, Any]:
-        cost, steps = step_cost(self.settings), self.settings.steps
+        cost = RunCost(self.settings).whole
         return {
             "settings": asdict(self.settings),
             "execution": asdict(self.fit.execution),
             "parameters": self.parameters,
-            "tokens": cost.tokens * steps,
-            "flops": cost.flops * steps,
+            "tokens": cost.tokens,
+            "flops": cost.flops,
             "memory_bytes": self.fit.needed_bytes,
             "disk_bytes": self.disk_bytes,
             "seconds_left": self.seconds_left,
         }
 
     def lines(self, corpus_tokens: int | None) -> dict[str, str]:
-        settings, execution, cost = self.settings, self.fit.execution, step_cost(self.settings)
-        tokens = cost.tokens * settings.steps
+        settings, execution, cost = self.settings, self.fit.execution, RunCost(self.settings).whole
+        tokens, is_even = cost.tokens, cost.tokens == settings.steps * settings.batch_size * settings.seq_len
         sizes = ", ".join(f"{name} {count / 1e6:.1f}M" for name, count in self.parameters.items())
         return {
             "Model": f"{settings.init_from or settings.preset}, {settings.model.layers} layers of "
             f"{settings.model.hidden} ({sizes}); {settings.objective}, {settings.recipe} recipe",
-            "Tokens": f"{tokens:,} = {settings.steps:,} steps × {settings.batch_size} rows × {settings.seq_len}"
+            "Tokens": f"{tokens:,} {'=' if is_even else 'in'} {settings.steps:,} steps × {'' if is_even else 'at most '}"
+            f"{settings.batch_size} rows × {settings.seq_len}"
             + (f"; {tokens / corpus_tokens:,.2f} passes over the corpus" if corpus_tokens else ""),
-            "FLOPs": f"{cost.flops * settings.steps:.3g}",
+            "FLOPs": f"{cost.flops:.3g}",
             "Devices": f"{self.processes} × {self.device}: {execution}",
             "Memory": f"about {format_bytes(self.fit.needed_bytes)} of {format_bytes(self.fit.free_bytes)} free",
             "Disk": f"{format_bytes(self.disk_bytes)} for checkpoints",
@@ -99,6 +83,9 @@ def make_plan(settings: Settings, run: Path, device: torch.device, processes: in
     fitted = fit(objective, with_stored_execution(settings, record, device, processes), device, processes)
     weights = sum(weight.numel() for weight in objective.parameters())
     steps_left = max(0, settings.steps - (saved_step(run) or 0))
+    # Steps of another shape or stage are taken to cost in proportion to their FLOPs.
+    flops_left = RunCost(settings).between(settings.steps - steps_left, settings.steps).flops
+    full_steps = flops_left / step_cost(settings).flops
     return Plan(
         settings,
         {
@@ -109,7 +96,7 @@ def make_plan(settings: Settings, run: Path, device: torch.device, processes: in
         processes,
         fitted,
         steps_left,
-        _time_step(objective, settings, fitted.execution, processes) if steps_left else 0.0,
+        _time_step(objective, settings, fitted.execution, processes) * full_steps / steps_left if steps_left else 0.0,
         # Weights and two moments; one more than is kept exists while a new one is written.
         12 * weights * (settings.keep_checkpoints + 1),
     )

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import override
 from chinese_electra.model.shape import Stack, Tables
-from chinese_electra.objectives.rtd import Detection
-from chinese_electra.pretraining.settings import Optimizer, Settings, Start, check
+from chinese_electra.objectives.generation import Detection
+from chinese_electra.pretraining.settings import Optimizer, Settings, Start, check, with_present_names
 
 
 class Preset(NamedTuple):
@@ -63,7 +63,7 @@ def _fast(paper: Settings) -> Settings:
     return replace(
         paper,
         dropout=0.0,
-        start=Start(local_attention=True, counted_table=True, frequency_biases=True),
+        start=Start(local_attention=True, matching_head=True, counted_table=True, topic_share=0.3, frequency_biases=True),
         detection=Detection(weight=10.0),
         optimizer=Optimizer(rate, warmup_steps, hold_share=0.5, muon_learning_rate=2 * rate, bias_correction=True),
     )
@@ -73,7 +73,7 @@ def customise(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """Apply a user's flags. The warm-up follows the steps, and Muon's rate follows AdamW's, unless given too."""
     for key in changes.keys() & _NOT_SETTABLE.keys():
         raise UserError(f"{key} cannot be given to --set. {_NOT_SETTABLE[key]}")
-    changed = override(settings, changes, "Settings")
+    changed = override(settings, with_present_names(changes, "detection."), "Settings")
     if "optimizer.warmup_steps" not in changes:
         warmup_steps = round(settings.optimizer.warmup_steps * max(changed.steps, 0) / settings.steps)
         changed = replace(changed, optimizer=replace(changed.optimizer, warmup_steps=warmup_steps))

@@ -1,5 +1,6 @@
 """Start or resume a pretraining run."""
 
+import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -10,6 +11,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, gather_object
 
+from chinese_electra.common.allocator import reusing_freed_memory
 from chinese_electra.common.devices import describe_device, start_accelerator
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.machine import code_version
@@ -17,6 +19,8 @@ from chinese_electra.common.progress import say
 from chinese_electra.common.storage import check_output_folder, describe_changes, locked_folder
 from chinese_electra.corpus.store import Corpus
 from chinese_electra.objectives.base import Objective
+from chinese_electra.objectives.distillation import DistilledDetection
+from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import (
     Checkpoint,
     clear_the_way,
@@ -25,13 +29,14 @@ from chinese_electra.pretraining.checkpoints import (
 )
 from chinese_electra.pretraining.curves import draw_curves
 from chinese_electra.pretraining.fitting import fit, with_stored_execution
-from chinese_electra.pretraining.initialise import build_objective, initialise
+from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.loader import RowLoader
 from chinese_electra.pretraining.loop import Loop, State
 from chinese_electra.pretraining.plan import format_plan, make_plan
 from chinese_electra.pretraining.request import Request, describe_corpus
 from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, read_metrics
 from chinese_electra.pretraining.step import Execution, Stepper
+from chinese_electra.pretraining.teacher import Teacher
 
 
 def pretrain(
@@ -81,6 +86,8 @@ class _Job:
                 f"{corpus.folder} has {self.loader.tokens} tokens to train on, less than one row of "
                 f"{self.settings.seq_len}. Prepare more text, or lower --seq-len."
             )
+        is_taught = self.settings.objective == "distil"
+        self.teacher = Teacher(self.settings.distillation, corpus.vocabulary) if is_taught else None
         self.accelerator: Accelerator = start_accelerator()
         self.accelerator.wait_for_everyone()  # so that no process is still reading the folder when one writes
 
@@ -106,8 +113,11 @@ class _Job:
             self._say(f"Resuming {self.run} from step {checkpoint.step:,} of {self.settings.steps:,}.")
         checkpoint.load("weights", dict(objective.named_parameters()))
 
+        if self.teacher and isinstance(objective, DistilledDetection):
+            objective.teacher = self.teacher.on(self.accelerator.device)
         stepper = Stepper(objective, self.settings, execution, self.corpus.vocabulary.special, self.accelerator)
-        late_signal = Loop(self.run, self.corpus, stepper, self.accelerator, checkpoint).train()
+        with reusing_freed_memory() if stepper.device.type == "cpu" else nullcontext():
+            late_signal = Loop(self.run, self.corpus, stepper, self.accelerator, checkpoint).train()
         if is_main:
             draw_curves(self.run)
             record["result"] = read_metrics(self.run)[-1] | {"longest_row": self.settings.seq_len}
@@ -145,6 +155,7 @@ class _Job:
             "licences": {source.name: source.licence for source in self.corpus.sources},
             "inherited": self.inherited,
             "notes": self.earlier.get("notes", []) if self.earlier else [],
+            "start": self.earlier.get("start") if self.earlier else None,
             "execution": asdict(execution),
             "device": describe_device(self.accelerator.device),
             "processes": self.accelerator.num_processes,
@@ -158,14 +169,16 @@ class _Job:
         """Saving step 0 finds a bad disk at once. It is built on the CPU, so that every device starts alike."""
         self.corpus.vocabulary.save(self.run / TOKENIZER_FOLDER)
         objective = build_objective(self.settings)
-        initialise(objective, self.settings, self.loader)
+        started = time.process_time()
+        flops = initialise(objective, self.settings, self.loader, self.teacher)
+        record["start"] = {"flops": flops, "cpu_seconds": time.process_time() - started}
         if self.warm_start:
             self.warm_start.load_into(objective)
             rate = f"The schedule is new, with a peak learning rate of {self.settings.optimizer.learning_rate:.2g}."
             record["notes"] = [*self.warm_start.notes, rate]
             self._say("\n".join(record["notes"]))
-            RUN_RECORD.write(self.run, record)
             self.warm_start = None
+        RUN_RECORD.write(self.run, record)
         weights = dict(objective.named_parameters())
         save_checkpoint(self.run, asdict(State()), {"weights": weights}, self.settings.keep_checkpoints)
         return newest_checkpoint(self.run)

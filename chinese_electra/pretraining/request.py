@@ -12,7 +12,7 @@ from chinese_electra.corpus.store import Corpus
 from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD
-from chinese_electra.pretraining.settings import OBJECTIVES, Settings
+from chinese_electra.pretraining.settings import DETECTING, OBJECTIVES, Settings, with_present_names
 from chinese_electra.pretraining.warm_start import WarmStart, open_warm_start
 from chinese_electra.text.vocabulary import Vocabulary
 
@@ -56,19 +56,24 @@ class Request:
 
     def resolve(self, vocabulary_size: int, seq_len: int | None, inherited: Mapping[str, Any]) -> Settings:
         """Each overrides the one before: the preset, the checkpoint to start from, the corpus's length, the user."""
-        settings = override(preset_settings(self.preset, self.recipe, vocabulary_size), inherited, "--init-from")
+        settings = preset_settings(self.preset, self.recipe, vocabulary_size)
+        settings = override(settings, with_present_names(inherited, "detection."), "--init-from")
         seq_len = seq_len or min(settings.seq_len, settings.embeddings.positions)
         changed = customise(replace(settings, init_from=self.init_from, seq_len=seq_len), self.changes)
         if inherited:
-            keeps_generator = self.objective == "rtd" and inherited["optimizer.generator_learning_rate"] is None
-            fixed = (*_FIXED_BY_CHECKPOINT, "start.", *(("generator.", "detection.share") if keeps_generator else ()))
+            keeps_generator = self.objective in DETECTING and inherited["optimizer.generator_learning_rate"] is None
+            fixed = (*_FIXED_BY_CHECKPOINT, "start.", *(("generator.", "detection.shar") if keeps_generator else ()))
             for key in filter(lambda key: key.startswith(fixed), self.changes):
                 raise UserError(f"{key} comes from --init-from {self.init_from}, and cannot be set. Leave it out.")
+            if changed.detection.sharing in ("disentangled", "everything") or changed.detection.training == "two-stage":
+                raise UserError("With --init-from, the two networks can only be trained together, sharing as they did.")
         return changed
 
 
 def stored_settings(run: Path, record: Mapping[str, Any]) -> Settings:
-    return build(Settings, record.get("settings", {}), run / RUN_RECORD.file_name)
+    values = dict(record.get("settings", {}))
+    values["detection"] = with_present_names(values.get("detection", {}))
+    return build(Settings, values, run / RUN_RECORD.file_name)
 
 
 def describe_corpus(corpus: Corpus) -> dict[str, Any]:
@@ -87,7 +92,6 @@ def describe_corpus(corpus: Corpus) -> dict[str, Any]:
 
 
 def _require_same_run(run: Path, record: Mapping[str, Any], settings: Settings, corpus: Corpus) -> None:
-
     changes = describe_changes(stored_settings(run, record).identity(), settings.identity())
     changes += describe_changes(record.get("corpus", {}), describe_corpus(corpus), "corpus.")
     if changes:

@@ -1,16 +1,22 @@
 """Every setting of a run. `--set` takes these names, dotted."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.corpus.store import SHORTEST_ROW
 from chinese_electra.model.shape import Stack, Tables
+from chinese_electra.objectives.distillation import Distillation
+from chinese_electra.objectives.generation import Detection
 from chinese_electra.objectives.masking import Masking
-from chinese_electra.objectives.rtd import Detection
 
-ObjectiveName = Literal["rtd", "mlm"]
+ObjectiveName = Literal[
+    "rtd", "mlm", "electra-15", "replace-mlm", "all-tokens-mlm", "mask-proposal", "albert", "xlnet", "distil"
+]
 OBJECTIVES = get_args(ObjectiveName)
+DETECTING = ("rtd", "electra-15", "distil")
+"""The objectives whose model to fine-tune is a discriminator."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +25,22 @@ class Start:
 
     local_attention: bool = False
     peak_logit: float = 6.0
+    pooling_token: bool = False
+    matching_head: bool = False
+    """This and the one before build on local attention, and do nothing without it."""
     counted_table: bool = False
+    counted_tokens: int = 1 << 22
+    topic_share: float = 0.0
     frequency_biases: bool = False
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """Shares of the steps, from the first on, whose batches are cheaper than `batch_size` × `seq_len`."""
+
+    short_rows_share: float = 0.0
+    short_row: int = 128
+    small_batch_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -59,6 +79,8 @@ class Settings:
     start: Start = field(default_factory=Start)
     masking: Masking = field(default_factory=Masking)
     detection: Detection = field(default_factory=Detection)
+    ramp: Ramp = field(default_factory=Ramp)
+    distillation: Distillation = field(default_factory=Distillation)
 
     # The rest say how the work is done, not what is computed, and may change when a run resumes. None means "choose".
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -70,6 +92,10 @@ class Settings:
     log_every: int = 10
     eval_every: int | None = None
     eval_tokens: int = 32768
+
+    @property
+    def detects(self) -> bool:
+        return self.objective in DETECTING
 
     def identity(self) -> dict[str, Any]:
         """The settings that must stay the same for a run to resume."""
@@ -90,17 +116,21 @@ FREE_TO_CHANGE = (
 
 _STACK_FIELDS = ("layers", "hidden", "heads", "feed_forward")
 _AT_LEAST = {
-    0: "steps seed optimizer.warmup_steps optimizer.weight_decay detection.weight masking.hidden_share",
-    1: "batch_size micro_batch save_every log_every eval_every eval_tokens "
+    0: "steps seed optimizer.warmup_steps optimizer.weight_decay detection.weight masking.hidden_share "
+    "detection.correction_weight detection.summary_weight distillation.layers distillation.weight",
+    1: "batch_size micro_batch save_every log_every eval_every eval_tokens start.counted_tokens distillation.hidden "
     + " ".join(f"{stack}.{name}" for stack in ("model", "generator") for name in _STACK_FIELDS),
     2: "keep_checkpoints embeddings.segments",  # one checkpoint alone leaves nothing to fall back to
-    SHORTEST_ROW: "seq_len embeddings.width",
+    SHORTEST_ROW: "seq_len embeddings.width ramp.short_row",
 }
 _POSITIVE = (
     "optimizer.learning_rate optimizer.muon_learning_rate optimizer.generator_learning_rate optimizer.epsilon "
     "optimizer.clip_norm detection.temperature masking.rate start.peak_logit"
 )
-_SHARES = "dropout masking.rate optimizer.hold_share optimizer.beta1 optimizer.beta2"
+_SHARES = (
+    "dropout masking.rate optimizer.hold_share optimizer.beta1 optimizer.beta2 start.topic_share ramp.short_rows_share "
+    "ramp.small_batch_share detection.generator_stage_share"
+)
 
 
 def check(settings: Settings) -> None:
@@ -120,6 +150,10 @@ def check(settings: Settings) -> None:
     require(_SHARES, lambda value: 0 <= value < 1, "at least 0 and below 1")
     require("masking.hidden_share", lambda value: value <= 1, "at most 1")
     require("seed steps", lambda value: value < 1 << 32, "below 2^32")
+    if settings.detection.training != "joint":
+        reason = f"for detection.training={settings.detection.training}"
+        require("objective", lambda value: value == "rtd", f"rtd {reason}")
+        require("detection.generator", lambda value: value == "network", f"network {reason}")
     positions = settings.embeddings.positions
     require("seq_len", lambda value: value <= positions, f"at most the model's {positions} positions")
     for name, stack in (("model", settings.model), ("generator", settings.generator)):
@@ -127,3 +161,13 @@ def check(settings: Settings) -> None:
         require(
             f"{name}.hidden", lambda _, fits=fits: fits, f"a multiple of {name}.heads ({stack.heads}), 4 or more a head"
         )
+
+
+def with_present_names(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`detection.share_embeddings`, true or false, is still taken: as `detection.sharing`."""
+    present = dict(values)
+    if (shared := present.pop(f"{prefix}share_embeddings", None)) is not None:
+        if str(shared).lower() not in ("true", "yes", "false", "no"):
+            raise UserError(f"detection.share_embeddings should be true or false; found {shared!r}.")
+        present[f"{prefix}sharing"] = "embeddings" if str(shared).lower() in ("true", "yes") else "none"
+    return present

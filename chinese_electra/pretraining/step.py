@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor
 
 from chinese_electra.common.devices import DTYPES
 from chinese_electra.objectives.base import Objective, UpdateSize
-from chinese_electra.objectives.masking import Rows, mask_rows
+from chinese_electra.objectives.masking import Rows
 from chinese_electra.objectives.noise import Purpose, mix, row_keys
 from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
+from chinese_electra.pretraining.phases import Phase, phases
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.text.vocabulary import SpecialIds
 
@@ -36,9 +37,9 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
 
 
 def configure(objective: Objective, execution: Execution) -> None:
-    for network in objective.networks().values():
-        network.encoder.compile_layers = execution.compile
-        network.encoder.recompute_activations = execution.activation_checkpointing
+    for encoder in objective.encoders():
+        encoder.compile_layers = execution.compile
+        encoder.recompute_activations = execution.activation_checkpointing
 
 
 class Stepper:
@@ -55,6 +56,9 @@ class Stepper:
         self.objective, self.settings, self.execution = objective, settings, execution
         self._special, self._accelerator = special, accelerator
         configure(objective.train(), execution)
+        self.phases = phases(settings)
+        if accelerator and objective.leaves_weights_unused:
+            accelerator.ddp_handler = DistributedDataParallelKwargs(find_unused_parameters=True)
         self._model = accelerator.prepare_model(objective) if accelerator else objective
         self.device = next(objective.parameters()).device
         matmul_dtype = torch.bfloat16 if execution.precision == "bf16" else torch.float32
@@ -63,20 +67,28 @@ class Stepper:
 
     def step(self, rows: Rows, step: int) -> dict[str, Tensor]:
         """Train on this process's rows of an update. The figures returned add up over processes."""
-        figures = self.accumulate(rows, step)
+        phase = self.phase_at(step)
+        self.objective.stage = phase.stage
+        if phase.stage == "discriminator" and step == phase.stage_steps.start:
+            self.objective.hand_over()
+        figures = self.accumulate(rows, step, phase.rows)
         self.update(step)
         return figures
 
-    def accumulate(self, rows: Rows, step: int) -> dict[str, Tensor]:
-        accelerator, settings = self._accelerator, self.settings
+    def phase_at(self, step: int) -> Phase:
+        return next((phase for phase in self.phases if step in phase.steps), self.phases[-1])
+
+    def accumulate(self, rows: Rows, step: int, update_rows: int | None = None) -> dict[str, Tensor]:
+        accelerator, settings, length = self._accelerator, self.settings, rows.ids.shape[1]
         rank, processes = (accelerator.process_index, accelerator.num_processes) if accelerator else (0, 1)
         _seed_dropout(self.device, settings.seed, step * processes + rank)
-        masked = mask_rows(rows, settings.masking, self._special)
+        with autocast(self.device, self.execution.precision):
+            masked = self.objective.mask(rows, settings.masking, self._special)
         chosen = accelerator.reduce(masked.weights.sum(), "sum") if accelerator else masked.weights.sum()
-        size = UpdateSize(settings.batch_size * settings.seq_len, chosen.clamp(min=1))
+        size = UpdateSize((update_rows or settings.batch_size) * length, chosen.clamp(min=1))
 
         totals: dict[str, Tensor] = {}
-        micro_batches = masked.split(self.execution.micro_batch)
+        micro_batches = masked.split(self.execution.micro_batch * max(1, settings.seq_len // length))
         for index, micro_batch in enumerate(micro_batches, 1):
             with accelerator.no_sync(self._model) if accelerator and index < len(micro_batches) else nullcontext():
                 with autocast(self.device, self.execution.precision):
@@ -87,7 +99,8 @@ class Stepper:
         return totals
 
     def update(self, step: int) -> None:
-        self.optimizer.rate_share = schedule(self.settings.optimizer, step, self.settings.steps)
+        steps = self.phase_at(step).stage_steps
+        self.optimizer.rate_share = schedule(self.settings.optimizer, step - steps.start, len(steps))
         self.scaler.unscale_(self.optimizer)
         self.scaler.step(self.optimizer)
         self.scaler.update()

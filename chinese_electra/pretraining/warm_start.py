@@ -5,29 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
-from chinese_electra.model.stock import FAMILIES, load_stock_weights, shape_of
+from chinese_electra.model.shape import Stack
+from chinese_electra.model.stock import load_stock_weights
 from chinese_electra.objectives.base import Objective
-from chinese_electra.text.hub_reach import could_be_hub_name, require_hub_unless_cached
+from chinese_electra.pretraining.settings import DETECTING
+from chinese_electra.pretraining.stock_models import StockModel, read_stock_model
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 
 # A rate that suits a random start would wipe out a trained one. This is 5e-5 for a base model, and 1.5e-4 for a small.
 _RATE_TIMES_WIDTH = 5e-5 * 768
 _NEW_GENERATOR_RATE = 5e-4
-
-
-@dataclass(frozen=True)
-class StockModel:
-    name: str
-    family: str
-    tables: Tables
-    stack: Stack
-    weights: dict[str, Tensor]
-    """Only those that were in its files."""
 
 
 @dataclass
@@ -44,9 +34,9 @@ class WarmStart:
         heads = hidden // 64 if hidden % 64 == 0 else 1
         generator_stack = generator.stack if generator else Stack(main.stack.layers, hidden, heads, 4 * hidden)
         shapes: dict[str, Any] = {"embeddings": main.tables, "model": main.stack, "generator": generator_stack}
-        needs_generator = objective == "rtd" and generator is None
+        needs_generator = objective in DETECTING and generator is None
         return {f"{part}.{key}": value for part, shape in shapes.items() for key, value in asdict(shape).items()} | {
-            "detection.share_embeddings": generator is None or _have_same_tables(main, generator),
+            "detection.sharing": "embeddings" if generator is None or _have_same_tables(main, generator) else "none",
             "start.local_attention": False,
             "start.counted_table": False,
             "start.frequency_biases": True,
@@ -64,15 +54,17 @@ class WarmStart:
 
 
 def open_warm_start(name: str, objective: str, vocabulary: Vocabulary) -> WarmStart:
+    if objective in ("albert", "xlnet", "distil"):
+        raise UserError(f"--objective {objective} cannot continue a model. Leave out --init-from, or use rtd or mlm.")
     main_name, generator_name = _find_pair(name)
-    main = _read(main_name, "AutoModelForPreTraining" if objective == "rtd" else "AutoModelForMaskedLM")
+    main = read_stock_model(main_name, "AutoModelForPreTraining" if objective in DETECTING else "AutoModelForMaskedLM")
     if load_vocabulary(main_name).tokens != vocabulary.tokens or main.tables.vocabulary < len(vocabulary):
         raise UserError(
             f"The corpus was prepared with another vocabulary than {main_name}'s, so its ids mean other characters. "
             f"Prepare it again with `--vocab {main_name}`."
         )
     start = WarmStart(main, None)
-    if objective != "rtd":
+    if objective not in DETECTING:
         return start
     try:
         start.generator = _read_generator(generator_name, main, vocabulary)
@@ -101,7 +93,7 @@ def _read_generator(name: str | None, main: StockModel, vocabulary: Vocabulary) 
     if name is None or (Path(main.name).is_dir() and not Path(name).is_dir()):
         raise UserError(f"No generator comes with {main.name}.")
     try:
-        generator = _read(name, "AutoModelForMaskedLM")
+        generator = read_stock_model(name, "AutoModelForMaskedLM")
     except UserError as error:
         raise UserError(f"The generator is unusable: {error}") from error
     has_own_vocabulary = not Path(name).is_dir() or any(
@@ -118,45 +110,3 @@ def _have_same_tables(main: StockModel, generator: StockModel) -> bool:
         for model in (main, generator)
     ]
     return all(torch.allclose(weight, tables[1][name], atol=1e-6) for name, weight in tables[0].items())
-
-
-def _read(name: str, auto_class: str) -> StockModel:
-    import transformers
-
-    transformers.logging.set_verbosity_error()  # its report of the heads that we replace would only alarm
-    transformers.logging.disable_progress_bar()
-    is_local = Path(name).exists() or not could_be_hub_name(name)
-    if is_local and not Path(name, "config.json").is_file():
-        raise UserError(f"{name} is not a model folder (config.json is missing). If it is a run, `export` it first.")
-    try:
-        if not is_local:
-            require_hub_unless_cached(name, "Give --init-from a local folder.")
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        _require_our_computation(name, config)
-        model, report = getattr(transformers, auto_class).from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True
-        )
-    except UserError:
-        raise
-    except Exception as error:  # the loaders raise their own errors, safetensors' and the HTTP library's
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"{name} could not be loaded ({reason}). Check the name and its files.") from error
-    missing = set(report["missing_keys"])
-    if body := sorted(key for key in missing if key.startswith(f"{config.model_type}.") and ".pooler." not in key):
-        raise UserError(f"{name} lacks weights of its encoder, such as {body[0]}. Check its files.")
-    weights = {key: weight for key, weight in model.state_dict().items() if key not in missing}
-    return StockModel(name, config.model_type, *shape_of(config), weights)
-
-
-def _require_our_computation(name: str, config: Any) -> None:
-    if config.model_type not in FAMILIES:
-        raise UserError(f"{name} is of the family '{config.model_type}'. --init-from takes an ELECTRA or a BERT.")
-    ours = {
-        "hidden_act": "gelu",
-        "layer_norm_eps": LAYER_NORM_EPS,
-        "position_embedding_type": "absolute",
-        "is_decoder": False,
-    }
-    for key, expected in ours.items():
-        if (found := getattr(config, key, expected)) != expected:
-            raise UserError(f"{name} has {key} = {found}; only the standard {expected} can be continued.")

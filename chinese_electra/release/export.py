@@ -18,13 +18,14 @@ from chinese_electra.common.storage import (
     write_text,
 )
 from chinese_electra.model.networks import Discriminator, Network
-from chinese_electra.model.stock import to_stock
+from chinese_electra.model.stock import auto_class
+from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import newest_checkpoint
-from chinese_electra.pretraining.initialise import build_objective
-from chinese_electra.pretraining.plan import step_cost
+from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.request import stored_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD, TOKENIZER_FOLDER
 from chinese_electra.pretraining.settings import Settings
+from chinese_electra.release.stock_folders import stock_model
 from chinese_electra.text.vocabulary import Vocabulary
 
 EXPORT_RECORD = RecordFormat("export", "export.json", 1, "chinese-electra export")
@@ -65,9 +66,7 @@ def export(run: str | Path, *, out: str | Path) -> dict[str, Path]:
 
 
 def _write_folder(folder: Path, network: Network, settings: Settings, step: int, vocabulary: Vocabulary) -> None:
-    # BERT has no projection after its embeddings. An MLM that needs one is an ElectraForMaskedLM.
-    family = "bert" if settings.objective == "mlm" and network.encoder.projection is None else "electra"
-    model = to_stock(network, family, pad_token_id=vocabulary.special.pad, pretraining=_history(settings, step))
+    model = stock_model(network, settings, vocabulary, _history(settings, step))
     tokenizer = transformers.BertTokenizer(
         vocab=dict(vocabulary.ids), do_lower_case=vocabulary.lower_case, model_max_length=settings.embeddings.positions
     )
@@ -90,15 +89,15 @@ def _write_folder(folder: Path, network: Network, settings: Settings, step: int,
 
 def _history(settings: Settings, step: int) -> dict[str, Any]:
     """Stored in config.json, which keeps it through fine-tuning. After `--init-from`, only this run is counted."""
-    cost = step_cost(settings)
+    cost = RunCost(settings).between(0, step)
     return {
         "preset": settings.preset,
         "recipe": settings.recipe,
         "objective": settings.objective,
         "masking": settings.masking.unit,
         "steps": step,
-        "tokens": step * cost.tokens,
-        "flops": step * cost.flops,
+        "tokens": cost.tokens,
+        "flops": cost.flops,
         "longest_row": settings.seq_len,
         "continued": settings.init_from is not None,
     }
@@ -111,14 +110,16 @@ def _check_folder(folder: Path, network: Network, vocabulary: Vocabulary) -> Non
     if tokenizer(_PROBE_TEXT)["input_ids"] != [vocabulary.special.cls, *plain_ids, vocabulary.special.sep]:
         raise RuntimeError(f"{folder}: the stock tokenizer gives other ids than pretraining used")
 
-    ids = torch.tensor([plain_ids[: network.encoder.embeddings.tables.positions]])
+    ids = torch.tensor([plain_ids[:8]])
     segments = torch.arange(ids.shape[1])[None] % 2
     if isinstance(network, Discriminator):
         factory, ours = transformers.AutoModelForPreTraining, network(ids, segments)
-    else:
+    elif isinstance(network, Network):
         features = network(ids, segments, torch.arange(ids.shape[1])[None])
-        factory, ours = transformers.AutoModelForMaskedLM, network.logits(features)
+        factory, ours = getattr(transformers, auto_class(network)), network.logits(features)
+    else:
+        factory, ours = type(network), network(input_ids=ids, token_type_ids=segments).logits
     model, report = factory.from_pretrained(folder, output_loading_info=True)
     if any(report.values()):
         raise RuntimeError(f"{folder} does not load cleanly: {report}")
-    torch.testing.assert_close(model(input_ids=ids, token_type_ids=segments).logits, ours, rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(model(input_ids=ids, token_type_ids=segments)[0], ours, rtol=1e-3, atol=1e-3)

@@ -20,7 +20,7 @@ from chinese_electra.common.storage import (
 )
 from chinese_electra.corpus.prepare import prepare
 from chinese_electra.corpus.views import headline
-from chinese_electra.pretraining.plan import step_cost
+from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.presets import PRESETS, customise, preset_settings
 from chinese_electra.pretraining.run_folder import read_metrics
 from chinese_electra.workflows.quickstart_picture import draw_quickstart

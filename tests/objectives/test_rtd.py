@@ -9,7 +9,8 @@ from chinese_electra.corpus.store import Corpus
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.masking import mask_rows
 from chinese_electra.objectives.rtd import detection_metrics
-from chinese_electra.pretraining.initialise import build_objective, initialise
+from chinese_electra.pretraining.building import build_objective
+from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.loader import RowLoader
 from chinese_electra.pretraining.presets import preset_settings
 from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings

@@ -6,8 +6,9 @@ import torch
 from chinese_electra.common.errors import UserError
 from chinese_electra.corpus.store import Corpus
 from chinese_electra.model.stock import to_stock
+from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
-from chinese_electra.pretraining.initialise import build_objective, initialise
+from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.loader import RowLoader
 from chinese_electra.pretraining.optimizer import schedule
 from chinese_electra.pretraining.presets import PRESETS, customise, preset_settings

@@ -19,7 +19,7 @@ from chinese_electra.pretraining.run_folder import read_metrics
 from tests.toy import TOY, assert_same_weights, before_step, write_text_corpus
 
 SETTINGS = TOY | {"dropout": 0.1, "micro_batch": 4, "steps": 34, "save_every": 8, "eval_every": 20}
-TIMINGS = ("seconds", "tokens_per_second", "mfu")
+TIMINGS = ("seconds", "cpu_seconds", "tokens_per_second", "mfu")
 
 
 def train(corpus, out, **changes):

@@ -18,26 +18,26 @@ def to_markdown(tables: Sequence[Table], language: str) -> str:
         if folds and table.kind not in ("scores", "costs"):
             parts.append(f"<details><summary>{html.escape(title)}</summary>\n\n{body}\n\n</details>")
         else:
-            parts.append(f"**{_escape(title.strip())}**\n\n{body}")
+            parts.append(f"**{escape(title.strip())}**\n\n{body}")
     return "\n\n".join(parts)
 
 
 def _table(table: Table, language: str) -> str:
     headings = [
-        "<br>".join(_escape(wording(text, language)) for text in (column.name, column.detail) if text)
+        "<br>".join(escape(wording(text, language)) for text in (column.name, column.detail) if text)
         for column in table.columns
     ]
     rule = ["--:" if column.numeric else "---" for column in table.columns]
     grid = [headings, rule, *([_cell(cell, language) for cell in row.cells] for row in table.rows)]
     lines = "\n".join(f"| {' | '.join(row)} |" for row in grid)
     # Inside a tag, a note that opens with a name cannot be taken for a heading or a list.
-    return f"{lines}\n\n<sub>{_escape(paragraph(table.notes, language))}</sub>" if table.notes else lines
+    return f"{lines}\n\n<sub>{escape(paragraph(table.notes, language))}</sub>" if table.notes else lines
 
 
 def _cell(cell: Cell, language: str) -> str:
-    text = _escape(cell.show(language))
+    text = escape(cell.show(language))
     return f"**{text}**" if cell.strong else text
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return _MARKUP.sub(lambda found: "\\" + found[0], text)

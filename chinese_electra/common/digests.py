@@ -1,0 +1,15 @@
+"""Checksums of files, and short keys for plain values."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def short_digest(value: object, *, sort_keys: bool = True) -> str:
+    """Stored folders are named and matched by these, so the encoding must never change."""
+    return hashlib.sha256(json.dumps(value, sort_keys=sort_keys).encode()).hexdigest()[:16]

@@ -1,0 +1,42 @@
+"""All-Tokens MLM (Clark et al. 2020): name the original at every position, with a gate for copying the input."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from chinese_electra.model.flops import TRAINING, head_products
+from chinese_electra.model.networks import MaskedLanguageModel
+from chinese_electra.objectives.base import UpdateSize
+from chinese_electra.objectives.generation import Detection, Generator
+from chinese_electra.objectives.masking import MaskedRows
+from chinese_electra.objectives.replace_mlm import ReplaceMlm
+
+
+class AllTokensMlm(ReplaceMlm):
+    def __init__(self, model: MaskedLanguageModel, generator: Generator, detection: Detection) -> None:
+        super().__init__(model, generator, detection)
+        self.gate = nn.Linear(model.encoder.stack.hidden, 1)
+
+    def log_chances(self, ids: Tensor, segments: Tensor, targets: Tensor) -> Tensor:
+        """[rows, length]: the gate's share goes to the input token, and the rest is spread by the softmax."""
+        hidden = self.model.encoder(ids, segments)
+        copying = self.gate(hidden).squeeze(-1).float()
+        logits = self.model.logits(self.model.head(hidden)).float().flatten(0, 1)
+        named = -functional.cross_entropy(logits, targets.flatten(), reduction="none").view_as(ids)
+        named = named + functional.logsigmoid(-copying)
+        return torch.where(ids == targets, torch.logaddexp(functional.logsigmoid(copying), named), named)
+
+    def restoring_loss(self, rows: MaskedRows, size: UpdateSize) -> Tensor:
+        """Over the number of chosen positions, which hold most of the loss: so it weighs as much as the generator's."""
+        return -self.log_chances(rows.masked_ids, rows.segments, rows.ids).sum() / size.chosen
+
+    def evaluate_restoring(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
+        chances = [self.log_chances(rows.masked_ids, rows.segments, rows.ids) for rows in batches]
+        chosen = [each.gather(1, rows.positions)[rows.weights > 0] for each, rows in zip(chances, batches, strict=True)]
+        return {"all_tokens_loss": -torch.cat(chances).mean().item(), "mlm_loss": -torch.cat(chosen).mean().item()}
+
+    def flops_per_row(self, length: int, slots: int) -> int:
+        further = head_products(self.model, length, length - slots) + length * self.gate.weight.numel()
+        return super().flops_per_row(length, slots) + TRAINING * further

@@ -1,0 +1,37 @@
+"""Replace MLM (Clark et al. 2020): name the originals of the chosen positions, which hold samples and not [MASK]."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from chinese_electra.model.networks import MaskedLanguageModel
+from chinese_electra.objectives.base import UpdateSize
+from chinese_electra.objectives.generation import Detection, Generator, Replacing
+from chinese_electra.objectives.masking import MaskedRows
+from chinese_electra.objectives.mlm import evaluate_masked, predict_masked
+
+
+class ReplaceMlm(Replacing):
+    def __init__(self, model: MaskedLanguageModel, generator: Generator, detection: Detection) -> None:
+        super().__init__()
+        self.model, self.generator, self.detection = model, generator, detection
+
+    def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
+        generator_loss, corrupted = self.corrupt(rows)
+        loss = self.restoring_loss(rows._replace(masked_ids=corrupted), size)
+        return {"loss": loss + generator_loss / size.chosen, "mlm_loss": loss}
+
+    def restoring_loss(self, rows: MaskedRows, size: UpdateSize) -> Tensor:
+        return predict_masked(self.model, rows).loss / size.chosen
+
+    def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
+        generator = {f"generator_{name}": value for name, value in self.evaluate_generator(batches).items()}
+        corrupted = [rows._replace(masked_ids=self.corrupt(rows)[1]) for rows in batches]
+        return generator | self.evaluate_restoring(corrupted)
+
+    def evaluate_restoring(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
+        return evaluate_masked(self.model, batches)
+
+    def networks(self) -> dict[str, Any]:
+        return {"model": self.model}

@@ -1,0 +1,57 @@
+"""The tokens and FLOPs of a run's steps, known before any is taken."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from chinese_electra.pretraining.building import build_objective
+from chinese_electra.pretraining.optimizer import optimizer_flops
+from chinese_electra.pretraining.phases import phases
+from chinese_electra.pretraining.settings import Ramp, Settings
+
+
+@dataclass(frozen=True)
+class Cost:
+    tokens: int
+    model_flops: int
+    flops: int
+    """With the optimiser's matrix products, which MFU leaves out."""
+
+
+class RunCost:
+    def __init__(self, settings: Settings) -> None:
+        with torch.device("meta"):
+            objective = build_objective(settings)
+        self._steps, self._each = settings.steps, []
+        for phase in phases(settings):
+            objective.stage = phase.stage
+            flops = phase.rows * objective.flops_per_row(phase.length, settings.masking.slots(phase.length))
+            cost = Cost(phase.rows * phase.length, flops, flops + optimizer_flops(objective, settings.optimizer))
+            self._each.append((phase.steps, cost))
+
+    @property
+    def last_step(self) -> Cost:
+        return self._each[-1][1]
+
+    @property
+    def whole(self) -> Cost:
+        return self.between(0, self._steps)
+
+    def between(self, start: int, stop: int) -> Cost:
+        parts = [(len(range(max(start, steps.start), min(stop, steps.stop))), cost) for steps, cost in self._each]
+        return Cost(
+            sum(count * cost.tokens for count, cost in parts),
+            sum(count * cost.model_flops for count, cost in parts),
+            sum(count * cost.flops for count, cost in parts),
+        )
+
+
+def step_cost(settings: Settings) -> Cost:
+    """Of a step with the full batch and length."""
+    return RunCost(replace(settings, ramp=Ramp())).last_step
+
+
+def steps_for(settings: Settings, measure: str, budget: float) -> int:
+    """How many steps spend `budget` of `tokens` or `flops`. Phases are shares of a run, so the cost is linear."""
+    many = 1_000_000
+    return round(budget * many / getattr(RunCost(replace(settings, steps=many)).whole, measure))

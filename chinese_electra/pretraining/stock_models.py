@@ -1,0 +1,65 @@
+"""Read the weights of a stock ELECTRA or BERT, from a folder or the hub."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from chinese_electra.common.errors import UserError
+from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
+from chinese_electra.model.stock import FAMILIES, shape_of
+from chinese_electra.text.hub_reach import could_be_hub_name, require_hub_unless_cached
+
+
+@dataclass(frozen=True)
+class StockModel:
+    name: str
+    family: str
+    tables: Tables
+    stack: Stack
+    weights: dict[str, Tensor]
+    """Only those that were in its files."""
+
+
+def read_stock_model(name: str, auto_class: str) -> StockModel:
+    import transformers
+
+    transformers.logging.set_verbosity_error()  # its report of the heads that we replace would only alarm
+    transformers.logging.disable_progress_bar()
+    is_local = Path(name).exists() or not could_be_hub_name(name)
+    if is_local and not Path(name, "config.json").is_file():
+        raise UserError(f"{name} is not a model folder (config.json is missing). If it is a run, `export` it first.")
+    try:
+        if not is_local:
+            require_hub_unless_cached(name, "Give a local folder.")
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        _require_our_computation(name, config)
+        model, report = getattr(transformers, auto_class).from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True
+        )
+    except UserError:
+        raise
+    except Exception as error:  # the loaders raise their own errors, safetensors' and the HTTP library's
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(f"{name} could not be loaded ({reason}). Check the name and its files.") from error
+    missing = set(report["missing_keys"])
+    if body := sorted(key for key in missing if key.startswith(f"{config.model_type}.") and ".pooler." not in key):
+        raise UserError(f"{name} lacks weights of its encoder, such as {body[0]}. Check its files.")
+    weights = {key: weight for key, weight in model.state_dict().items() if key not in missing}
+    return StockModel(name, config.model_type, *shape_of(config), weights)
+
+
+def _require_our_computation(name: str, config: Any) -> None:
+    if config.model_type not in FAMILIES:
+        raise UserError(f"{name} is of the family '{config.model_type}'. Give an ELECTRA or a BERT.")
+    ours = {
+        "hidden_act": "gelu",
+        "layer_norm_eps": LAYER_NORM_EPS,
+        "position_embedding_type": "absolute",
+        "is_decoder": False,
+    }
+    for key, expected in ours.items():
+        if (found := getattr(config, key, expected)) != expected:
+            raise UserError(f"{name} has {key} = {found}; only the standard {expected} can be continued.")

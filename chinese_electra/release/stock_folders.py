@@ -1,0 +1,29 @@
+"""A run's networks as stock Transformers models."""
+
+from typing import Any
+
+from chinese_electra.model.encoder import ResidualEmbeddings
+from chinese_electra.model.networks import Network
+from chinese_electra.model.stock import to_stock
+from chinese_electra.pretraining.settings import Settings
+from chinese_electra.text.vocabulary import Vocabulary
+
+
+def stock_family(settings: Settings) -> str:
+    """BERT has no projection after its embeddings. An MLM that needs one is an ElectraForMaskedLM."""
+    if settings.objective in ("albert", "xlnet"):
+        return settings.objective
+    return "electra" if settings.detects or settings.embeddings.width != settings.model.hidden else "bert"
+
+
+def stock_model(network: Any, settings: Settings, vocabulary: Vocabulary, history: dict[str, Any]) -> Any:
+    special = vocabulary.special
+    fields = {"pad_token_id": special.pad, "pretraining": history, "tokenizer_class": "BertTokenizer"}
+    if settings.objective in ("albert", "xlnet"):
+        fields |= {"bos_token_id": special.cls, "eos_token_id": special.sep}
+    if not isinstance(network, Network):
+        network.config.update(fields | {"dropout": 0.1})
+        return network
+    if isinstance(network.encoder.embeddings, ResidualEmbeddings):
+        network.encoder.embeddings = network.encoder.embeddings.summed()
+    return to_stock(network, stock_family(settings), **fields)

@@ -1,0 +1,1 @@
+"""Controlled comparisons of ways to pretrain, and the ledger of claims that they settle. Private."""

@@ -1,0 +1,3 @@
+from typing import Any
+
+PROBES: dict[str, Any] = {}

@@ -1,0 +1,114 @@
+"""A study's table, and the rows that it adds to `results.csv`."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+import pandas as pd
+
+from chinese_electra.bench.comparison import compare
+from chinese_electra.bench.reports.spreadsheet import records_csv
+from chinese_electra.bench.tables.markdown import escape
+from chinese_electra.studies.estimates import arm_estimates, has_learnt, mean_score, task_score
+from chinese_electra.studies.store import Findings, Replicate
+
+_HELDOUT = {"mlm_accuracy": "MLM accuracy", "auc": "AUC"}
+_RESULT_COLUMNS = ["model", "task", "seed", "metric", "value", "study", "scale", "split", "flops", "tokens", "code"]
+
+
+def summarise(findings: Findings) -> pd.DataFrame:
+    """A row for each arm. `difference`, `low` and `high` are against the first arm."""
+    estimates, rows = arm_estimates(findings), []
+    for arm, found in findings.arms.items():
+        row: dict[str, Any] = {"arm": arm, "seeds": len(found)}
+        if runs := [each.run for each in found if each.run]:
+            row |= {name: fmean(run["cost"][name] for run in runs) for name in ("flops", "tokens", "cpu_seconds")}
+            row |= {
+                name: fmean(run["heldout"][name] for run in runs) for name in _HELDOUT if name in runs[0]["heldout"]
+            }
+            learnt = [has_learnt(each) for each in found]
+            row["learnt"] = None if None in learnt else all(learnt)
+        row |= {task: fmean(task_score(each, task) for each in found) for task in findings.listing["tasks"]}
+        if estimates:
+            row |= {"mean": estimates[arm].mean, "spread": stdev(map(mean_score, found)) if len(found) > 1 else None}
+            if (baseline := findings.listing["baseline"]) != arm and baseline in estimates:
+                difference = compare(estimates[arm], estimates[baseline])
+                row |= {"difference": difference.value, "low": difference.low, "high": difference.high}
+                row["one_seed"] = difference.one_seed
+        rows.append(row | {name: fmean(each.probes[name] for each in found) for name in found[0].probes})
+    return pd.DataFrame(rows)
+
+
+def markdown(findings: Findings, summary: pd.DataFrame) -> str:
+    listing = findings.listing
+    heading = [f"# {escape(listing['name'])}, at the scale {listing['scale']}", "", escape(listing["description"]), ""]
+    rows = [{name: value for name, value in row.items() if pd.notna(value)} for row in summary.to_dict("records")]
+    lines = heading + _table([_main_cells(row, listing) for row in rows])
+    if figures := list(dict.fromkeys(name for found in findings.arms.values() for name in found[0].probes)):
+        probed = [{"Probe": name} | {row["arm"]: f"{row[name]:.4g}" for row in rows if name in row} for name in figures]
+        lines += ["", *_table(probed)]
+    return "\n".join([*lines, "", *(f"- {note}" for note in _notes(findings, rows))]) + "\n"
+
+
+def _main_cells(row: dict[str, Any], listing: Any) -> dict[str, str]:
+    cells = {"Arm": row["arm"] + " ‡" * (row.get("learnt") is False), "Seeds": str(row["seeds"])}
+    if "flops" in row:
+        cells |= {"FLOPs": f"{row['flops']:.2g}", "Tokens": f"{row['tokens'] / 1e6:,.1f}M"}
+        cells["CPU minutes"] = f"{row['cpu_seconds'] / 60:.1f}"
+    cells |= {title: f"{row[name]:.1f}" for name, title in _HELDOUT.items() if name in row}
+    cells |= {task: f"{row[task]:.1f}" for task in listing["tasks"]}
+    if "mean" in row:
+        cells["Mean"] = f"{row['mean']:.1f}" + (f" ± {row['spread']:.1f}" if "spread" in row else "")
+    if "difference" in row:
+        interval = f"{row['difference']:+.1f} ({row['low']:+.1f} to {row['high']:+.1f})"
+        cells[f"Against {listing['baseline']}"] = interval + " †" * bool(row["one_seed"])
+    return cells
+
+
+def _table(rows: Sequence[dict[str, str]]) -> list[str]:
+    columns = list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
+    lines = [
+        map(escape, columns),
+        ["---"] * len(columns),
+        *([escape(row.get(name, "")) for name in columns] for row in rows),
+    ]
+    return [f"| {' | '.join(line)} |" for line in lines] if rows else []
+
+
+def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    listing, replicates = findings.listing, [each for found in findings.arms.values() for each in found]
+    if listing["tasks"]:
+        splits = ", ".join(sorted({cell["split"] for each in replicates for cell in each.cells.values()}))
+        yield f"Suite {escape(listing['suite'])}, split {splits}. ± is the deviation over seeds; intervals are 95%."
+    if devices := sorted({each.run["device"] for each in replicates if each.run}):
+        yield f"FLOPs and time include the generator, the optimiser and the starting weights. On: {'; '.join(devices)}."
+    if any(row.get("one_seed") for row in rows):
+        yield "† One side has a single seed, so the interval leaves out the noise between seeds, and is too narrow."
+    if any(row.get("learnt") is False for row in rows):
+        yield "‡ Pretraining did not clearly beat a guess that ignores the context. A comparison with it is no result."
+    if factors := listing["rate_factors"]:
+        yield "Learning rates, chosen on the tune split: " + ", ".join(
+            f"{escape(arm)} ×{factor:g}" for arm, factor in factors.items()
+        )
+    if waiting := len(listing["replicates"]) - len(replicates):
+        yield f"Not finished, and left out: {waiting} of {len(listing['replicates'])} runs."
+
+
+def results_csv(studies: Sequence[Findings]) -> str:
+    rows = [
+        (each.arm, task, each.seed, metric, float(value), findings.listing["name"], findings.listing["scale"], *rest)
+        for findings in studies
+        for found in findings.arms.values()
+        for each in found
+        for task, metric, value, *rest in _figures(each)
+    ]
+    return records_csv(pd.DataFrame(rows, columns=_RESULT_COLUMNS))
+
+
+def _figures(replicate: Replicate) -> Iterator[tuple[Any, ...]]:
+    cost = [float(replicate.run["cost"][name]) if replicate.run else None for name in ("flops", "tokens")]
+    for task, cell in replicate.cells.items():
+        for metric, value in cell["metrics"].items():
+            yield task, metric, value, cell["split"], *cost, cell["code"]
+    for metric, value in replicate.probes.items():
+        yield "probe", metric, value, None, *cost, None

@@ -1,0 +1,104 @@
+"""Turn a study's arms into runs. A run's key depends only on what is computed, so studies share the runs they can."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
+from typing import Any
+
+from chinese_electra.bench.cells import Entrant
+from chinese_electra.common.digests import short_digest
+from chinese_electra.common.errors import UserError
+from chinese_electra.pretraining.cost import RunCost, steps_for
+from chinese_electra.pretraining.presets import customise, preset_settings
+from chinese_electra.pretraining.settings import FREE_TO_CHANGE, Settings
+from chinese_electra.release.stock_folders import stock_family
+from chinese_electra.studies.spec import Arm, Scale, Study
+from chinese_electra.tasks.settings import ModelTraits
+
+_HEAD_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class Run:
+    key: str
+    settings: Settings
+    changes: Mapping[str, Any]
+    """What `pretrain` is given beside the preset and the recipe."""
+    text: str
+    parent: "Run | None" = None
+
+    def entrant(self, name: str, source: str) -> Entrant:
+        settings = self.settings
+        positions = None if settings.objective == "xlnet" else settings.embeddings.positions
+        traits = ModelTraits(stock_family(settings), settings.model.hidden, positions, settings.seq_len)
+        return Entrant(name, source, self.key, traits)
+
+
+@dataclass(frozen=True)
+class Planner:
+    study: Study
+    scale: Scale
+    vocabulary_size: int
+    texts: Mapping[str, Any]
+    """What identifies each value of an arm's `text`."""
+
+    def run(self, name: str, seed: int, rate_factors: Mapping[str, float], budget: float = 1.0) -> Run:
+        arm = self.study.arms[name]
+        try:
+            return self._run(arm, seed, rate_factors, rate_factors.get(name, 1.0), budget)
+        except UserError as error:
+            raise UserError(f"The arm {name}: {error}") from None
+
+    def _run(self, arm: Arm, seed: int, rate_factors: Mapping[str, float], rate_factor: float, budget: float) -> Run:
+        parent = self.run(arm.continues, seed, rate_factors, budget) if arm.continues else None
+        base = preset_settings(arm.preset or self.scale.preset, arm.recipe, self.vocabulary_size)
+        changes = {**self.study.settings, **arm.settings}
+        if parent:  # `--init-from` fixes the shapes, and trains without Muon
+            base = replace(parent.settings, optimizer=replace(parent.settings.optimizer, muon_learning_rate=None))
+            changes = {"objective": base.objective, "optimizer.learning_rate": base.optimizer.learning_rate / 2}
+            changes |= arm.settings
+        changes |= _generator_shape(arm, customise(base, changes))
+        changes |= {"seq_len": customise(base, changes).seq_len, "seed": seed}
+        if rate_factor != 1:
+            changes["optimizer.learning_rate"] = customise(base, changes).optimizer.learning_rate * rate_factor
+        spent = self._allowance() * arm.budget * budget
+        changes["steps"] = steps_for(customise(base, changes), self.study.equal, spent)
+        settings = customise(base, changes)
+        chosen = {
+            key: value
+            for key, value in _departures(settings).items()
+            if key not in (*FREE_TO_CHANGE, "preset", "recipe")
+        }
+        return Run(
+            short_digest([chosen, self.texts[arm.text], parent and parent.key]), settings, changes, arm.text, parent
+        )
+
+    def _allowance(self) -> float:
+        """With equal tokens, each arm gets those that the preset's plain run does for the scale's FLOPs."""
+        if self.study.equal == "flops":
+            return self.scale.flops
+        cost = RunCost(preset_settings(self.scale.preset, "fast", self.vocabulary_size)).whole
+        return self.scale.flops * cost.tokens / cost.flops
+
+
+def _generator_shape(arm: Arm, settings: Settings) -> dict[str, int]:
+    shape = {}
+    if arm.generator_width:
+        hidden = max(8, round(settings.model.hidden * arm.generator_width / 8) * 8)
+        head_width = min(_HEAD_WIDTH, settings.model.hidden // settings.model.heads)
+        heads = hidden // head_width if hidden % head_width == 0 and hidden > head_width else 2
+        shape |= {"generator.hidden": hidden, "generator.heads": heads, "generator.feed_forward": 4 * hidden}
+    if arm.generator_depth:
+        shape["generator.layers"] = max(1, round(settings.model.layers * arm.generator_depth))
+    return shape
+
+
+def _departures(settings: Any) -> dict[str, Any]:
+    """The values that are not their fields' defaults. Adding or removing an option then changes no key."""
+    found = {}
+    for each in fields(settings):
+        value = getattr(settings, each.name)
+        if is_dataclass(value):
+            found |= {f"{each.name}.{key}": inner for key, inner in _departures(value).items()}
+        elif each.default is MISSING or value != each.default:
+            found[each.name] = value
+    return found
