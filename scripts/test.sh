@@ -2,7 +2,7 @@
 # Set up, then run ruff, mypy, the import-direction check and the tests. Arguments go to pytest.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
-set_up dev,ray,ltp
+set_up dev,ray,ltp,onnx,probes
 cd "$ROOT"
 "$VENV_BIN/ruff" check .
 "$VENV_BIN/ruff" format --check .

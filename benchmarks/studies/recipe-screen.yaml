@@ -5,7 +5,7 @@ description: Fifteen choices in sixteen runs. Each choice is made one way in eig
 split: tune
 first_seed: 100
 scales:
-  cpu: {flops: 1.3e+13, seeds: 1}
+  cpu: {flops: 4.0e+13, seeds: 1}
 settings: {ramp.short_row: 32}
 arms:
   run-01:
@@ -13,7 +13,7 @@ arms:
     generator_depth: 0.25
     settings:
       {detection.correction_weight: 1, optimizer.learning_rate: 0.002, masking.rate: 0.3, optimizer.hold_share: 0.5,
-       detection.temperature: 1.4, optimizer.warmup_steps: 80, start.pooling_token: true, masking.unit: token,
+       detection.temperature: 1.4, optimizer.warmup_steps: 200, start.pooling_token: true, masking.unit: token,
        ramp.small_batch_share: 0.5, detection.weight: 40, detection.summary_weight: 0.5, ramp.short_rows_share: 0.7,
        detection.sharing: disentangled}
   run-02:
@@ -21,7 +21,7 @@ arms:
     generator_depth: 0.5
     settings:
       {detection.correction_weight: 1, optimizer.learning_rate: 0.002, masking.rate: 0.15, optimizer.hold_share: 0.5,
-       detection.temperature: 1, optimizer.warmup_steps: 80, start.pooling_token: true, masking.unit: word,
+       detection.temperature: 1, optimizer.warmup_steps: 200, start.pooling_token: true, masking.unit: word,
        ramp.small_batch_share: 0, detection.weight: 40, detection.summary_weight: 0, ramp.short_rows_share: 0,
        detection.sharing: embeddings}
   run-03:
@@ -29,7 +29,7 @@ arms:
     generator_depth: 0.5
     settings:
       {detection.correction_weight: 1, optimizer.learning_rate: 0.001, masking.rate: 0.3, optimizer.hold_share: 0.5,
-       detection.temperature: 1.4, optimizer.warmup_steps: 12, start.pooling_token: false, masking.unit: token,
+       detection.temperature: 1.4, optimizer.warmup_steps: 30, start.pooling_token: false, masking.unit: token,
        ramp.small_batch_share: 0, detection.weight: 10, detection.summary_weight: 0.5, ramp.short_rows_share: 0,
        detection.sharing: embeddings}
   run-04:
@@ -37,7 +37,7 @@ arms:
     generator_depth: 0.25
     settings:
       {detection.correction_weight: 1, optimizer.learning_rate: 0.001, masking.rate: 0.15, optimizer.hold_share: 0.5,
-       detection.temperature: 1, optimizer.warmup_steps: 12, start.pooling_token: false, masking.unit: word,
+       detection.temperature: 1, optimizer.warmup_steps: 30, start.pooling_token: false, masking.unit: word,
        ramp.small_batch_share: 0.5, detection.weight: 10, detection.summary_weight: 0, ramp.short_rows_share: 0.7,
        detection.sharing: disentangled}
   run-05:
@@ -45,7 +45,7 @@ arms:
     generator_depth: 0.5
     settings:
       {detection.correction_weight: 1, optimizer.muon_learning_rate: null, optimizer.learning_rate: 0.002,
-       masking.rate: 0.3, optimizer.hold_share: 0, detection.temperature: 1.4, optimizer.warmup_steps: 12,
+       masking.rate: 0.3, optimizer.hold_share: 0, detection.temperature: 1.4, optimizer.warmup_steps: 30,
        start.pooling_token: true, masking.unit: word, ramp.small_batch_share: 0.5, detection.weight: 10,
        detection.summary_weight: 0, ramp.short_rows_share: 0.7, detection.sharing: embeddings}
   run-06:
@@ -53,7 +53,7 @@ arms:
     generator_depth: 0.25
     settings:
       {detection.correction_weight: 1, optimizer.muon_learning_rate: null, optimizer.learning_rate: 0.002,
-       masking.rate: 0.15, optimizer.hold_share: 0, detection.temperature: 1, optimizer.warmup_steps: 12,
+       masking.rate: 0.15, optimizer.hold_share: 0, detection.temperature: 1, optimizer.warmup_steps: 30,
        start.pooling_token: true, masking.unit: token, ramp.small_batch_share: 0, detection.weight: 10,
        detection.summary_weight: 0.5, ramp.short_rows_share: 0, detection.sharing: disentangled}
   run-07:
@@ -61,7 +61,7 @@ arms:
     generator_depth: 0.25
     settings:
       {detection.correction_weight: 1, optimizer.muon_learning_rate: null, optimizer.learning_rate: 0.001,
-       masking.rate: 0.3, optimizer.hold_share: 0, detection.temperature: 1.4, optimizer.warmup_steps: 80,
+       masking.rate: 0.3, optimizer.hold_share: 0, detection.temperature: 1.4, optimizer.warmup_steps: 200,
        start.pooling_token: false, masking.unit: word, ramp.small_batch_share: 0, detection.weight: 40,
        detection.summary_weight: 0, ramp.short_rows_share: 0, detection.sharing: disentangled}
   run-08:
@@ -69,7 +69,7 @@ arms:
     generator_depth: 0.5
     settings:
       {detection.correction_weight: 1, optimizer.muon_learning_rate: null, optimizer.learning_rate: 0.001,
-       masking.rate: 0.15, optimizer.hold_share: 0, detection.temperature: 1, optimizer.warmup_steps: 80,
+       masking.rate: 0.15, optimizer.hold_share: 0, detection.temperature: 1, optimizer.warmup_steps: 200,
        start.pooling_token: false, masking.unit: token, ramp.small_batch_share: 0.5, detection.weight: 40,
        detection.summary_weight: 0.5, ramp.short_rows_share: 0.7, detection.sharing: embeddings}
   run-09:
@@ -77,7 +77,7 @@ arms:
     generator_depth: 0.25
     settings:
       {detection.correction_weight: 0, optimizer.learning_rate: 0.002, masking.rate: 0.3, optimizer.hold_share: 0,
-       detection.temperature: 1, optimizer.warmup_steps: 80, start.pooling_token: false, masking.unit: token,
+       detection.temperature: 1, optimizer.warmup_steps: 200, start.pooling_token: false, masking.unit: token,
        ramp.small_batch_share: 0.5, detection.weight: 10, detection.summary_weight: 0, ramp.short_rows_share: 0,
        detection.sharing: embeddings}
   run-10:
@@ -85,7 +85,7 @@ arms:
     generator_depth: 0.5
     settings:
       {detection.correction_weight: 0, optimizer.learning_rate: 0.002, masking.rate: 0.15, optimizer.hold_share: 0,
-       detection.temperature: 1.4, optimizer.warmup_steps: 80, start.pooling_token: false, masking.unit: word,
+       detection.temperature: 1.4, optimizer.warmup_steps: 200, start.pooling_token: false, masking.unit: word,
        ramp.small_batch_share: 0, detection.weight: 10, detection.summary_weight: 0.5, ramp.short_rows_share: 0.7,
        detection.sharing: disentangled}
   run-11:
@@ -93,7 +93,7 @@ arms:
     generator_depth: 0.5
     settings:
       {detection.correction_weight: 0, optimizer.learning_rate: 0.001, masking.rate: 0.3, optimizer.hold_share: 0,
-       detection.temperature: 1, optimizer.warmup_steps: 12, start.pooling_token: true, masking.unit: token,
+       detection.temperature: 1, optimizer.warmup_steps: 30, start.pooling_token: true, masking.unit: token,
        ramp.small_batch_share: 0, detection.weight: 40, detection.summary_weight: 0, ramp.short_rows_share: 0.7,
        detection.sharing: disentangled}
   run-12:
@@ -101,7 +101,7 @@ arms:
     generator_depth: 0.25
     settings:
       {detection.correction_weight: 0, optimizer.learning_rate: 0.001, masking.rate: 0.15, optimizer.hold_share: 0,
-       detection.temperature: 1.4, optimizer.warmup_steps: 12, start.pooling_token: true, masking.unit: word,
+       detection.temperature: 1.4, optimizer.warmup_steps: 30, start.pooling_token: true, masking.unit: word,
        ramp.small_batch_share: 0.5, detection.weight: 40, detection.summary_weight: 0.5, ramp.short_rows_share: 0,
        detection.sharing: embeddings}
   run-13:
@@ -109,7 +109,7 @@ arms:
     generator_depth: 0.5
     settings:
       {detection.correction_weight: 0, optimizer.muon_learning_rate: null, optimizer.learning_rate: 0.002,
-       masking.rate: 0.3, optimizer.hold_share: 0.5, detection.temperature: 1, optimizer.warmup_steps: 12,
+       masking.rate: 0.3, optimizer.hold_share: 0.5, detection.temperature: 1, optimizer.warmup_steps: 30,
        start.pooling_token: false, masking.unit: word, ramp.small_batch_share: 0.5, detection.weight: 40,
        detection.summary_weight: 0.5, ramp.short_rows_share: 0, detection.sharing: disentangled}
   run-14:
@@ -117,7 +117,7 @@ arms:
     generator_depth: 0.25
     settings:
       {detection.correction_weight: 0, optimizer.muon_learning_rate: null, optimizer.learning_rate: 0.002,
-       masking.rate: 0.15, optimizer.hold_share: 0.5, detection.temperature: 1.4, optimizer.warmup_steps: 12,
+       masking.rate: 0.15, optimizer.hold_share: 0.5, detection.temperature: 1.4, optimizer.warmup_steps: 30,
        start.pooling_token: false, masking.unit: token, ramp.small_batch_share: 0, detection.weight: 40,
        detection.summary_weight: 0, ramp.short_rows_share: 0.7, detection.sharing: embeddings}
   run-15:
@@ -125,7 +125,7 @@ arms:
     generator_depth: 0.25
     settings:
       {detection.correction_weight: 0, optimizer.muon_learning_rate: null, optimizer.learning_rate: 0.001,
-       masking.rate: 0.3, optimizer.hold_share: 0.5, detection.temperature: 1, optimizer.warmup_steps: 80,
+       masking.rate: 0.3, optimizer.hold_share: 0.5, detection.temperature: 1, optimizer.warmup_steps: 200,
        start.pooling_token: true, masking.unit: word, ramp.small_batch_share: 0, detection.weight: 10,
        detection.summary_weight: 0.5, ramp.short_rows_share: 0.7, detection.sharing: embeddings}
   run-16:
@@ -133,6 +133,6 @@ arms:
     generator_depth: 0.5
     settings:
       {detection.correction_weight: 0, optimizer.muon_learning_rate: null, optimizer.learning_rate: 0.001,
-       masking.rate: 0.15, optimizer.hold_share: 0.5, detection.temperature: 1.4, optimizer.warmup_steps: 80,
+       masking.rate: 0.15, optimizer.hold_share: 0.5, detection.temperature: 1.4, optimizer.warmup_steps: 200,
        start.pooling_token: true, masking.unit: token, ramp.small_batch_share: 0.5, detection.weight: 10,
        detection.summary_weight: 0, ramp.short_rows_share: 0, detection.sharing: disentangled}

@@ -12,6 +12,7 @@ labels: ["0", "1"]
 settings:
   all: {max_length: 256, epochs: 3}
   bert-base: {learning_rate: 2.0e-5, bias_correction: false}  # Chinese-BERT-wwm's
+prompt: {pattern: "很{word}。{text}", words: {"0": 差, "1": 好}}
 source: https://github.com/ymcui/Chinese-BERT-wwm
 licence: none stated
 credit: Tan Songbo

@@ -12,6 +12,10 @@ report: dev  # the test labels are withheld
 settings:
   all: {max_length: 128, epochs: 3}
   bert-base: {learning_rate: 2.0e-5, batch_size: 16, bias_correction: false}  # CLUE's
+prompt:
+  pattern: "{word}新闻：{text}"
+  words: {100: 故事, 101: 文化, 102: 娱乐, 103: 体育, 104: 财经, 106: 房产, 107: 汽车, 108: 教育, 109: 科技, 110: 军事,
+          112: 旅游, 113: 国际, 114: 股票, 115: 农业, 116: 游戏}
 source: https://github.com/CLUEbenchmark/CLUE
 licence: none stated
 credit: CLUE (Xu et al. 2020)

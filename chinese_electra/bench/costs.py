@@ -29,7 +29,7 @@ _SCHEDULES = {
 }
 
 
-class _LiveBytes(TorchDispatchMode):
+class LiveBytes(TorchDispatchMode):
     """The most memory that new tensors hold at once. Unlike a process's size, it does not depend on what ran before."""
 
     def __init__(self, existing: list[torch.Tensor]) -> None:
@@ -66,7 +66,7 @@ def measure_costs(source: str) -> dict[str, Any]:
     with FlopCounterMode(display=False) as counter:
         model(ids[:1])
     model.set_attn_implementation(fastest_attention)
-    with _LiveBytes([*model.parameters(), *model.buffers()]) as memory:
+    with LiveBytes([*model.parameters(), *model.buffers()]) as memory:
         model(ids)
 
     pretraining_flops, pretraining_source = _pretraining_flops(source, config)

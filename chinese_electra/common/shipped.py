@@ -7,10 +7,13 @@ from chinese_electra.common.errors import require_choice
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
+def shipped_path(relative: str) -> Path:
+    return (_PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent) / relative
+
+
 def shipped_files(folder: str) -> dict[str, Path]:
     """Map names to files for a folder such as `corpora` or `benchmarks/tasks`."""
-    root = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
-    return {path.stem: path for path in sorted((root / folder).glob("*.yaml"))}
+    return {path.stem: path for path in sorted(shipped_path(folder).glob("*.yaml"))}
 
 
 def find_yaml(what: str, folder: str, name_or_path: str | Path) -> Path:

@@ -8,7 +8,7 @@ NAME.starts      one bit a token, lowest bit first: 1 where a word (or a [SEP]) 
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
@@ -79,6 +79,14 @@ class TokenStream:
 
     def __len__(self) -> int:
         return self._offsets[-1]
+
+    def first(self, count: int) -> "TokenStream":
+        shards = [
+            replace(shard, length=min(shard.length, count - offset))
+            for shard, offset in zip(self._shards, self._offsets, strict=False)
+            if offset < count
+        ]
+        return TokenStream(shards, self._mapped)
 
     def read(self, start: int, count: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """Return ids and word starts. Past its end, the stream goes on from its beginning."""

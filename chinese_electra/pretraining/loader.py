@@ -13,6 +13,7 @@ from torch import Tensor
 from chinese_electra.corpus.store import Corpus, Source, TokenStream
 from chinese_electra.objectives.masking import Rows
 from chinese_electra.objectives.noise import Purpose, mix, row_keys, uniform
+from chinese_electra.pretraining.settings import Settings
 
 SINGLE_SEGMENT_SHARE = 0.1
 _MIXING_PERIOD = 1 << 16
@@ -39,7 +40,8 @@ def shuffled(indices: Tensor, size: int, keys: Tensor) -> Tensor:
 class RowLoader:
     """Each epoch of a source visits each of its windows once, in a new order and from a new offset."""
 
-    def __init__(self, corpus: Corpus, split: str, length: int, seed: int) -> None:
+    def __init__(self, corpus: Corpus, split: str, length: int, seed: int, most_tokens: int | None = None) -> None:
+        """With `most_tokens`, only the start of each source is used, in the mix of training."""
         self._length, self._seed, self._special = length, seed, corpus.vocabulary.special
         sources = [source for source in corpus.sources if getattr(source, split) and source.weight != 0]
         # Held-out rows ignore the weights, which would repeat a small source's few documents.
@@ -49,6 +51,9 @@ class RowLoader:
         else:
             shards = tuple(shard for source in sources for shard in getattr(source, split))
             self.streams, self.shares = [corpus.stream(Source("all", shards), "train")], [1.0]
+        if most_tokens:
+            shares = zip(self.streams, self.shares, strict=True)
+            self.streams = [stream.first(max(length, round(most_tokens * share))) for stream, share in shares]
         self._turns, self._turn_ranks = _interleave(self.shares)
         self._turns_per_period = self._turns.bincount()
 
@@ -104,6 +109,11 @@ class RowLoader:
         windows = math.ceil(len(stream) / width)
         keys = mix(row_keys(self._seed, visits // windows) + (index << 8) + int(Purpose.ORDER))
         return (shuffled(visits % windows, windows, keys) * width + keys % width).tolist()
+
+
+def training_loader(corpus: Corpus, settings: Settings, length: int) -> RowLoader:
+    slice_tokens = settings.repeats and settings.steps * settings.batch_size * settings.seq_len // settings.repeats
+    return RowLoader(corpus, "train", length, settings.seed, slice_tokens)
 
 
 def _normalised(weights: Sequence[float]) -> list[float]:

@@ -22,7 +22,7 @@ from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.curves import draw_curves
 from chinese_electra.pretraining.fitting import made_up_rows
 from chinese_electra.pretraining.health import HeldOut, health_warnings
-from chinese_electra.pretraining.loader import RowLoader, prefetch
+from chinese_electra.pretraining.loader import prefetch, training_loader
 from chinese_electra.pretraining.metrics_log import MetricsLog
 from chinese_electra.pretraining.step import Stepper
 from chinese_electra.pretraining.stopping import catch_stop_signals
@@ -131,7 +131,7 @@ class Loop:
     def _batches(self) -> Iterator[Rows]:
         accelerator = self.accelerator
         for phase in self.stepper.phases:
-            loader = RowLoader(self.corpus, "train", phase.length, self.settings.seed)
+            loader = training_loader(self.corpus, self.settings, phase.length)
             places = torch.arange(phase.rows).tensor_split(accelerator.num_processes)[accelerator.process_index]
             first_rows = range(phase.first_row, phase.first_row + phase.rows * len(phase.steps), phase.rows)
             left = first_rows[max(0, self.state.step - phase.steps.start) :]
@@ -196,7 +196,7 @@ class Loop:
     def _log_start(self) -> None:
         """A run of no steps still has a last line: the loss of its starting weights."""
         if self._log:
-            loader = RowLoader(self.corpus, "train", self.settings.seq_len, self.settings.seed)
+            loader = training_loader(self.corpus, self.settings, self.settings.seq_len)
             rows = next(prefetch(loader, [torch.arange(self.stepper.execution.micro_batch)], self.stepper.device))
             masked = self.stepper.objective.mask(rows, self.settings.masking, self.corpus.vocabulary.special)
             figures = self.stepper.objective(masked, UpdateSize(rows.ids.numel(), masked.weights.sum().clamp(min=1)))

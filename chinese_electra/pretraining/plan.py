@@ -60,7 +60,7 @@ class Plan:
         return {
             "Model": f"{settings.init_from or settings.preset}, {settings.model.layers} layers of "
             f"{settings.model.hidden} ({sizes}); {settings.objective}, {settings.recipe} recipe",
-            "Tokens": f"{tokens:,} {'=' if is_even else 'in'} {settings.steps:,} steps × {'' if is_even else 'at most '}"
+            "Tokens": f"{tokens:,} {'=' if is_even else 'in at most'} {settings.steps:,} steps × "
             f"{settings.batch_size} rows × {settings.seq_len}"
             + (f"; {tokens / corpus_tokens:,.2f} passes over the corpus" if corpus_tokens else ""),
             "FLOPs": f"{cost.flops:.3g}",

@@ -63,7 +63,9 @@ def _fast(paper: Settings) -> Settings:
     return replace(
         paper,
         dropout=0.0,
-        start=Start(local_attention=True, matching_head=True, counted_table=True, topic_share=0.3, frequency_biases=True),
+        start=Start(
+            local_attention=True, matching_head=True, counted_table=True, topic_share=0.3, frequency_biases=True
+        ),
         detection=Detection(weight=10.0),
         optimizer=Optimizer(rate, warmup_steps, hold_share=0.5, muon_learning_rate=2 * rate, bias_correction=True),
     )

@@ -30,7 +30,7 @@ from chinese_electra.pretraining.checkpoints import (
 from chinese_electra.pretraining.curves import draw_curves
 from chinese_electra.pretraining.fitting import fit, with_stored_execution
 from chinese_electra.pretraining.initialise import initialise
-from chinese_electra.pretraining.loader import RowLoader
+from chinese_electra.pretraining.loader import training_loader
 from chinese_electra.pretraining.loop import Loop, State
 from chinese_electra.pretraining.plan import format_plan, make_plan
 from chinese_electra.pretraining.request import Request, describe_corpus
@@ -80,7 +80,7 @@ class _Job:
         self.earlier = check_output_folder(run, RUN_RECORD)
         settled = request.settle(corpus, run, self.earlier)
         self.settings, self.inherited, self.warm_start = settled.settings, settled.inherited, settled.warm_start
-        self.loader = RowLoader(corpus, "train", self.settings.seq_len, self.settings.seed)
+        self.loader = training_loader(corpus, self.settings, self.settings.seq_len)
         if self.loader.tokens < self.settings.seq_len:
             raise UserError(
                 f"{corpus.folder} has {self.loader.tokens} tokens to train on, less than one row of "

@@ -23,6 +23,15 @@ class StockModel:
     """Only those that were in its files."""
 
 
+def find_pair(name: str) -> tuple[str, str | None]:
+    """The main model of an export, or `name` itself; and where its generator would be."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        name = str(next((folder / part for part in ("discriminator", "model") if (folder / part).is_dir()), folder))
+    before, found, after = name.rpartition("discriminator")
+    return name, f"{before}generator{after}" if found and "/" not in after.rstrip("/") else None
+
+
 def read_stock_model(name: str, auto_class: str) -> StockModel:
     import transformers
 

@@ -11,7 +11,7 @@ from chinese_electra.model.shape import Stack
 from chinese_electra.model.stock import load_stock_weights
 from chinese_electra.objectives.base import Objective
 from chinese_electra.pretraining.settings import DETECTING
-from chinese_electra.pretraining.stock_models import StockModel, read_stock_model
+from chinese_electra.pretraining.stock_models import StockModel, find_pair, read_stock_model
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 
@@ -56,7 +56,7 @@ class WarmStart:
 def open_warm_start(name: str, objective: str, vocabulary: Vocabulary) -> WarmStart:
     if objective in ("albert", "xlnet", "distil"):
         raise UserError(f"--objective {objective} cannot continue a model. Leave out --init-from, or use rtd or mlm.")
-    main_name, generator_name = _find_pair(name)
+    main_name, generator_name = find_pair(name)
     main = read_stock_model(main_name, "AutoModelForPreTraining" if objective in DETECTING else "AutoModelForMaskedLM")
     if load_vocabulary(main_name).tokens != vocabulary.tokens or main.tables.vocabulary < len(vocabulary):
         raise UserError(
@@ -78,15 +78,7 @@ def open_warm_start(name: str, objective: str, vocabulary: Vocabulary) -> WarmSt
 
 def main_model_name(name: str) -> str:
     """The folder or hub name that holds the encoder to continue, and its vocabulary."""
-    return _find_pair(name)[0]
-
-
-def _find_pair(name: str) -> tuple[str, str | None]:
-    folder = Path(name).expanduser()
-    if folder.is_dir():
-        name = str(next((folder / part for part in ("discriminator", "model") if (folder / part).is_dir()), folder))
-    before, found, after = name.rpartition("discriminator")
-    return name, f"{before}generator{after}" if found and "/" not in after.rstrip("/") else None
+    return find_pair(name)[0]
 
 
 def _read_generator(name: str | None, main: StockModel, vocabulary: Vocabulary) -> StockModel:

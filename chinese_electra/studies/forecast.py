@@ -9,18 +9,18 @@ from chinese_electra.studies.spec import Scale, Study
 # Round figures of the right order, for a forecast that needs no timing. `pretrain --dry-run` times a real step.
 _ASSUMED_RATES = {"core-hours at 50 GFLOP/s": 5e10, "GPU-hours at 100 TFLOP/s": 1e14}
 _MOST_FLOPS_FOR_A_CPU = 1e17
-_BUILT_VOCABULARY, _BERT_VOCABULARY = 8192, 21128
+_BUILT_VOCABULARY, BERT_VOCABULARY = 8192, 21128
 
 
 def forecast(spec: Study, size: Scale, vocabulary_size: int | None) -> tuple[pd.DataFrame, str]:
     """A row for each arm, and the same in words. What a folder already holds is not taken off."""
-    vocabulary_size = vocabulary_size or (_BUILT_VOCABULARY if size.preset == "tiny" else _BERT_VOCABULARY)
+    vocabulary_size = vocabulary_size or (_BUILT_VOCABULARY if size.preset == "tiny" else BERT_VOCABULARY)
     planner = Planner(spec, size, vocabulary_size, {"corpus": None, "tasks": None})
     rows, counted = [], set()
     for name, arm in spec.arms.items():
         seeds = min(arm.seeds or size.seeds, size.seeds)
         row = {"arm": name, "seeds": seeds, "steps": 0, "tokens": 0, "flops": 0.0, "total_flops": 0.0}
-        if arm.model is None:
+        if arm.model is None and spec.pretrains:
             run = planner.run(name, spec.first_seed, {})
             cost = RunCost(run.settings).whole
             runs = (seeds + len(spec.rate_factors) * spec.tuning_budget) * (run.key not in counted)
@@ -37,9 +37,7 @@ def forecast(spec: Study, size: Scale, vocabulary_size: int | None) -> tuple[pd.
     }
     lines = [table.to_string(index=False, formatters=formats), ""]
     if total := table["total_flops"].sum():
-        lines.append(
-            f"Pretraining `{size.preset}` on {size.corpus}, with a vocabulary of {vocabulary_size:,}: {describe_cost(total)}."
-        )
+        lines.append(f"Pretraining on {size.corpus} with {vocabulary_size:,} token types: {describe_cost(total)}.")
     else:
         lines.append("Nothing is pretrained: 0 FLOPs.")
     work = [f"fine-tuning on {size.suite}"] * (spec.tasks != []) + [f"the {name} probe" for name in spec.probes]

@@ -1,6 +1,6 @@
 """One arm with one seed: pretrain it if no study has, then fine-tune and probe it. Each result is stored at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,14 @@ from filelock import FileLock
 
 from chinese_electra.bench.cells import Cell, Entrant, Trial
 from chinese_electra.bench.store import load_cell, save_cell
+from chinese_electra.common.devices import default_device, describe_device
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.machine import code_version
 from chinese_electra.common.progress import Advance
 from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.run_folder import RUN_RECORD, read_metrics
 from chinese_electra.release.export import export
-from chinese_electra.studies.probes import PROBES
+from chinese_electra.studies.probes.base import Probe, Subject
 from chinese_electra.studies.runs import Run
 from chinese_electra.studies.store import Store
 from chinese_electra.studies.texts import Texts
@@ -34,7 +35,7 @@ class Job:
     pretraining: Run | None
     texts: Texts
     trials: Sequence[Trial]
-    probes: Sequence[str]
+    probes: Mapping[str, Probe]
     probe_trials: Sequence[Trial]
 
     def __str__(self) -> str:
@@ -45,20 +46,24 @@ class Job:
         return [Cell(self.entrant, trial, self.seed) for trial in self.trials]
 
     @property
+    def needs_weights(self) -> bool:
+        return bool(self.trials) or not self.probes or any(probe.needs_weights for probe in self.probes.values())
+
+    @property
     def entry(self) -> dict[str, Any]:
         """Its line of the study's listing."""
         return {
             "arm": self.entrant.name,
             "seed": self.seed,
-            "run": self.pretraining and self.pretraining.key,
+            "run": self.pretraining.key if self.pretraining and self.needs_weights else None,
             "cells": {cell.trial.task.name: cell.key for cell in self.cells},
             "probes": {name: self._probe_key(name) for name in self.probes},
         }
 
     def _probe_key(self, name: str) -> str:
-        probe = PROBES[name]
+        probe = self.probes[name]
         cells = [Cell(self.entrant, trial, self.seed).key for trial in probe.trials(self.probe_trials)]
-        return short_digest([name, probe.version, self.entrant.fingerprint, cells])
+        return short_digest([name, probe.identity, self.entrant.fingerprint, self.seed, cells])
 
     def run(self, advance: Advance) -> dict[str, Any]:
         store = self.store
@@ -67,17 +72,18 @@ class Job:
         ):
             if store.replicate(self.entry):  # another process has just done it
                 return {}
-            if self.pretraining:
+            if self.pretraining and self.needs_weights:
                 self._pretrain(self.pretraining)
                 advance(0.8)
             for cell in self.cells:
                 if load_cell(store.folder, cell.key) is None:
                     save_cell(store.folder, cell.key, cell.run(lambda amount=1, note="": None))
-            for name in self.probes:
+            subject = Subject(self.entrant, self.seed, self.pretraining.settings if self.pretraining else None)
+            for name, probe in self.probes.items():
                 if store.load("probes", key := self._probe_key(name)) is None:
-                    probe = PROBES[name]
-                    figures = probe.measure(self.entrant, probe.trials(self.probe_trials), self.seed)
-                    store.save("probes", key, {"probe": name, "figures": figures, "code": code_version()})
+                    figures = probe.measure(subject, probe.trials(self.probe_trials))
+                    origin = {"device": describe_device(default_device()), "code": code_version()}
+                    store.save("probes", key, {"probe": name, "figures": figures, **origin})
         return {}
 
     def _pretrain(self, run: Run) -> None:

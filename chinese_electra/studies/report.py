@@ -80,8 +80,10 @@ def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
     if listing["tasks"]:
         splits = ", ".join(sorted({cell["split"] for each in replicates for cell in each.cells.values()}))
         yield f"Suite {escape(listing['suite'])}, split {splits}. ± is the deviation over seeds; intervals are 95%."
-    if devices := sorted({each.run["device"] for each in replicates if each.run}):
-        yield f"FLOPs and time include the generator, the optimiser and the starting weights. On: {'; '.join(devices)}."
+    if any(each.run for each in replicates):
+        yield "FLOPs and time include the generator, the optimiser and the starting weights."
+    if devices := sorted({device for each in replicates for device in each.devices}):
+        yield f"Timed on: {'; '.join(devices)}."
     if any(row.get("one_seed") for row in rows):
         yield "† One side has a single seed, so the interval leaves out the noise between seeds, and is too narrow."
     if any(row.get("learnt") is False for row in rows):

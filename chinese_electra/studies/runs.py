@@ -48,6 +48,11 @@ class Planner:
         except UserError as error:
             raise UserError(f"The arm {name}: {error}") from None
 
+    def check(self) -> None:
+        for name, arm in self.study.arms.items():
+            if arm.model is None:
+                self.run(name, 0, {})
+
     def _run(self, arm: Arm, seed: int, rate_factors: Mapping[str, float], rate_factor: float, budget: float) -> Run:
         parent = self.run(arm.continues, seed, rate_factors, budget) if arm.continues else None
         base = preset_settings(arm.preset or self.scale.preset, arm.recipe, self.vocabulary_size)
@@ -56,7 +61,7 @@ class Planner:
             base = replace(parent.settings, optimizer=replace(parent.settings.optimizer, muon_learning_rate=None))
             changes = {"objective": base.objective, "optimizer.learning_rate": base.optimizer.learning_rate / 2}
             changes |= arm.settings
-        changes |= _generator_shape(arm, customise(base, changes))
+        changes |= _relative_shapes(arm, customise(base, changes))
         changes |= {"seq_len": customise(base, changes).seq_len, "seed": seed}
         if rate_factor != 1:
             changes["optimizer.learning_rate"] = customise(base, changes).optimizer.learning_rate * rate_factor
@@ -80,7 +85,7 @@ class Planner:
         return self.scale.flops * cost.tokens / cost.flops
 
 
-def _generator_shape(arm: Arm, settings: Settings) -> dict[str, int]:
+def _relative_shapes(arm: Arm, settings: Settings) -> dict[str, int]:
     shape = {}
     if arm.generator_width:
         hidden = max(8, round(settings.model.hidden * arm.generator_width / 8) * 8)
@@ -89,6 +94,8 @@ def _generator_shape(arm: Arm, settings: Settings) -> dict[str, int]:
         shape |= {"generator.hidden": hidden, "generator.heads": heads, "generator.feed_forward": 4 * hidden}
     if arm.generator_depth:
         shape["generator.layers"] = max(1, round(settings.model.layers * arm.generator_depth))
+    if arm.embedding_share:
+        shape["embeddings.width"] = max(8, round(settings.model.hidden * arm.embedding_share / 8) * 8)
     return shape
 
 

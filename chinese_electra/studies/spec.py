@@ -1,12 +1,13 @@
 """A study as its YAML file describes it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.schema import build, override, read_yaml
-from chinese_electra.common.shipped import find_yaml
+from chinese_electra.common.shipped import find_yaml, shipped_path
 from chinese_electra.tasks.settings import FinetuneSettings
 
 SHIPPED_STUDIES = "benchmarks/studies"
@@ -25,7 +26,7 @@ class Scale:
 
 
 SCALES = {
-    "cpu": Scale(preset="tiny", flops=1e14, corpus="quickstart", suite="yardstick", seeds=3),
+    "cpu": Scale(preset="tiny", flops=1.5e14, corpus="quickstart", suite="yardstick", seeds=3),
     "small": Scale(preset="small", flops=2e18, corpus="20g", suite="core", seeds=3),
     "base": Scale(preset="base", flops=2e19, corpus="180g", suite="core", seeds=1),
 }
@@ -41,7 +42,8 @@ class Arm:
     """As `pretrain --set` takes them."""
     generator_width: float | None = None
     generator_depth: float | None = None
-    """This and the one before are shares of the model's, so that an arm means the same at every scale."""
+    embedding_share: float | None = None
+    """These three are shares of the model's width and depth, so that an arm means the same at every scale."""
     budget: float = 1.0
     """A multiple of the scale's."""
     seeds: int | None = None
@@ -56,7 +58,7 @@ class Arm:
     def __post_init__(self) -> None:
         if self.budget < 0:
             raise UserError(f"An arm's budget should be 0 or more; found {self.budget}.")
-        for name in ("generator_width", "generator_depth"):
+        for name in ("generator_width", "generator_depth", "embedding_share"):
             if (share := getattr(self, name)) is not None and not 0 < share <= 4:
                 raise UserError(f"{name} is a share of the model's, above 0 and at most 4; found {share}.")
         require_positive("An arm's seeds", self.seeds)
@@ -83,6 +85,8 @@ class Study:
     tasks: list[str] | None = None
     """Only these of the suite's. With none, only the probes run."""
     probes: list[ProbeName] = field(default_factory=list)
+    lexicon: str | None = None
+    """Synonyms for the robustness probe, in place of Cilin's."""
     rate_factors: list[float] = field(default_factory=list)
     """Every arm tries its rate times each, on the `tune` split and with a seed of its own, and keeps the best."""
     tuning_budget: float = 0.25
@@ -104,6 +108,11 @@ class Study:
         for scale in self.scales:
             self.scale(scale)
 
+    @property
+    def pretrains(self) -> bool:
+        """Costs alone are measured on random weights."""
+        return any(arm.model is None for arm in self.arms.values()) and (self.tasks, self.probes) != ([], ["cost"])
+
     def scale(self, name: str) -> Scale:
         require_choice("scale", name, SCALES)
         scale = override(SCALES[name], self.scales.get(name, {}), f"scales.{name}")
@@ -116,3 +125,23 @@ class Study:
 def load_study(name: str | Path) -> tuple[Path, Study]:
     path = find_yaml("study", SHIPPED_STUDIES, name)
     return path, build(Study, read_yaml(path), path)
+
+
+def with_own_files(study: Study, path: Path, models: Mapping[str, str | Path], lexicon: str | Path | None) -> Study:
+    """Put in what the user gave. A study's own paths are taken from its folder, or from the project's."""
+
+    def beside(name: str) -> str:
+        places = (path.parent / name, shipped_path(name)) if Path(name).suffix or "/" in name else ()
+        return str(next((place for place in places if place.exists()), name))
+
+    arms = {
+        name: replace(arm, model=str(models.get(name, beside(arm.model)))) if arm.model else arm
+        for name, arm in study.arms.items()
+    }
+    scales = {
+        scale: {key: beside(str(value)) if key in ("suite", "corpus") else value for key, value in changes.items()}
+        for scale, changes in study.scales.items()
+    }
+    return replace(
+        study, arms=arms, scales=scales, lexicon=str(lexicon) if lexicon else study.lexicon and beside(study.lexicon)
+    )

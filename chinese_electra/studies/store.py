@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from chinese_electra.bench.store import load_cell
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import RecordFormat
@@ -35,6 +37,7 @@ class Replicate:
     """None for a model that the study did not pretrain."""
     cells: Mapping[str, Mapping[str, Any]]
     probes: Mapping[str, float]
+    devices: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,15 @@ class Store:
     def work(self, key: str) -> Path:
         return self.folder / "work" / key
 
+    def locked(self) -> FileLock:
+        """Held only while the files that all studies write are written."""
+        return FileLock(self.folder / ".lock")
+
+    def claim(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with self.locked():
+            STUDIES.write(self.folder, {})
+
     def load(self, kind: str, key: str) -> dict[str, Any] | None:
         place = self.folder / kind / key
         return _RECORDS[kind].read(place) if _RECORDS[kind].exists(place) else None
@@ -61,7 +73,8 @@ class Store:
 
     def list_study(self, label: str, listing: Mapping[str, Any]) -> None:
         (self.folder / "listings").mkdir(exist_ok=True)
-        _listing_format(label).write(self.folder / "listings", listing)
+        with self.locked():
+            _listing_format(label).write(self.folder / "listings", listing)
 
     def labels(self) -> list[str]:
         return sorted(path.stem for path in (self.folder / "listings").glob("*.json"))
@@ -84,7 +97,12 @@ class Store:
         if len(cells) + len(probes) < len(entry["cells"]) + len(entry["probes"]) or (entry["run"] and not run):
             return None
         figures = {name: value for probe in probes for name, value in probe["figures"].items()}
-        return Replicate(entry["arm"], entry["seed"], run, cells, figures)
+        devices = frozenset(record["device"] for record in (run, *probes) if record)
+        return Replicate(entry["arm"], entry["seed"], run, cells, figures, devices)
+
+
+def study_label(name: str, scale: str) -> str:
+    return name if scale == "cpu" else f"{name}-{scale}"
 
 
 def _listing_format(label: str) -> RecordFormat:

@@ -23,6 +23,7 @@ from chinese_electra.tasks.rows import RowMaker
 from chinese_electra.tasks.runner import EXAMPLES_AT_ONCE, Runner
 from chinese_electra.tasks.settings import resolve_settings
 from chinese_electra.tasks.training import train
+from chinese_electra.tasks.unsharing import unshare_layers
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class Experiment:
         model, head = loading.load_with_new_head(
             self.source, self.config, kind.auto_class, self.labels, settings.dropout
         )
+        if settings.unshare_layers:
+            unshare_layers(model)
         torch.manual_seed(self.seed + self.accelerator.process_index)  # dropout differs between processes
         runner = Runner(model.to(device), maker, kind, self.labels, settings, device)
         # Training on an example costs about three times what predicting it does.

@@ -133,7 +133,8 @@ def finetune(
             say(f"Fitting the {name} baseline.")
             result["baselines"][name] = data.kind.score(data.splits[split], run_baseline(name, data, split)[0])
             if folder:
-                FINETUNED.write(folder, result)
+                with locked_folder(folder):
+                    FINETUNED.write(folder, result)
     return result
 
 

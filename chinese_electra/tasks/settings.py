@@ -38,6 +38,8 @@ class FinetuneSettings:
     times their size, and a rate published with it must be used that way."""
     dropout: float | None = None
     """None keeps the model's own."""
+    unshare_layers: bool | None = None
+    """If true, each depth of an ALBERT gets its own copy of the shared layer."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     lower_case: bool | None = None
     """None lower-cases if the tokenizer does, or if its vocabulary has no capitals."""

@@ -10,6 +10,7 @@ from chinese_electra.bench.comparison import DRAWS
 from chinese_electra.bench.reports import plots
 from chinese_electra.bench.reports.report import Report
 from chinese_electra.bench.summary import lacking_tasks, table_name
+from chinese_electra.bench.tables.claims import claims_table
 from chinese_electra.bench.tables.measured import measured_tables
 from chinese_electra.bench.tables.records import runs_table, tasks_table
 from chinese_electra.bench.tables.table import Phrase, Table, wording
@@ -33,6 +34,7 @@ def to_page(report: Report, language: str | None) -> str:
         language=language,
         boards=[_board(name, summary, report) for name, summary in parts],
         published=report.published_tables(),
+        claims=claims_table(),
         failures=report.failures,
         draws=f"{DRAWS:,}",
     )

@@ -63,7 +63,7 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     kind: str
-    """`scores`, `differences`, `unseen`, `costs`, `published`, `sources`, `tasks` or `runs`."""
+    """`scores`, `differences`, `unseen`, `costs`, `published`, `sources`, `tasks`, `runs` or `claims`."""
     title: Text
     columns: Sequence[Column]
     rows: Sequence[Row]

@@ -83,6 +83,20 @@ class Reshaping:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Prompt:
+    """For classifying by a gap to fill: a `pattern` with {text} and {word}, and each label's word."""
+
+    pattern: str
+    words: dict[str, str]
+
+    def __post_init__(self) -> None:
+        if self.pattern.count("{text}") != 1 or self.pattern.count("{word}") != 1:
+            raise UserError(f"prompt.pattern should hold {{text}} and {{word}} once each; found {self.pattern!r}.")
+        if len(set(map(len, self.words.values()))) != 1 or not all(self.words.values()):
+            raise UserError("The words of a prompt should all be of one length, or the shortest would win.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TaskSpec(Reshaping):
     kind: str
     description: str = ""
@@ -110,6 +124,7 @@ class TaskSpec(Reshaping):
     """False where dev overlaps test, so that choosing settings on it would be choosing them on test."""
     metric: str | None = None
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    prompt: Prompt | None = None
     alternatives: list[str] = field(default_factory=list)
     """Tasks to suggest, if their data is there, when this one's is not."""
     source: str = ""
@@ -126,6 +141,10 @@ class TaskSpec(Reshaping):
             raise UserError(f"rename_labels is for classification, and the kind is {self.kind}. Remove it.")
         for label in self.rename_labels.values() if self.labels else ():
             require_choice("label in rename_labels", label, self.labels)
+        if self.prompt and (self.kind != Classification.name or set(self.prompt.words) != set(self.labels)):
+            raise UserError(
+                "A prompt is for classification, and needs a word for each of `labels`. Add or remove some."
+            )
         check_settings_table(self.settings, "settings")
 
     def _check_splits(self) -> None:

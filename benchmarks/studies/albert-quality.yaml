@@ -1,0 +1,7 @@
+description: ALBERT against a BERT of its shape, with its layers shared and un-shared in fine-tuning.
+scales:
+  cpu: {seeds: 1}
+arms:
+  bert: {settings: {objective: mlm}}
+  albert: {embedding_share: 0.5, settings: {objective: albert}}
+  albert-unshared: {embedding_share: 0.5, settings: {objective: albert}, finetune: {unshare_layers: true}}

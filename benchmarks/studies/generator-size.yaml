@@ -1,0 +1,7 @@
+description: The generator's width, at half the discriminator's depth and equal FLOPs.
+arms:
+  quarter: {generator_width: 0.25, generator_depth: 0.5}
+  half: {generator_width: 0.5, generator_depth: 0.5}
+  full: {generator_width: 1, generator_depth: 0.5}
+  unigram: {settings: {detection.generator: unigram}}
+  uniform: {seeds: 1, settings: {detection.generator: uniform}}

@@ -1,0 +1,8 @@
+description: How the generator is trained.
+scales:
+  cpu: {seeds: 1}
+arms:
+  joint: {}
+  adversarial: {settings: {detection.training: adversarial}}
+  two-stage: {generator_width: 1, generator_depth: 1, settings: {detection.training: two-stage}}
+  bert: {settings: {objective: mlm}}

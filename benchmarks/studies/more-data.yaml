@@ -1,0 +1,7 @@
+description: The same number of tokens, of fresh text and of a slice that is repeated. Nine is 180 GB over 20.
+scales:
+  cpu: {seeds: 1}
+equal: tokens
+arms:
+  nine-passes: {settings: {repeats: 9}}
+  fresh: {}

@@ -1,0 +1,6 @@
+description: Whether ELECTRA needs only a quarter of BERT's FLOPs.
+arms:
+  bert@1: {settings: {objective: mlm}}
+  bert@1/4: {budget: 0.25, settings: {objective: mlm}}
+  electra@1: {}
+  electra@1/4: {budget: 0.25}

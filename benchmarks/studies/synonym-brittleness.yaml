@@ -1,0 +1,9 @@
+description: The drop in score when questions and sentences get synonyms, or homophone typos.
+tasks: []
+probes: [robustness]
+scales:
+  cpu: {suite: cpu}
+arms:
+  bert: {settings: {objective: mlm}}
+  electra: {}
+  bert-base-chinese: {model: google-bert/bert-base-chinese, seeds: 1}

@@ -1,0 +1,11 @@
+description: Cloze and prompting by a BERT, ELECTRA's generator and its discriminator.
+tasks: []
+probes: [cloze, prompt]
+scales:
+  cpu: {suite: cpu}
+  small: {suite: cpu}
+  base: {suite: cpu}
+arms:
+  bert: {settings: {objective: mlm}}
+  electra: {}
+  bert-base-chinese: {model: google-bert/bert-base-chinese}

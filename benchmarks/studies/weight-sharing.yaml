@@ -1,0 +1,8 @@
+description: What the two networks share. The generator has the discriminator's shape, as sharing everything needs.
+scales:
+  cpu: {seeds: 1}
+arms:
+  embeddings: {generator_width: 1, generator_depth: 1, settings: {detection.sharing: embeddings}}
+  none: {generator_width: 1, generator_depth: 1, settings: {detection.sharing: none}}
+  everything: {generator_width: 1, generator_depth: 1, settings: {detection.sharing: everything}}
+  disentangled: {generator_width: 1, generator_depth: 1, settings: {detection.sharing: disentangled}}

@@ -1,0 +1,49 @@
+"""The ledger of claims that comes with the package, as a table."""
+
+import csv
+
+from chinese_electra.bench.tables.table import Cell, Column, Phrase, Row, Table
+from chinese_electra.common.shipped import shipped_path
+
+_VERDICTS = {
+    "holds": ("成立", "better"),
+    "reversed": ("相反", "worse"),
+    "not resolved": ("未有定论", ""),
+    "needs GPU scale": ("需要 GPU 规模", ""),
+}
+_SCALES = {"published tables": "已发表的表格", "none": "无"}
+_HEADINGS = (
+    ("Claim", "说法"),
+    ("Verdict", "结论"),
+    ("Published", "已发表的证据"),
+    ("Ours", "我们的测量"),
+    ("95% interval", "95% 区间"),
+    ("Seeds", "种子数"),
+    ("Scale", "规模"),
+    ("Study", "实验"),
+    ("Note", "备注"),
+)
+_NOTE = Phrase(
+    "A claim holds if every interval lies above its threshold, and is reversed if any lies below, over three seeds or "
+    "more. The scale cpu is a model of 4 layers of 128, except for costs: it cannot tell what a large one would do.",
+    "在至少三个种子上，所有区间都高于阈值则判为成立，任一区间低于阈值则判为相反。除开销类说法外，cpu 规模指 4 层、128 维的模型，"
+    "其结论不能直接推广到大模型。",
+)
+
+
+def claims_table() -> Table:
+    with shipped_path("benchmarks/results/claims.csv").open(encoding="utf-8", newline="") as file:
+        claims = list(csv.DictReader(file))
+    rows = []
+    for claim in claims:
+        chinese, colour = _VERDICTS[claim["verdict"]]
+        cells = [
+            Cell(Phrase(claim["statement"], claim["statement_zh"])),
+            Cell(Phrase(claim["verdict"], chinese), verdict=colour),
+            *(Cell(claim[name].removeprefix("'")) for name in ("published", "measured", "interval", "seeds")),
+            Cell(Phrase(claim["scale"], _SCALES.get(claim["scale"], claim["scale"]))),
+            *(Cell(claim[name]) for name in ("study", "note")),
+        ]
+        rows.append(Row(cells))
+    columns = [Column(Phrase(*heading), numeric=False) for heading in _HEADINGS]
+    return Table("claims", Phrase("Claims put to the test", "常见说法的检验"), columns, rows, [_NOTE])

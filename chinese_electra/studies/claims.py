@@ -1,0 +1,177 @@
+"""The ledger: each claim of `benchmarks/claims/claims.yaml`, judged from stored runs by a rule fixed beforehand.
+
+A claim is one or more contrasts, each of which it says is above a threshold. It holds if every 95% interval lies above,
+and is reversed if any lies below. Anything else is not resolved, as is a contrast with fewer than three seeds or with an
+arm that did not learn. One that a tiny model cannot speak to needs GPU scale, until a larger study is stored.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, variance
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from chinese_electra.bench.comparison import DRAWS, Difference, Estimate, compare
+from chinese_electra.bench.published import published_scores
+from chinese_electra.common.schema import build, read_yaml
+from chinese_electra.common.shipped import shipped_files
+from chinese_electra.studies.estimates import arm_estimates, has_learnt
+from chinese_electra.studies.forecast import describe_cost, forecast
+from chinese_electra.studies.spec import SCALES, load_study
+from chinese_electra.studies.store import Findings, Replicate, Store, study_label
+
+FEWEST_SEEDS = 3
+HOLDS, REVERSED, NOT_RESOLVED, NEEDS_GPU = "holds", "reversed", "not resolved", "needs GPU scale"
+_ZERO = Estimate(0.0, np.zeros(DRAWS), (), one_seed=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Term:
+    arm: str
+    weight: float = 1.0
+    figure: str | None = None
+    """A probe's figure, or `heldout_` and a held-out one. By default, the mean fine-tuned score."""
+    kinds: list[str] = field(default_factory=list)
+    """Only tasks of these kinds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contrast:
+    name: str
+    terms: list[Term]
+    above: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    statement: str
+    statement_zh: str
+    published: str
+    study: str
+    contrasts: list[Contrast]
+    tiny_can_tell: bool = True
+    from_tables: list[Contrast] = field(default_factory=list)
+    """Between published models, for as long as the study has not been run."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    contrast: Contrast
+    difference: Difference
+    seeds: int
+    learnt: bool = True
+
+
+def load_claims() -> dict[str, Claim]:
+    path = shipped_files("benchmarks/claims")["claims"]
+    return {key: build(Claim, values, f"{path}, {key}") for key, values in read_yaml(path).items()}
+
+
+def ledger(store: Store) -> pd.DataFrame:
+    return pd.DataFrame([{"claim": key, **_judge(claim, store)} for key, claim in load_claims().items()])
+
+
+def verdict(measured: Sequence[Measured]) -> str:
+    sound = [each for each in measured if each.seeds >= FEWEST_SEEDS and each.learnt]
+    if any(each.difference.high < each.contrast.above for each in sound):
+        return REVERSED
+    return (
+        HOLDS
+        if measured and sum(each.difference.low > each.contrast.above for each in sound) == len(measured)
+        else NOT_RESOLVED
+    )
+
+
+def _judge(claim: Claim, store: Store) -> dict[str, Any]:
+    measured, scale = _largest_scale_measured(claim, store)
+    seeds = min((each.seeds for each in measured), default=0)
+    if not measured and claim.from_tables:
+        measured, scale = list(map(_from_tables, claim.from_tables)), "published tables"
+    found, note = verdict(measured), ""
+    if found == NOT_RESOLVED:
+        reasons = {
+            "the study has not been run": not measured,
+            "an arm did not learn": not all(each.learnt for each in measured),
+            f"fewer than {FEWEST_SEEDS} seeds": any(each.seeds < FEWEST_SEEDS for each in measured),
+        }
+        note = next((reason for reason, applies in reasons.items() if applies), "an interval holds the threshold")
+    if scale in ("cpu", "") and not claim.tiny_can_tell:
+        spec = load_study(claim.study)[1]
+        cost = describe_cost(forecast(spec, spec.scale("base"), None)[0]["total_flops"].sum())
+        found, note = NEEDS_GPU, f"chinese-electra study {claim.study} --scale base --out DIR: {cost}"
+    intervals = (
+        f"{each.difference.low:.3g} to {each.difference.high:.3g}" if each.seeds > 1 else "one seed"
+        for each in measured
+    )
+    return {
+        "published": claim.published,
+        "measured": "; ".join(f"{each.contrast.name}: {each.difference.value:.3g}" for each in measured) or "not run",
+        "interval": "; ".join(intervals) or "none",
+        "seeds": seeds,
+        "scale": scale or "none",
+        "verdict": found,
+        "study": claim.study,
+        "rule": "; ".join(
+            f"{each.name} > {each.above:g}" for each in [m.contrast for m in measured] or claim.contrasts
+        ),
+        "note": note,
+        "statement": claim.statement,
+        "statement_zh": claim.statement_zh,
+    }
+
+
+def _largest_scale_measured(claim: Claim, store: Store) -> tuple[list[Measured], str]:
+    for scale in reversed(SCALES):
+        if (label := study_label(claim.study, scale)) in store.labels():
+            findings = store.findings(label)
+            measured = [found for contrast in claim.contrasts if (found := _from_study(contrast, findings))]
+            # A study cut short by --budget, --suite or --model is a trial, and settles nothing.
+            if len(measured) == len(claim.contrasts) and findings.listing["as_written"]:
+                return measured, scale
+    return [], ""
+
+
+def _from_study(contrast: Contrast, findings: Findings) -> Measured | None:
+    estimates = [found for term in contrast.terms if (found := _estimate(term, findings))]
+    if len(estimates) < len(contrast.terms):
+        return None
+    weighted = list(zip((term.weight for term in contrast.terms), estimates, strict=True))
+    total = Estimate(
+        sum(weight * each.mean for weight, each in weighted),
+        np.sum([weight * each.deviations for weight, each in weighted], axis=0),
+        tuple((weight**2 * noise, freedom) for weight, each in weighted for noise, freedom in each.seed_noise),
+        any(each.one_seed for each in estimates),
+    )
+    arms = [findings.arms[term.arm] for term in contrast.terms]
+    learnt = all(has_learnt(each) is not False for found in arms for each in found)
+    return Measured(contrast, compare(total, _ZERO), min(map(len, arms)), learnt)
+
+
+def _estimate(term: Term, findings: Findings) -> Estimate | None:
+    if not (replicates := findings.arms.get(term.arm)):
+        return None
+    if term.figure is None:
+        tasks = [task for task, cell in replicates[0].cells.items() if cell["kind"] in (term.kinds or [cell["kind"]])]
+        return arm_estimates(findings, tasks)[term.arm] if tasks else None
+    values = [value for each in replicates if (value := _figures(each).get(term.figure)) is not None]
+    return _of_sample(values) if values else None
+
+
+def _figures(replicate: Replicate) -> dict[str, float]:
+    heldout = replicate.run["heldout"] if replicate.run else {}
+    return {f"heldout_{name}": value for name, value in heldout.items()} | dict(replicate.probes)
+
+
+def _of_sample(values: Sequence[float]) -> Estimate:
+    noise = ((variance(values) / len(values), len(values) - 1),) if len(values) > 1 else ()
+    return Estimate(fmean(values), _ZERO.deviations, noise, one_seed=not noise)
+
+
+def _from_tables(contrast: Contrast) -> Measured:
+    """Chinese-ELECTRA's test scores, each a mean of ten. The interval is over its tasks, which stand in for seeds."""
+    scores = published_scores().query("source == 'chinese_electra' and split == 'test' and statistic == 'mean of 10'")
+    table = scores.query("metric != 'em'").pivot(index="task", columns="model", values="value")
+    values = sum(term.weight * table[term.arm] for term in contrast.terms).dropna().tolist()  # type: ignore[union-attr]
+    return Measured(contrast, compare(_of_sample(values), _ZERO), len(values))
