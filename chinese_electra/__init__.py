@@ -5,7 +5,26 @@ may change in any release.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from chinese_electra.bench.bench import bench as run_bench
+    from chinese_electra.bench.leaderboard import leaderboard
+    from chinese_electra.common.errors import UserError
+    from chinese_electra.corpus.inspect import inspect
+    from chinese_electra.corpus.prepare import prepare
+    from chinese_electra.pretraining.pretrain import pretrain
+    from chinese_electra.proofreading.detect import detect
+    from chinese_electra.release.export import export
+    from chinese_electra.studies.study import study
+    from chinese_electra.tasks.check_data.check import check_data
+    from chinese_electra.tasks.finetune import finetune
+    from chinese_electra.tasks.listing import list_tasks
+    from chinese_electra.tasks.predict import predict
+    from chinese_electra.tasks.score import score
+    from chinese_electra.workflows.doctor import doctor
+    from chinese_electra.workflows.pipeline import pipeline
+    from chinese_electra.workflows.quickstart import quickstart
 
 __version__ = "0.1.0"
 
@@ -26,8 +45,29 @@ _HOMES = {
     "leaderboard": "bench.leaderboard:leaderboard",
     "study": "studies.study:study",
     "pipeline": "workflows.pipeline:pipeline",
+    "detect": "proofreading.detect:detect",
+    "doctor": "workflows.doctor:doctor",
 }
-__all__ = sorted(_HOMES)
+# Spelt out, because type checkers read it.
+__all__ = [
+    "UserError",
+    "check_data",
+    "detect",
+    "doctor",
+    "export",
+    "finetune",
+    "inspect",
+    "leaderboard",
+    "list_tasks",
+    "pipeline",
+    "predict",
+    "prepare",
+    "pretrain",
+    "quickstart",
+    "run_bench",
+    "score",
+    "study",
+]
 
 
 def __getattr__(name: str) -> Any:

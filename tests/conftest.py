@@ -19,6 +19,17 @@ def no_task_downloads(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def exports_reload_in_this_process():
+    """A new process costs seconds, and many tests export. Yields the real thing, for those that test it."""
+    from chinese_electra.release import proof, stock_reload
+
+    real = proof.reload_in_new_process
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(proof, "reload_in_new_process", stock_reload.first_fault)
+        yield real
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The real corpora and tasks, which may not be redistributed with the project."""
@@ -54,3 +65,23 @@ def small_corpus(tmp_path_factory):
     from tests.toy import write_text_corpus
 
     return write_text_corpus(tmp_path_factory.mktemp("small-corpus"))
+
+
+@pytest.fixture(scope="session")
+def toy_run(small_corpus, tmp_path_factory):
+    """With checkpoints at steps 3 and 6. Read it, and change only a copy."""
+    from chinese_electra import pretrain
+    from tests.toy import TOY
+
+    run = tmp_path_factory.mktemp("toy-run")
+    pretrain(preset="tiny", corpus=small_corpus, out=run, steps=6, save_every=3, settings=TOY)
+    return run
+
+
+@pytest.fixture(scope="session")
+def toy_pair(toy_run, tmp_path_factory):
+    from chinese_electra import export
+
+    out = tmp_path_factory.mktemp("toy-pair")
+    export(toy_run, out=out)
+    return out

@@ -27,6 +27,7 @@ TOY = {
     "precision": "fp32",
     "eval_tokens": 512,
 }
+SAME_SHAPE = {f"generator.{name}": TOY[f"model.{name}"] for name in ("layers", "hidden", "heads", "feed_forward")}
 
 
 def toy_settings(recipe="paper", vocabulary_size=300, **changes):
@@ -51,6 +52,10 @@ def random_rows(count=6, length=32, vocabulary_size=300, first=0):
     segments = (torch.arange(length) > length // 2).long().expand(count, -1)
     starts = torch.rand(count, length, generator=generator) < 0.6
     return Rows(ids, segments, starts, row_keys(0, torch.arange(count) + first))
+
+
+def chosen_places(masked):
+    return torch.zeros_like(masked.ids, dtype=torch.bool).scatter(1, masked.positions, masked.weights > 0)
 
 
 def numbered_vocabulary(size):

@@ -58,7 +58,7 @@ def measure_costs(source: str) -> dict[str, Any]:
     precision = resolve_precision("auto", device)
     config = loading.load_config(source)
     length = min(ROW_TOKENS, loading.model_traits(config).positions or ROW_TOKENS)
-    model = loading.load_finetuned(source, "AutoModel").to(device, DTYPES[precision])
+    model = loading.load_encoder(source, config).to(device, DTYPES[precision])
     ids = torch.arange(BATCH_ROWS * length, device=device).view(BATCH_ROWS, length) % config.vocab_size
 
     fastest_attention = "eager" if device.type == "cpu" and precision == "bf16" else model.config._attn_implementation

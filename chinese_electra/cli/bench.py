@@ -25,7 +25,10 @@ def command(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A fine-tuning setting, for every model.")
     ] = None,
 ) -> None:
-    """Fine-tune models on a suite of tasks over several seeds, and rank them."""
+    """Fine-tune models on a suite of tasks over several seeds, and rank them.
+
+    Example: chinese-electra bench --suite cpu --model runs/tiny-export --model bert-base-chinese --out runs/bench
+    """
     from chinese_electra.bench.bench import bench
     from chinese_electra.bench.summary import format_leaderboard
     from chinese_electra.common.schema import parse_assignments

@@ -19,7 +19,10 @@ def command(
     encoding: shared.Encoding = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Show how a labelled file is read, and its repeats, leaks, bad spans and long texts."""
+    """Show how a labelled file is read, and its repeats, leaks, bad spans and long texts.
+
+    Example: chinese-electra check-data comments.csv
+    """
     from chinese_electra.tasks.check_data.check import check_data
     from chinese_electra.tasks.check_data.view import view
 

@@ -37,7 +37,10 @@ def command(
     ] = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Fine-tune an encoder on a task or on your own labelled file, and score it."""
+    """Fine-tune an encoder on a task or on your own labelled file, and score it.
+
+    Example: chinese-electra finetune --model bert-base-chinese --train comments.csv --out runs/comments
+    """
     from chinese_electra.cli.finetune_view import format_result
     from chinese_electra.common.schema import parse_assignments
     from chinese_electra.tasks.finetune import finetune

@@ -19,7 +19,10 @@ def command(
     as_text: Annotated[bool, Option("--dump", help="Print the stored text, a document a line.")] = False,
     drops: Annotated[bool, Option("--drops", help="Print samples of what was dropped, by reason.")] = False,
 ) -> None:
-    """Show a corpus's sources, lengths, drops, unknown characters and a masked sample."""
+    """Show a corpus's sources, lengths, drops, unknown characters and a masked sample.
+
+    Example: chinese-electra inspect runs/corpus
+    """
     from chinese_electra.corpus.inspect import dump, inspect
     from chinese_electra.corpus.views import drops_view, full_view
 

@@ -29,6 +29,8 @@ COMMANDS = (
     "leaderboard",
     "study",
     "pipeline",
+    "detect",
+    "doctor",
 )
 
 
@@ -71,7 +73,14 @@ def _explain(error: OSError) -> str:
     return f"{place}{error.strerror or error}. Check the path and its permissions."
 
 
+def _restart_in_utf8() -> None:
+    """An ASCII locale cannot say what a Chinese argument is. Any other locale can, and is believed."""
+    if sys.getfilesystemencoding() == "ascii" and not all(map(str.isascii, sys.argv)):
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+
+
 def main() -> None:
+    _restart_in_utf8()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -8,7 +8,7 @@ from chinese_electra.cli.output import print_json
 
 
 def command(
-    model: Annotated[Path, typer.Argument(metavar="DIR", help="A folder written by `finetune`.")],
+    model: Annotated[Path, typer.Argument(metavar="DIR", help="A folder written by `finetune`, or its export.")],
     file: Annotated[Path, typer.Argument(help="A text on each line, or any format that `finetune` reads.")],
     text_column: shared.TextColumn = None,
     pair_column: shared.PairColumn = None,
@@ -17,8 +17,12 @@ def command(
     long_texts: Annotated[
         str | None, typer.Option(help="Classify a long text by all its windows, or cut it: windows or cut.")
     ] = None,
+    runtime: Annotated[str, typer.Option(help="torch, or an export's onnx or onnx-int8.")] = "torch",
 ) -> None:
-    """Print a fine-tuned model's predictions as JSON Lines, in the file's order."""
+    """Print a fine-tuned model's predictions as JSON Lines, in the file's order.
+
+    Example: chinese-electra predict runs/comments new_comments.txt > labels.jsonl
+    """
     from chinese_electra.tasks.predict import predict
 
     for prediction in predict(
@@ -29,5 +33,6 @@ def command(
         encoding=encoding,
         precision=precision,
         long_texts=long_texts,
+        runtime=runtime,
     ):
         print_json(prediction)

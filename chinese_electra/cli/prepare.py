@@ -38,7 +38,10 @@ def command(
     dry_run: Annotated[bool, Option("--dry-run", help="Only print the download, disk and time needed.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Read, clean, segment and tokenize text into a corpus for pretraining."""
+    """Read, clean, segment and tokenize text into a corpus for pretraining.
+
+    Example: chinese-electra prepare my_texts/ --out runs/corpus
+    """
     from chinese_electra.common.schema import parse_assignments
     from chinese_electra.corpus.prepare import prepare
     from chinese_electra.corpus.views import brief_view, estimate_view

@@ -20,7 +20,10 @@ def command(
     strict: Annotated[bool, typer.Option("--strict", help="Count only well-formed CoNLL tag sequences.")] = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Score predictions by the official metrics."""
+    """Score predictions by the official metrics.
+
+    Example: chinese-electra score --kind ner --gold test.conll --predictions predicted.jsonl
+    """
     from chinese_electra.tasks.score import score
 
     metrics = score(

@@ -14,7 +14,10 @@ def command(
     download: Annotated[bool, typer.Option("--download", help="Fetch the data that is not on disk yet.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON value.")] = False,
 ) -> None:
-    """List the benchmark tasks and whether their data is here, or download it."""
+    """List the benchmark tasks and whether their data is here, or download it.
+
+    Example: chinese-electra tasks tnews cluener --download
+    """
     from chinese_electra.tasks.listing import list_tasks
 
     tasks = list_tasks(names or (), download=download)

@@ -1,6 +1,7 @@
-"""Import a package of one of our extras, or say which extra brings it."""
+"""Our extras: whether each is installed, and what to say when one is needed and is not."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from chinese_electra.common.errors import UserError
@@ -13,15 +14,26 @@ EXTRAS = {
 }
 
 
-def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]"'
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, EXTRAS[extra]))
+
+
+def require_extra(extra: str, needed_for: str) -> None:
+    if not has_extra(extra):
+        raise _missing(extra, needed_for)
 
 
 def import_extra(module: str, needed_for: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        extra = next(name for name, modules in EXTRAS.items() if module.partition(".")[0] in modules)
-        raise UserError(
-            f"{needed_for} needs the '{extra}' extra ({error}). In a checkout: {install_command(extra)}"
-        ) from error
+        raise _missing(next(name for name, modules in EXTRAS.items() if module in modules), needed_for) from error
+
+
+def install_command(extra: str) -> str:
+    """With the package already installed, pip adds only the extra, whether that came from a wheel or a checkout."""
+    return f'python -m pip install "chinese-electra[{extra}]"'
+
+
+def _missing(extra: str, needed_for: str) -> UserError:
+    return UserError(f"{needed_for} needs the '{extra}' extra. In this environment, run: {install_command(extra)}")

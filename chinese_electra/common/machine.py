@@ -29,7 +29,7 @@ def code_version() -> str:
         return __version__
     try:
         command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
-        commit = subprocess.run(command, cwd=checkout, capture_output=True, text=True, check=True).stdout.strip()
+        commit = subprocess.run(command, cwd=checkout, capture_output=True, check=True).stdout.decode().strip()
     except (OSError, subprocess.CalledProcessError):
         return __version__
     return f"{__version__}+{commit}"

@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, flush_to_disk
@@ -92,6 +93,19 @@ def newest_checkpoint(run: Path) -> Checkpoint | None:
     return None
 
 
+def checkpoint_at(run: Path, step: int) -> Checkpoint:
+    folders = {_step_of(folder): folder for folder in saved_folders(run)}
+    if step not in folders:
+        raise UserError(
+            f"{run} has no checkpoint of step {step}. Choose from: {', '.join(map(str, sorted(folders))) or 'none'}. "
+            "A run keeps more with --set keep_checkpoints=N."
+        )
+    try:
+        return _verified(folders[step])
+    except (FileNotFoundError, KeyError, AttributeError, UserError) as error:
+        raise UserError(f"{folders[step]} is damaged ({error}). Restore it, or choose another step.") from error
+
+
 def clear_the_way(run: Path, step: int) -> None:
     """Before resuming from `step`: remove unfinished saves, and set aside the damaged checkpoints that follow it."""
     for partial in (run / _FOLDER).glob(f"step-*{PARTIAL_SUFFIX}"):
@@ -112,9 +126,8 @@ def _verified(folder: Path) -> Checkpoint:
     if _digest(record["state"]) != record["state_sha256"]:
         raise UserError(f"{CHECKPOINT_RECORD.file_name} fails its checksum.")
     for name, expected in record["sha256"].items():
-        with (folder / name).open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != expected:
-                raise UserError(f"{name} fails its checksum.")
+        if file_sha256(folder / name) != expected:
+            raise UserError(f"{name} fails its checksum.")
     return Checkpoint(folder, record["state"], record["sha256"]["weights.safetensors"])
 
 

@@ -37,6 +37,7 @@ from chinese_electra.pretraining.request import Request, describe_corpus
 from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, read_metrics
 from chinese_electra.pretraining.step import Execution, Stepper
 from chinese_electra.pretraining.teacher import Teacher
+from chinese_electra.text.hub_reach import is_on_hub
 
 
 def pretrain(
@@ -154,6 +155,7 @@ class _Job:
             "corpus": describe_corpus(self.corpus),
             "licences": {source.name: source.licence for source in self.corpus.sources},
             "inherited": self.inherited,
+            "hub_models": self.earlier.get("hub_models", []) if self.earlier else self._hub_models(),
             "notes": self.earlier.get("notes", []) if self.earlier else [],
             "start": self.earlier.get("start") if self.earlier else None,
             "execution": asdict(execution),
@@ -164,6 +166,11 @@ class _Job:
         }
         RUN_RECORD.write(self.run, record)
         return record
+
+    def _hub_models(self) -> list[str]:
+        """Those that the run learns from, and that a model card may name. The others are local paths."""
+        models = (self.settings.init_from, self.teacher and self.settings.distillation.teacher)
+        return [model for model in models if model and is_on_hub(model)]
 
     def _save_start(self, record: dict[str, Any]) -> Checkpoint | None:
         """Saving step 0 finds a bad disk at once. It is built on the CPU, so that every device starts alike."""

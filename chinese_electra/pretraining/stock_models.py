@@ -10,7 +10,7 @@ from torch import Tensor
 from chinese_electra.common.errors import UserError
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 from chinese_electra.model.stock import FAMILIES, shape_of
-from chinese_electra.text.hub_reach import could_be_hub_name, require_hub_unless_cached
+from chinese_electra.text.hub_reach import could_be_hub_name, generator_beside, require_hub_unless_cached
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ def find_pair(name: str) -> tuple[str, str | None]:
     folder = Path(name).expanduser()
     if folder.is_dir():
         name = str(next((folder / part for part in ("discriminator", "model") if (folder / part).is_dir()), folder))
+    elif could_be_hub_name(name):
+        return name, generator_beside(name)
     before, found, after = name.rpartition("discriminator")
     return name, f"{before}generator{after}" if found and "/" not in after.rstrip("/") else None
 

@@ -38,6 +38,7 @@ class WarmStart:
         return {f"{part}.{key}": value for part, shape in shapes.items() for key, value in asdict(shape).items()} | {
             "detection.sharing": "embeddings" if generator is None or _have_same_tables(main, generator) else "none",
             "start.local_attention": False,
+            "start.matching_head": False,
             "start.counted_table": False,
             "start.frequency_biases": True,
             "optimizer.learning_rate": _RATE_TIMES_WIDTH / main.stack.hidden,
@@ -82,7 +83,7 @@ def main_model_name(name: str) -> str:
 
 
 def _read_generator(name: str | None, main: StockModel, vocabulary: Vocabulary) -> StockModel:
-    if name is None or (Path(main.name).is_dir() and not Path(name).is_dir()):
+    if name is None or not (Path(name).is_dir() if Path(main.name).is_dir() else main.family == "electra"):
         raise UserError(f"No generator comes with {main.name}.")
     try:
         generator = read_stock_model(name, "AutoModelForMaskedLM")

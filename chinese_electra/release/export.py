@@ -1,125 +1,130 @@
-"""Write a run's networks as folders that stock Transformers classes load."""
+"""Write a model as folders that stock Transformers classes load, and prove that they do."""
 
 import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-import transformers
-
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.extras import require_extra
 from chinese_electra.common.progress import say
-from chinese_electra.common.storage import (
-    PARTIAL_SUFFIX,
-    RecordFormat,
-    check_output_folder,
-    flush_to_disk,
-    locked_folder,
-    write_text,
-)
-from chinese_electra.model.networks import Discriminator, Network
-from chinese_electra.model.stock import auto_class
-from chinese_electra.pretraining.building import build_objective
-from chinese_electra.pretraining.checkpoints import newest_checkpoint
-from chinese_electra.pretraining.cost import RunCost
-from chinese_electra.pretraining.request import stored_settings
-from chinese_electra.pretraining.run_folder import RUN_RECORD, TOKENIZER_FOLDER
-from chinese_electra.pretraining.settings import Settings
-from chinese_electra.release.stock_folders import stock_model
-from chinese_electra.text.vocabulary import Vocabulary
-
-EXPORT_RECORD = RecordFormat("export", "export.json", 1, "chinese-electra export")
-_PROBE_TEXT = "Hello，我们用中文预训练了１２个模型。"
+from chinese_electra.common.storage import PARTIAL_SUFFIX, check_output_folder, flush_to_disk, locked_folder, write_text
+from chinese_electra.release.card import CARD_FILE, model_card
+from chinese_electra.release.hub_upload import Upload
+from chinese_electra.release.record import EXPORT_RECORD
+from chinese_electra.release.scores import measured_scores
+from chinese_electra.tasks.onnx_network import ONNX_FILES
 
 
-def export(run: str | Path, *, out: str | Path) -> dict[str, Path]:
-    """Export the run's newest good checkpoint, and return the folders written, by name.
+def export(
+    run: str | Path,
+    *,
+    out: str | Path,
+    step: int | None = None,
+    fp16: bool = False,
+    onnx: bool = False,
+    int8: bool = False,
+    scores: Sequence[str | Path] = (),
+    licence: str | None = None,
+    push: str | None = None,
+    public: bool = False,
+    dry_run: bool = False,
+) -> dict[str, Path]:
+    """Write stock Transformers folders, each with a model card, and return them by name.
 
-    An `rtd` run gives `discriminator` (for AutoModelForPreTraining) and `generator` (for AutoModelForMaskedLM); an
-    `mlm` run gives `model`. Each is reloaded with stock classes and compared with ours before it is put in place.
+    A discriminator and its generator go to `discriminator` and `generator`, and any other model to `model`. A new
+    process reloads each with stock classes and compares its token ids and logits with ours, before any is put in place.
+    The same call again keeps the weights, adds what is newly asked for, and writes the cards again.
+
+    Args:
+        run: A folder written by `pretrain`, by `finetune` or by `export`.
+        out: A new or empty folder, or this model's earlier export.
+        step: Which of the run's saved steps. By default, the newest good one.
+        fp16: Store the weights at half the size. They still load as fp32.
+        onnx: Also write `onnx/model.onnx` in each folder.
+        int8: Also write that, and `onnx/model_int8.onnx`.
+        scores: Folders of `bench`. Their results for exactly these weights go on the card.
+        licence: The hub's name for the licence that you give the weights, such as `apache-2.0`.
+        push: A hub repository, `OWNER/NAME`, to upload to. A generator goes to `OWNER/NAME-generator`.
+        public: Create the repositories public, or allow the upload to ones that are.
+        dry_run: With `push`, export and list what would be uploaded, and send nothing.
     """
-    run, out = Path(run), Path(out)
-    record = RUN_RECORD.read(run)
-    settings = stored_settings(run, record)
+    if push is None and (public or dry_run):
+        raise UserError("--public and --dry-run go with --push OWNER/NAME. Add it, or leave them out.")
+    runtimes = ["onnx"] * (onnx or int8) + ["onnx-int8"] * int8
+    if runtimes:
+        require_extra("onnx", "--onnx")
+    upload = None if push is None else Upload(push, public, dry_run)
+    out = Path(out)
     earlier = check_output_folder(out, EXPORT_RECORD)
-    checkpoint = newest_checkpoint(run)
-    if checkpoint is None:
-        raise UserError(f"{run} has no checkpoint yet. Run its `pretrain` command again.")
-    if checkpoint.step < settings.steps:
-        say(f"Warning: {run} is unfinished. Exporting step {checkpoint.step:,} of {settings.steps:,}.")
 
-    objective = build_objective(settings).eval()
-    folders = {name: out / name for name in objective.networks()}
-    origin = {"step": checkpoint.step, "weights_sha256": checkpoint.weights_sha256}
-    if earlier and earlier.get("origin") != origin:
-        raise UserError(f"{out} holds the export of another run or step. Nothing was changed. Give --out a new folder.")
+    # Imported late, so that a mistake in a flag is reported without waiting for torch.
+    from chinese_electra.release.sources import open_source
 
-    checkpoint.load("weights", dict(objective.named_parameters()))
-    vocabulary = Vocabulary.load(run / TOKENIZER_FOLDER)
-    transformers.logging.disable_progress_bar()
-    with locked_folder(out):
-        EXPORT_RECORD.write(out, {"origin": origin, "folders": list(folders), "run": record})
-        for name, network in objective.networks().items():
-            if not folders[name].exists():
-                _write_folder(folders[name], network, settings, checkpoint.step, vocabulary)
+    source = open_source(Path(run), step, fp16)
+    if earlier and earlier.get("origin") != source.record["origin"]:
+        raise UserError(
+            f"{out} holds the export of another run, step or precision. Nothing was changed. Give --out a new folder."
+        )
+    record: dict[str, Any] = {**(earlier or {}), **source.record} | ({"licence": licence} if licence else {})
+    folders = {name: out / name for name in record["folders"]}
+    with _claimed(out, None if earlier else record), _staged(folders) as places:
+        source.write({name: place for name, place in places.items() if place != folders[name]})
+        if scores:
+            record["scores"] = measured_scores(next(iter(places.values())), [Path(folder) for folder in scores])
+        for name, place in places.items():
+            _add_onnx(place, runtimes, record.setdefault("onnx", {}).setdefault(name, {}))
+            write_text(place / CARD_FILE, model_card(name, place, record))
+        EXPORT_RECORD.write(out, record)
+    if upload:
+        upload.send(folders)
     return folders
 
 
-def _write_folder(folder: Path, network: Network, settings: Settings, step: int, vocabulary: Vocabulary) -> None:
-    model = stock_model(network, settings, vocabulary, _history(settings, step))
-    tokenizer = transformers.BertTokenizer(
-        vocab=dict(vocabulary.ids), do_lower_case=vocabulary.lower_case, model_max_length=settings.embeddings.positions
-    )
-    partial = folder.with_name(folder.name + PARTIAL_SUFFIX)
-    shutil.rmtree(partial, ignore_errors=True)
+def _add_onnx(folder: Path, runtimes: Sequence[str], errors: dict[str, float]) -> None:
+    if missing := [runtime for runtime in runtimes if not (folder / ONNX_FILES[runtime]).is_file()]:
+        from chinese_electra.release.onnx_files import write_onnx
+
+        for runtime, error in write_onnx(folder, missing).items():
+            say(f"{ONNX_FILES[runtime]}: its logits differ from PyTorch's by {error:.1e} of their size.")
+            errors[runtime] = error
+
+
+@contextmanager
+def _claimed(out: Path, new_record: Mapping[str, Any] | None) -> Iterator[None]:
+    """The record comes first, so that a killed export can be repeated. A first export that fails takes it back."""
+    existed = out.exists()
     try:
-        try:
-            model.save_pretrained(partial)
-            tokenizer.save_pretrained(partial)
-        except Exception as error:  # safetensors and tokenizers wrap the system's errors in their own
-            raise UserError(f"{folder} could not be written ({error}). Check the free space.") from error
-        write_text(partial / "vocab.txt", vocabulary.as_text())  # save_pretrained leaves it out
-        _check_folder(partial, network, vocabulary)
-        for path in partial.iterdir():
-            flush_to_disk(path)
-        partial.rename(folder)
+        with locked_folder(out):
+            if new_record and EXPORT_RECORD.exists(out):
+                raise UserError(f"Another process has just exported to {out}. Use another --out.")
+            try:
+                if new_record:
+                    EXPORT_RECORD.write(out, new_record)
+                yield
+            except BaseException:
+                if new_record and not any((out / name).exists() for name in new_record["folders"]):
+                    (out / EXPORT_RECORD.file_name).unlink(missing_ok=True)
+                raise
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        if not existed and out.is_dir() and {path.name for path in out.iterdir()} <= {".lock"}:
+            shutil.rmtree(out)
 
 
-def _history(settings: Settings, step: int) -> dict[str, Any]:
-    """Stored in config.json, which keeps it through fine-tuning. After `--init-from`, only this run is counted."""
-    cost = RunCost(settings).between(0, step)
-    return {
-        "preset": settings.preset,
-        "recipe": settings.recipe,
-        "objective": settings.objective,
-        "masking": settings.masking.unit,
-        "steps": step,
-        "tokens": cost.tokens,
-        "flops": cost.flops,
-        "longest_row": settings.seq_len,
-        "continued": settings.init_from is not None,
-    }
-
-
-@torch.no_grad()
-def _check_folder(folder: Path, network: Network, vocabulary: Vocabulary) -> None:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    plain_ids = vocabulary.plain_tokenizer().encode(_PROBE_TEXT).ids
-    if tokenizer(_PROBE_TEXT)["input_ids"] != [vocabulary.special.cls, *plain_ids, vocabulary.special.sep]:
-        raise RuntimeError(f"{folder}: the stock tokenizer gives other ids than pretraining used")
-
-    ids = torch.tensor([plain_ids[:8]])
-    segments = torch.arange(ids.shape[1])[None] % 2
-    if isinstance(network, Discriminator):
-        factory, ours = transformers.AutoModelForPreTraining, network(ids, segments)
-    elif isinstance(network, Network):
-        features = network(ids, segments, torch.arange(ids.shape[1])[None])
-        factory, ours = getattr(transformers, auto_class(network)), network.logits(features)
-    else:
-        factory, ours = type(network), network(input_ids=ids, token_type_ids=segments).logits
-    model, report = factory.from_pretrained(folder, output_loading_info=True)
-    if any(report.values()):
-        raise RuntimeError(f"{folder} does not load cleanly: {report}")
-    torch.testing.assert_close(model(input_ids=ids, token_type_ids=segments)[0], ours, rtol=1e-3, atol=1e-3)
+@contextmanager
+def _staged(folders: Mapping[str, Path]) -> Iterator[dict[str, Path]]:
+    """Yield where to work on each folder. Those that are new take their names only if the block finishes."""
+    new = {folder: folder.with_name(folder.name + PARTIAL_SUFFIX) for folder in folders.values() if not folder.exists()}
+    try:
+        for partial in new.values():
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+        yield {name: new.get(folder, folder) for name, folder in folders.items()}
+        for path in [path for partial in new.values() for path in partial.rglob("*")]:
+            flush_to_disk(path)
+        for folder, partial in new.items():
+            partial.rename(folder)
+    finally:
+        for partial in new.values():
+            shutil.rmtree(partial, ignore_errors=True)

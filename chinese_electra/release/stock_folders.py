@@ -5,6 +5,7 @@ from typing import Any
 from chinese_electra.model.encoder import ResidualEmbeddings
 from chinese_electra.model.networks import Network
 from chinese_electra.model.stock import to_stock
+from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.text.vocabulary import Vocabulary
 
@@ -16,8 +17,8 @@ def stock_family(settings: Settings) -> str:
     return "electra" if settings.detects or settings.embeddings.width != settings.model.hidden else "bert"
 
 
-def stock_model(network: Any, settings: Settings, vocabulary: Vocabulary, history: dict[str, Any]) -> Any:
-    special = vocabulary.special
+def stock_model(network: Any, settings: Settings, step: int, vocabulary: Vocabulary) -> Any:
+    special, history = vocabulary.special, _history(settings, step)
     fields = {"pad_token_id": special.pad, "pretraining": history, "tokenizer_class": "BertTokenizer"}
     if settings.objective in ("albert", "xlnet"):
         fields |= {"bos_token_id": special.cls, "eos_token_id": special.sep}
@@ -27,3 +28,19 @@ def stock_model(network: Any, settings: Settings, vocabulary: Vocabulary, histor
     if isinstance(network.encoder.embeddings, ResidualEmbeddings):
         network.encoder.embeddings = network.encoder.embeddings.summed()
     return to_stock(network, stock_family(settings), **fields)
+
+
+def _history(settings: Settings, step: int) -> dict[str, Any]:
+    """Stored in config.json, which keeps it through fine-tuning. After `--init-from`, only this run is counted."""
+    cost = RunCost(settings).between(0, step)
+    return {
+        "preset": settings.preset,
+        "recipe": settings.recipe,
+        "objective": settings.objective,
+        "masking": settings.masking.unit,
+        "steps": step,
+        "tokens": cost.tokens,
+        "flops": cost.flops,
+        "longest_row": settings.seq_len,
+        "continued": settings.init_from is not None,
+    }

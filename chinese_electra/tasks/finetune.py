@@ -18,6 +18,7 @@ from chinese_electra.tasks.locate import locate_model
 from chinese_electra.tasks.own_files import task_from_files
 from chinese_electra.tasks.record import FINETUNED
 from chinese_electra.tasks.subsets import with_split
+from chinese_electra.text.hub_reach import is_on_hub
 
 if TYPE_CHECKING:
     from chinese_electra.tasks.experiment import Experiment
@@ -123,6 +124,7 @@ def finetune(
         result = {key: value for key, value in earlier.items() if key not in ("format", "version")}
     else:
         result = {"model": str(model), "task": data.name, "task_version": data.spec.version, **request}
+        result["hub_model"] = str(model) if is_on_hub(model) else None
         result |= {"columns": asdict(data.spec.columns), "headline": data.spec.headline}
         result["reshaping"] = {"join": data.spec.join, "marks": list(map(asdict, data.spec.marks))}
         result = _train_and_save(experiment, result, folder if experiment.accelerator.is_main_process else None)

@@ -132,10 +132,27 @@ def load_with_new_head(
     return model, head
 
 
-def load_finetuned(source: str, auto_class: str) -> Any:
+def load_encoder(source: str, config: Any) -> Any:
+    """Without a head. A pooler that the checkpoint lacks is drawn at random, so use it for costs, not for scores."""
+    with _loading(source, "weights"):
+        return transformers.AutoModel.from_pretrained(source, config=config, dtype="float32").eval()
+
+
+def load_whole(source: str, stock_class: str) -> Any:
+    """For a head that is used as it is, and so must not be drawn at random."""
     config = load_config(source)
     with _loading(source, "weights"):
-        return getattr(transformers, auto_class).from_pretrained(source, config=config).eval()
+        model, report = getattr(transformers, stock_class).from_pretrained(
+            source, config=config, dtype="float32", output_loading_info=True
+        )
+    if missing := report["missing_keys"]:
+        raise UserError(f"{source} is no whole {stock_class}: it lacks {min(missing)}. Use another model.")
+    return model.eval()
+
+
+def load_as_saved(folder: Path) -> Any:
+    """In the class that wrote it, heads and all."""
+    return load_whole(str(folder), load_config(str(folder)).architectures[0])
 
 
 def save_model(model: Any, tokenizer: Any, max_length: int, folder: Path) -> None:
@@ -147,7 +164,10 @@ def save_model(model: Any, tokenizer: Any, max_length: int, folder: Path) -> Non
     finally:
         if bars:
             transformers.logging.enable_progress_bar()
-    tokenizer.save_pretrained(folder)
+    try:
+        tokenizer.save_pretrained(folder)
+    except Exception as error:  # tokenizers raises the system's errors as plain ones
+        raise UserError(f"{folder} could not be written ({error}). Check the free space.") from error
     if isinstance(tokenizer, transformers.BertTokenizer):  # `save_pretrained` no longer writes it; older tools need it
         vocabulary = tokenizer.get_vocab()
         write_text(folder / "vocab.txt", "".join(f"{token}\n" for token in sorted(vocabulary, key=vocabulary.get)))

@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
 from chinese_electra.text.hub_reach import could_be_hub_name, require_hub_unless_cached
 
@@ -27,8 +28,7 @@ def _fingerprint(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(folder.iterdir()):
         if path.suffix in _MODEL_FILE_SUFFIXES and path.is_file():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(bytes.fromhex(file_sha256(path)))
     return digest.hexdigest()[:16]
 
 

@@ -5,12 +5,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.errors import UserError
+from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import build, override
 from chinese_electra.tasks.formats.columns import Columns
 from chinese_electra.tasks.formats.data_file import DataFile
 from chinese_electra.tasks.kinds import find_kind
-from chinese_electra.tasks.record import FINETUNED
+from chinese_electra.tasks.onnx_network import ONNX_FILES, OnnxNetwork
+from chinese_electra.tasks.record import FINETUNED, read_finished
 from chinese_electra.tasks.settings import FinetuneSettings
 from chinese_electra.tasks.sources.reading import reshaped
 from chinese_electra.tasks.sources.spec import Reshaping
@@ -25,17 +26,19 @@ def predict(
     encoding: str | None = None,
     precision: str = "auto",
     long_texts: str | None = None,
+    runtime: str = "torch",
 ) -> Iterator[dict[str, Any]]:
     """Yield one prediction for each example of `file`, in its order, reading it a piece at a time.
 
     Args:
-        model: A folder written by `finetune`.
+        model: A folder written by `finetune`, or its export.
         file: Any format that `finetune` reads, with or without labels, or plain text with one example on each line.
         text_column: The text or passage, by name or by number from 1.
         pair_column: The second text of a pair, or the question.
         encoding: Of `file`, where it should not be detected.
         precision: `auto`, `fp32`, `bf16` or `fp16`.
         long_texts: Whether a long text is classified by all its `windows`, or is `cut`. By default, as it was scored.
+        runtime: `torch`, or `onnx` or `onnx-int8` for an export that has that file. Those run on the CPU.
 
     Yields:
         For classification `text`, `label`, `score` and `truncated`. For NER `text` and `entities`, each with `start`,
@@ -47,12 +50,9 @@ def predict(
         UserError: The model or the file cannot be used. A fault deep in the file is raised when it is reached.
     """
     folder = Path(model)
-    record = FINETUNED.read(folder)
-    if "metrics" not in record:
-        raise UserError(f"{folder}: its fine-tuning did not finish. Run the same `finetune` command again.")
-    origin = folder / FINETUNED.file_name
-    if missing := {"kind", "settings", "columns", "reshaping", "labels"} - record.keys():
-        raise UserError(f"{origin} lacks '{min(missing)}'. Restore it, or fine-tune again.")
+    folder = folder / "model" if FINETUNED.exists(folder / "model") and not FINETUNED.exists(folder) else folder
+    record, origin = read_finished(folder), folder / FINETUNED.file_name
+    onnx_file = _onnx_file(folder, runtime, precision)
     kind = find_kind(record["kind"])
     settings = build(FinetuneSettings, record["settings"], origin)
     settings = override(settings, {"long_texts": long_texts or settings.long_texts}, "--long-texts")
@@ -70,15 +70,35 @@ def predict(
     examples = kind.read(data.narrowed_to(reshaped(data, reshaping, columns)), columns)
 
     # Imported late, so that a mistake in a file or flag is reported without waiting for torch.
+    import torch
+
     from chinese_electra.common.devices import default_device, resolve_precision
     from chinese_electra.tasks import loading
     from chinese_electra.tasks.rows import RowMaker
     from chinese_electra.tasks.runner import EXAMPLES_AT_ONCE, Runner
 
-    device = default_device()
+    if onnx_file:
+        device, precision = torch.device("cpu"), "fp32"
+        network = OnnxNetwork(onnx_file, loading.load_config(str(folder)))
+    else:
+        device = default_device()
+        network = loading.load_whole(str(folder), kind.auto_class).to(device)
     settings = override(settings, {"precision": resolve_precision(precision, device)})
-    network = loading.load_finetuned(str(folder), kind.auto_class).to(device)
     maker = RowMaker(loading.load_tokenizer(str(folder), network.config, settings.lower_case))
     runner = Runner(network, maker, kind, record["labels"], settings, device)
     chunks = iter(lambda: list(islice(examples, EXAMPLES_AT_ONCE)), [])
     return (prediction for chunk in chunks for prediction in runner.predict(chunk))
+
+
+def _onnx_file(folder: Path, runtime: str, precision: str) -> Path | None:
+    require_choice("runtime", runtime, ("torch", *ONNX_FILES))
+    if runtime == "torch":
+        return None
+    if precision not in ("auto", "fp32"):
+        raise UserError(f"--precision {precision} goes with --runtime torch. Leave it out.")
+    if not (path := folder / ONNX_FILES[runtime]).is_file():
+        flag = runtime.rpartition("-")[2]
+        raise UserError(
+            f"{path} is missing. Write it with `chinese-electra export MODEL --out DIR --{flag}`, and give DIR."
+        )
+    return path

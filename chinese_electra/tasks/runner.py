@@ -17,6 +17,7 @@ from chinese_electra.model.dropout import Dropout
 from chinese_electra.model.linear import Linear, onednn_is_faster
 from chinese_electra.tasks.batches import micro_batches
 from chinese_electra.tasks.kinds.base import Kind, Prediction
+from chinese_electra.tasks.onnx_network import OnnxNetwork
 from chinese_electra.tasks.rows import IGNORED, Row, RowMaker
 from chinese_electra.tasks.settings import FinetuneSettings
 
@@ -35,7 +36,7 @@ def _first_token_only(model: Any) -> Iterator[None]:
     model = getattr(model, "module", model)
     config = model.config
     reads_first = config.model_type in _FIRST_TOKEN_FAMILIES and getattr(config, "summary_type", "first") == "first"
-    if not reads_first or config.chunk_size_feed_forward:
+    if not reads_first or config.chunk_size_feed_forward or not isinstance(model, PreTrainedModel):
         yield
         return
     projection = model.base_model.encoder.layer[-1].attention.output
@@ -70,7 +71,8 @@ class Runner:
     def _length_step(self) -> int:
         """oneDNN compiles and keeps a kernel for each shape, and a GPU's tensor cores want multiples of 8."""
         on_cpu = self.device.type == "cpu"
-        if self.settings.precision == "fp32" and not (on_cpu and onednn_is_faster(torch.float32)):
+        takes_detour = on_cpu and onednn_is_faster(torch.float32) and not isinstance(self.model, OnnxNetwork)
+        if self.settings.precision == "fp32" and not takes_detour:
             return 1
         width = getattr(self.model, "module", self.model).config.hidden_size
         return 2 if on_cpu and width >= _WIDTH_WHERE_PADDING_COSTS_MORE else 8

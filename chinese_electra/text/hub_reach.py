@@ -1,5 +1,6 @@
 """Find out in seconds that the Hugging Face hub is out of reach; its client would go on retrying for minutes."""
 
+import re
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
@@ -13,15 +14,35 @@ def require_hub(needed_for: str, remedy: str) -> None:
     try:
         get_session().head(constants.ENDPOINT, timeout=_PATIENCE_SECONDS)  # any answer will do
     except Exception as error:  # offline mode, or any error of whichever HTTP library the client uses
+        advice = "HF_HUB_OFFLINE is set." if constants.HF_HUB_OFFLINE else "HF_ENDPOINT selects a mirror."
         raise UserError(
-            f"The hub at {constants.ENDPOINT} cannot be reached ({type(error).__name__}), and it is needed for "
-            f"{needed_for}. {remedy} HF_ENDPOINT selects a mirror."
+            f"The hub at {shown_endpoint()} cannot be reached ({type(error).__name__}), and it is needed for "
+            f"{needed_for}. {remedy} {advice}"
         ) from error
+
+
+def shown_endpoint() -> str:
+    """A private mirror's address may hold a user name and a password."""
+    from huggingface_hub import constants
+
+    return re.sub(r"(?<=//)[^/]*@", "", constants.ENDPOINT)
 
 
 def could_be_hub_name(name: str | Path) -> bool:
     """Anything else that is not on disk is a mistyped path, and is not worth a request."""
     return isinstance(name, str) and not name.startswith((".", "/", "~")) and name.count("/") <= 1
+
+
+def is_on_hub(model: str | Path) -> bool:
+    """Of a model that has just been loaded: whether its name may be published."""
+    return could_be_hub_name(model) and not Path(model).exists()
+
+
+def generator_beside(repository: str) -> str:
+    """Where a discriminator's generator is on the hub: as the published pairs are named, or as `--push` names it."""
+    owner, slash, name = repository.rpartition("/")
+    before, found, after = name.rpartition("discriminator")
+    return owner + slash + (f"{before}generator{after}" if found else f"{name}-generator")
 
 
 def require_hub_unless_cached(model: str, remedy: str) -> None:

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.extras import require_extra
 from chinese_electra.text.hub_reach import require_hub
 
 DEFAULT_MODEL = "LTP/legacy"
@@ -27,8 +27,7 @@ Cut = Callable[[list[str]], list[list[str]]]
 
 
 def find_ltp_model(name: str | Path | None) -> Path:
-    if not find_spec("ltp"):
-        raise UserError("--segmenter ltp needs LTP. In the checkout, run `.venv/bin/pip install -e '.[ltp]'`.")
+    require_extra("ltp", "--segmenter ltp")
     folder = Path(name or DEFAULT_MODEL).expanduser()
     if not folder.is_dir():
         if isinstance(name, Path) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name or DEFAULT_MODEL):

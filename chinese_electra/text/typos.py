@@ -36,7 +36,7 @@ def _sharing(keys: Callable[[str], Iterable[Hashable]], largest: int = _COMMON_C
     for character in common_characters(_COMMON_CHARACTERS):
         for key in keys(character):
             families[key].append(character)
-    alike = defaultdict(list)
+    alike: dict[str, list[str]] = defaultdict(list)
     for family in families.values():
         for character in family if 1 < len(family) <= largest else ():
             alike[character] += [other for other in family if other != character]

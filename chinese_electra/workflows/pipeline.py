@@ -184,4 +184,5 @@ def _run_stages(job: Job, launcher: str | None, seeds: int | None, compare: Sequ
             say(f"{format_leaderboard(result.summary)}\nLeaderboard: {result.page}")
             if result.failures:
                 raise UserError(f"Fine-tuning failed for {result.failures[0]} Run the same command again to retry.")
+            export(job.run, out=folders["export"], scores=[folders["bench"]])  # for its card
     return {stage: str(folders[stage]) for stage in job.stages}

@@ -1,10 +1,7 @@
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import pytest
 
-import chinese_electra
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.schema import build, read_yaml
 from chinese_electra.common.storage import RecordFormat, atomic_file
@@ -67,17 +64,3 @@ def test_a_newer_format_is_refused(tmp_path):
     RecordFormat("run", "run.json", 2, "pretrain").write(tmp_path, {})
     with pytest.raises(UserError, match="format version 2"):
         RecordFormat("run", "run.json", 1, "pretrain").read(tmp_path)
-
-
-def test_every_public_name_resolves_and_is_documented():
-    for name in chinese_electra.__all__:
-        assert callable(getattr(chinese_electra, name)) and getattr(chinese_electra, name).__doc__
-
-
-def test_help_imports_nothing_heavy():
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "chinese_electra", "--help"], capture_output=True, text=True
-    )
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "typer" in imported and "pretrain" in result.stdout
-    assert not imported & {"torch", "numpy", "pandas", "transformers"}

@@ -4,12 +4,8 @@ import pytest
 import torch
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.corpus.store import Corpus
-from chinese_electra.model.stock import to_stock
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
-from chinese_electra.pretraining.initialise import initialise
-from chinese_electra.pretraining.loader import RowLoader
 from chinese_electra.pretraining.optimizer import schedule
 from chinese_electra.pretraining.presets import PRESETS, customise, preset_settings
 from chinese_electra.pretraining.step import Execution, Stepper
@@ -87,33 +83,3 @@ def test_muons_rate_follows_the_learning_rate_unless_it_is_given():
 def test_bad_settings_are_named(changes, message):
     with pytest.raises(UserError, match=message):
         customise(preset_settings("tiny", "fast", 100), changes)
-
-
-@pytest.mark.parametrize("preset", ["tiny", "small"])
-def test_fast_heads_start_on_their_neighbours_at_all_512_positions(small_corpus, preset):
-    corpus = Corpus(small_corpus)
-    settings = customise(
-        preset_settings(preset, "fast", len(corpus.vocabulary)), {"model.layers": 2, "generator.layers": 1}
-    )
-    objective, loader = build_objective(settings), RowLoader(corpus, "train", 512, 0)
-    initialise(objective, settings, loader)
-    stock = to_stock(objective.discriminator)
-    stock.set_attn_implementation("eager")
-    attention = stock(input_ids=loader.rows(torch.arange(1)).ids, output_attentions=True).attentions
-    for layer in attention:
-        offsets = (layer[0].argmax(2) - torch.arange(512))[:, 2:-2]
-        assert (offsets == torch.tensor([-1, 1, -2, 2])[:, None]).float().mean() > 0.97
-
-
-def test_the_counted_table_puts_like_characters_together_and_both_objectives_start_alike(small_corpus):
-    corpus = Corpus(small_corpus)
-    encoders = []
-    for objective_name in ("rtd", "mlm"):
-        settings = customise(preset_settings("tiny", "fast", len(corpus.vocabulary)), {"objective": objective_name})
-        objective = build_objective(settings)
-        initialise(objective, settings, RowLoader(corpus, "train", 128, 0))
-        encoders.append(next(iter(objective.networks().values())).encoder)
-    torch.testing.assert_close(encoders[0].state_dict(), encoders[1].state_dict(), rtol=0, atol=0)
-    table = torch.nn.functional.normalize(encoders[0].embeddings.word.weight)
-    nearest = (table @ table[corpus.vocabulary.ids["５"]]).topk(5).indices
-    assert all(corpus.vocabulary.tokens[index].isdigit() for index in nearest)

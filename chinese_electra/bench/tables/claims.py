@@ -26,7 +26,8 @@ _HEADINGS = (
 _NOTE = Phrase(
     "A claim holds if every interval lies above its threshold, and is reversed if any lies below, over three seeds or "
     "more. The scale cpu is a model of 4 layers of 128, except for costs: it cannot tell what a large one would do.",
-    "在至少三个种子上，所有区间都高于阈值则判为成立，任一区间低于阈值则判为相反。除开销类说法外，cpu 规模指 4 层、128 维的模型，"
+    "在至少三个种子上，所有区间都高于阈值则判为成立，任一区间低于阈值则判为相反。"
+    "除开销类说法外，cpu 规模指 4 层、128 维的模型，"
     "其结论不能直接推广到大模型。",
 )
 

@@ -5,10 +5,10 @@ import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.extras import require_extra
 
 EXECUTORS = ("local", "slurm", "ray")
 
@@ -29,8 +29,8 @@ class Placement:
                 raise UserError(f"--sbatch {key!r}={value!r} cannot be set. Write, for example, partition=cpu.")
 
     def check_available(self, out: Path) -> None:
-        if self.executor == "ray" and not find_spec("ray"):
-            raise UserError("--executor ray needs Ray. In the checkout, run `.venv/bin/pip install -e '.[ray]'`.")
+        if self.executor == "ray":
+            require_extra("ray", "--executor ray")
         if self.executor == "slurm":
             if not shutil.which("sbatch"):
                 raise UserError("--executor slurm needs `sbatch`, which was not found. Run this on a login node.")

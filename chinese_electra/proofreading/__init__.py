@@ -1,0 +1,1 @@
+"""Find the characters of a text that look wrong, with a discriminator. Private."""

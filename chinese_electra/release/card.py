@@ -1,0 +1,128 @@
+"""A model card in English and Chinese, written from `export.json` and the folder's own config."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from chinese_electra.bench.tables.markdown import escape
+from chinese_electra.common.progress import format_duration
+from chinese_electra.release.record import LOCAL_MODEL
+from chinese_electra.tasks.onnx_network import ONNX_FILES
+
+CARD_FILE = "README.md"
+_HUB_TASKS = {
+    "classification": "text-classification",
+    "ner": "token-classification",
+    "mrc": "question-answering",
+    "choice": "multiple-choice",
+}
+_FAMILY_NAMES = {"xlnet": "XLNet", "roberta": "RoBERTa", "xlm-roberta": "XLM-RoBERTa"}
+
+
+def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
+    """`role` is the folder's name in the export."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    run, tuning = record.get("run"), record.get("finetuning")
+    progress = record.get("progress", run.get("result", {}) if run else {})
+    family = _FAMILY_NAMES.get(config["model_type"], config["model_type"].upper())
+    facts = {
+        "role": role,
+        "family": family,
+        "config": config,
+        "use": tuning["kind"] if tuning else _use_of(role, config),
+        "parameters": _stored_parameters(folder),
+        "history": config.get("pretraining"),
+        "run": run,
+        "tuning": tuning,
+        "progress": progress,
+        "heldout": _heldout(role, progress),
+        "scores": _own_scores(tuning) if tuning else record.get("scores", []) if role != "generator" else [],
+        "fp16": "fp16" in record["origin"],
+        "onnx": {
+            name.as_posix(): record.get("onnx", {}).get(role, {}).get(runtime)
+            for runtime, name in ONNX_FILES.items()
+            if (folder / name).is_file()
+        },
+        "licence": record.get("licence"),
+        "local_model": LOCAL_MODEL,
+    }
+    # Names, labels and licences are the user's text, so everything is escaped, and kept to one line.
+    templates = Environment(
+        loader=PackageLoader("chinese_electra.release"),
+        finalize=lambda value: escape(" ".join(str(value).split())),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"duration": format_duration, "grouped": "{:,}".format}
+    return f"---\n{_metadata(facts)}\n---\n\n{templates.get_template('card.md').render(facts)}"
+
+
+def _use_of(role: str, config: Mapping[str, Any]) -> str:
+    return "detection" if role == "discriminator" else "features" if config["model_type"] == "xlnet" else "fill-mask"
+
+
+def _stored_parameters(folder: Path) -> int:
+    from safetensors import safe_open
+
+    count = 0
+    for path in folder.glob("*.safetensors"):
+        with safe_open(path, "numpy") as weights:
+            count += sum(math.prod(weights.get_slice(name).get_shape()) for name in weights.keys())  # noqa: SIM118
+    return count
+
+
+def _heldout(role: str, progress: Mapping[str, Any]) -> dict[str, float]:
+    names = ("auc", "precision", "recall") if role == "discriminator" else ("mlm_accuracy",)
+    return {name: progress[f"heldout_{name}"] for name in names if f"heldout_{name}" in progress}
+
+
+def _own_scores(tuning: Mapping[str, Any]) -> list[dict[str, Any]]:
+    rows = {split: data["rows"] for split, data in tuning["data"].items()}
+    common = {name: tuning[name] for name in ("task", "kind", "split")} | {"seeds": 1, "spread": None, "rows": rows}
+    return [common | {"suite": None, "metric": metric, "value": value} for metric, value in tuning["metrics"].items()]
+
+
+def _metadata(facts: Mapping[str, Any]) -> str:
+    from huggingface_hub import EvalResult, ModelCardData
+
+    run, tuning, use = facts["run"], facts["tuning"], facts["use"]
+    results = [
+        EvalResult(
+            task_type=_HUB_TASKS[score["kind"]],
+            dataset_type=score["task"],
+            dataset_name=score["task"],
+            dataset_config=score["suite"],
+            dataset_split=score["split"],
+            metric_type=score["metric"],
+            metric_value=round(score["value"], 2),
+        )
+        for score in facts["scores"]
+    ]
+    results += [
+        EvalResult(
+            task_type="token-classification" if use == "detection" else "fill-mask",
+            dataset_type="held-out",
+            dataset_name="Held-out pretraining text",
+            metric_type=name,
+            metric_value=round(value, 2),
+        )
+        for name, value in facts["heldout"].items()
+    ]
+    base = tuning.get("hub_model") if tuning else run["settings"]["init_from"]
+    family = facts["config"]["model_type"]
+    return ModelCardData(
+        model_name=f"chinese-{family}-{facts['role']}",
+        language="zh",
+        license=facts["licence"],
+        library_name="transformers",
+        pipeline_tag=_HUB_TASKS.get(use, "fill-mask" if use == "fill-mask" else "feature-extraction"),
+        tags=[family, "chinese-electra"],
+        base_model=None if base == LOCAL_MODEL else base,
+        eval_results=results or None,
+    ).to_yaml()

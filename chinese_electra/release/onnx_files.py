@@ -1,0 +1,153 @@
+"""Convert a stock folder to ONNX, for any batch and length, and check each file against PyTorch."""
+
+import logging
+import shutil
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from torch import Tensor, nn
+
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.storage import PARTIAL_SUFFIX, flush_to_disk
+from chinese_electra.release.proof import probe_inputs
+from chinese_electra.tasks import loading
+from chinese_electra.tasks.onnx_network import ONNX_FILES, OnnxNetwork
+
+_OPSET = 18
+# The root mean square of the error in the logits, over their own. int8's limit catches a broken file, not a worse one.
+_LARGEST_ERROR = {"onnx": 1e-3, "onnx-int8": 0.5}
+_CHECKED_SHAPES = ((1, 5), (4, 29), (2, 70))
+_LARGEST_FILE = 2_000_000_000
+
+
+class _Graph(nn.Module):
+    """The inputs in a fixed order, and the outputs by name. A pretrained model also gives its last layer."""
+
+    def __init__(self, model: Any, input_names: Sequence[str]) -> None:
+        super().__init__()
+        self.model, self.input_names = model, input_names
+        self.is_pretrained = type(model).__name__.endswith(("ForPreTraining", "ForMaskedLM"))
+
+    def named_outputs(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        output = self.model(**inputs, output_hidden_states=self.is_pretrained)
+        if "start_logits" in output:
+            return {name: output[name] for name in ("start_logits", "end_logits")}
+        return {"logits": output[0]} | ({"last_hidden_state": output.hidden_states[-1]} if self.is_pretrained else {})
+
+    def forward(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(self.named_outputs(dict(zip(self.input_names, inputs, strict=True))).values())
+
+
+@torch.no_grad()
+def write_onnx(folder: Path, runtimes: Sequence[str]) -> dict[str, float]:
+    """Add these of `ONNX_FILES` to `folder`, all or none, and return each one's error."""
+    model = loading.load_as_saved(folder)
+    model.set_attn_implementation("eager")
+    if model.config.model_type == "xlnet":
+        raise UserError("XLNet's relative attention cannot be converted for rows of any length. Leave out --onnx.")
+    if 4 * model.num_parameters() > _LARGEST_FILE:
+        raise UserError("One ONNX file holds at most 2 GB, and this model is larger. Leave out --onnx.")
+    tokenizer = loading.load_tokenizer(str(folder), model.config)
+    positions = loading.model_traits(model.config).positions or 512
+    batches = [_padded_batch(model, tokenizer, rows, min(length, positions)) for rows, length in _CHECKED_SHAPES]
+    example = _padded_batch(model, tokenizer, 3, 8)
+    graph = _Graph(model, list(example)).eval()
+
+    scratch = folder / f"onnx{PARTIAL_SUFFIX}"
+    paths = {
+        runtime: scratch / name.name if runtime in runtimes else folder / name for runtime, name in ONNX_FILES.items()
+    }
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        with _quietly():
+            if "onnx" in runtimes:
+                _convert(graph, example, paths["onnx"])
+            if "onnx-int8" in runtimes:
+                _quantise(paths["onnx"], paths["onnx-int8"])
+        errors = {runtime: _checked(graph, runtime, paths[runtime], batches) for runtime in runtimes}
+        for runtime in runtimes:
+            (folder / ONNX_FILES[runtime]).parent.mkdir(exist_ok=True)
+            flush_to_disk(paths[runtime])
+            paths[runtime].replace(folder / ONNX_FILES[runtime])
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return errors
+
+
+def _padded_batch(model: Any, tokenizer: Any, rows: int, length: int) -> dict[str, Tensor]:
+    inputs = probe_inputs(len(tokenizer), rows, length, model, tokenizer)
+    mask = torch.ones_like(inputs["input_ids"])
+    mask[1:, ..., -length // 3 :] = 0
+    return {"input_ids": inputs.pop("input_ids"), "attention_mask": mask, **inputs}
+
+
+def _convert(graph: _Graph, example: Mapping[str, Tensor], path: Path) -> None:
+    axes = ("batch", "length") if example["input_ids"].ndim == 2 else ("batch", "choices", "length")
+    program = torch.onnx.export(
+        graph,
+        (tuple(example.values()),),
+        input_names=list(example),
+        output_names=list(graph.named_outputs(example)),
+        dynamic_shapes=(tuple(dict(enumerate(axes)) for _ in example),),
+        opset_version=_OPSET,
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    proto = program.model_proto
+    body = proto.graph
+    # The exporter notes the stack trace of every node, with the paths of this machine.
+    parts: list[Any] = [proto, body, *body.node, *body.input, *body.output, *body.initializer]
+    for part in parts:
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    body.ClearField("value_info")  # the quantiser works out its own, and trips over these
+    onnx.save(proto, path)
+
+
+def _quantise(source: Path, target: Path) -> None:
+    """Seven-bit weights: with eight, the products overflow on processors that lack VNNI."""
+    quantize_dynamic(
+        onnx.load(source),
+        target,
+        op_types_to_quantize=["MatMul"],
+        per_channel=True,
+        reduce_range=True,
+        weight_type=QuantType.QInt8,
+    )
+
+
+def _checked(graph: _Graph, runtime: str, path: Path, batches: Sequence[Mapping[str, Tensor]]) -> float:
+    network, errors, sizes = OnnxNetwork(path, graph.model.config), [], []
+    for inputs in batches:
+        found = network(**inputs)
+        for name, expected in graph.named_outputs(inputs).items():
+            if name.endswith("logits"):
+                errors.append((getattr(found, name) - expected).square().mean())
+                sizes.append(expected.square().mean())
+    error = float((sum(errors) / sum(sizes)) ** 0.5)
+    if not error <= _LARGEST_ERROR[runtime]:
+        raise UserError(
+            f"{ONNX_FILES[runtime]} was not written: its logits differ from PyTorch's by {error:.2g} of their size. "
+            f"Leave out --{runtime.rpartition('-')[2]}."
+        )
+    return error
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Both tools warn of things that do not concern an encoder. The check of the outputs stands in for them."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

@@ -1,0 +1,75 @@
+"""What this machine and this environment can do, for a user to check or to paste into a bug report."""
+
+import platform
+import shutil
+from collections import defaultdict
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import psutil
+
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.extras import EXTRAS, has_extra
+from chinese_electra.common.machine import code_version, usable_cores
+from chinese_electra.common.task_folders import DATA_VARIABLE, data_folder
+from chinese_electra.tasks.listing import list_tasks
+from chinese_electra.text.hub_reach import require_hub, shown_endpoint
+
+_PACKAGES = ("torch", "transformers", "tokenizers", "accelerate", "huggingface_hub", "datasets", "numpy")
+
+
+def doctor(*, hub: bool = False) -> dict[str, Any]:
+    """Report `versions`, `devices`, the `precision` that `auto` means, `extras`, task `data`, the `hub` and `problems`.
+
+    Nothing is written, and no request is made unless `hub` asks whether the hub answers. It names no path or token.
+    """
+    import torch
+    from huggingface_hub import constants, get_token
+
+    from chinese_electra.common.devices import default_device, describe_device, resolve_precision
+
+    problems = []
+    devices = [_device(describe_device(torch.device("cpu")), psutil.virtual_memory().total) | {"cores": usable_cores()}]
+    devices += [
+        _device(torch.cuda.get_device_name(index), torch.cuda.get_device_properties(index).total_memory)
+        for index in range(torch.cuda.device_count())
+    ]
+    if len(devices) == 1 and shutil.which("nvidia-smi"):
+        reason = "this torch is a CPU build" if torch.version.cuda is None else "its driver does not answer torch"
+        problems.append(f"This machine seems to have a GPU, but {reason}. Install a torch that fits the driver.")
+    if (folder := data_folder()) and not folder.is_dir():
+        problems.append(f"{DATA_VARIABLE} names no folder. Correct it, or unset it.")
+    data = defaultdict(list)
+    for task in list_tasks():
+        data[task["data"]].append(task["name"])
+
+    reach = {"endpoint": shown_endpoint(), "offline": constants.HF_HUB_OFFLINE, "token": get_token() is not None}
+    if hub:
+        try:
+            require_hub("models and tasks that are not on disk", "Give local folders instead.")
+        except UserError as error:
+            problems.append(str(error))
+            reach["answers"] = False
+        else:
+            reach["answers"] = True
+    versions = {"chinese-electra": code_version(), "python": platform.python_version()}
+    return {
+        "versions": versions | {name: _version(name) for name in _PACKAGES},
+        "devices": devices,
+        "precision": resolve_precision("auto", default_device()),
+        "extras": {extra: has_extra(extra) for extra in EXTRAS},
+        "data": {state: data[state] for state in ("present", "downloadable", "manual")},
+        "hub": reach,
+        "problems": problems,
+    }
+
+
+def _device(name: str, memory: int) -> dict[str, Any]:
+    return {"name": name, "memory": memory}
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None

@@ -1,0 +1,59 @@
+"""The starting weights of `fast`, as the stock classes compute with them."""
+
+import pytest
+import torch
+
+from chinese_electra.corpus.store import Corpus
+from chinese_electra.model.stock import to_stock
+from chinese_electra.pretraining.building import build_objective
+from chinese_electra.pretraining.initialise import initialise
+from chinese_electra.pretraining.loader import RowLoader
+from chinese_electra.pretraining.presets import PRESETS, customise, preset_settings
+
+
+def started(folder, preset, changes):
+    corpus = Corpus(folder)
+    settings = customise(preset_settings(preset, "fast", len(corpus.vocabulary)), changes)
+    objective, loader = build_objective(settings), RowLoader(corpus, "train", 512, 0)
+    initialise(objective, settings, loader)
+    return objective, loader
+
+
+@torch.no_grad()
+def attention(network, **inputs):
+    """For each layer, [heads, length, length]."""
+    stock = to_stock(network)
+    stock.set_attn_implementation("eager")
+    return [layer[0] for layer in stock.electra(**inputs, output_attentions=True).attentions]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_heads_start_on_their_neighbours_at_every_width_and_all_512_positions(small_corpus, preset):
+    objective, loader = started(small_corpus, preset, {"model.layers": 2, "generator.layers": 1})
+    ids = loader.rows(torch.arange(1)).ids
+    for name, network in objective.networks().items():
+        for depth, heads in enumerate(attention(network, input_ids=ids)):
+            wanted = torch.tensor([-1, 1, -2, 2])[(depth * len(heads) + torch.arange(len(heads))) % 4]
+            right = (heads.argmax(2) - torch.arange(512))[:, 2:-2] == wanted[:, None]
+            has_matching_head = (name, depth) == ("discriminator", 0)
+            assert right[: -1 if has_matching_head else None].float().mean(1).min() > 0.97
+
+
+@pytest.mark.parametrize(("preset", "least"), [("tiny", 0.8), ("small", 0.8), ("base", 0.5)])
+def test_one_head_starts_on_a_tokens_twin_in_the_other_segment(small_corpus, preset, least):
+    """A head compares as many dimensions as it is wide, which at base's width is a coarse sketch of a token."""
+    objective, _ = started(small_corpus, preset, {"model.layers": 1, "generator.layers": 1})
+    first = 5 + torch.randperm(400, generator=torch.Generator().manual_seed(0))[:40]
+    segments = torch.arange(80) // 40
+    (heads,) = attention(
+        objective.discriminator, input_ids=torch.cat([first, first.flip(0)])[None], token_type_ids=segments[None]
+    )
+    assert (heads[-1].argmax(1) == 79 - torch.arange(80)).float().mean() > least
+
+
+def test_the_counted_table_puts_like_characters_together_and_both_objectives_start_alike(small_corpus):
+    encoders = [started(small_corpus, "tiny", {"objective": name})[0].encoders()[0] for name in ("rtd", "mlm")]
+    torch.testing.assert_close(encoders[0].state_dict(), encoders[1].state_dict(), rtol=0, atol=0)
+    table, vocabulary = encoders[0].embeddings.word.weight, Corpus(small_corpus).vocabulary
+    nearest = torch.cosine_similarity(table, table[vocabulary.ids["５"]]).topk(5).indices
+    assert all(vocabulary.tokens[index].isdigit() for index in nearest)

@@ -1,0 +1,86 @@
+import json
+import re
+import shutil
+
+import pytest
+from huggingface_hub import ModelCard
+
+from chinese_electra import UserError, export, pretrain, run_bench
+from chinese_electra.pretraining.run_folder import read_metrics
+from tests.tasks import toy
+from tests.toy import TOY
+
+
+def run_snippet(folder, monkeypatch, capsys):
+    (snippet,) = re.findall(r"(?s)```python\n(.*?)```", (folder / "README.md").read_text(encoding="utf-8"))
+    assert "chinese_electra" not in snippet
+    monkeypatch.chdir(folder)
+    capsys.readouterr()
+    exec(snippet, {})
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("name", "printed"), [("discriminator", r"\('今', 0\.\d+\)"), ("generator", r"\['.+'\]")])
+def test_a_pairs_snippets_run(toy_pair, name, printed, monkeypatch, capsys):
+    assert re.search(printed, run_snippet(toy_pair / name, monkeypatch, capsys))
+
+
+def test_xlnets_snippet_runs(small_corpus, tmp_path, monkeypatch, capsys):
+    pretrain(preset="tiny", objective="xlnet", corpus=small_corpus, out=tmp_path / "run", steps=0, settings=TOY)
+    assert "[1, 10, 64]" in run_snippet(export(tmp_path / "run", out=tmp_path / "out")["model"], monkeypatch, capsys)
+
+
+@pytest.mark.parametrize(
+    ("kind", "printed"), [("classification", "满"), ("ner", "地名"), ("mrc", r"\[.*\]"), ("choice", "北京|上海")]
+)
+def test_a_fine_tuned_models_card_has_its_scores_and_a_snippet_that_runs(
+    fine_tuned, kind, printed, tmp_path, monkeypatch, capsys
+):
+    tuned, _ = fine_tuned(kind)
+    folder = export(tuned, out=tmp_path / "out")["model"]
+    metrics = json.loads((tuned / "finetune.json").read_text(encoding="utf-8"))["metrics"]
+    results = ModelCard.load(folder / "README.md").data.eval_results
+    assert {each.metric_type: each.metric_value for each in results} == pytest.approx(metrics, abs=0.01)
+    assert re.search(printed, run_snippet(folder, monkeypatch, capsys))
+    assert not any(str(tuned.parent).encode() in path.read_bytes() for path in folder.iterdir())
+
+
+def test_the_card_tells_the_run_in_both_languages(toy_run, toy_pair):
+    card, last = ModelCard.load(toy_pair / "discriminator" / "README.md"), read_metrics(toy_run)[-1]
+    english, chinese = card.text.split("## 中文")
+    assert "whole words" in english and "全词掩码" in chinese
+    for part in (english, chinese):
+        assert f"{last['tokens']:,}" in part and "| news |" in part
+    found = {each.metric_type: each.metric_value for each in card.data.eval_results}
+    assert found["auc"] == pytest.approx(last["heldout_auc"], abs=0.01)
+    assert (card.data.language, card.data.license) == ("zh", None)
+
+
+def test_only_scores_of_these_very_weights_reach_the_card(toy_run, toy_pair, tmp_path):
+    files = {
+        split: toy.write_lines(tmp_path / f"{split}.jsonl", toy.reviews(20, seed)).name
+        for seed, split in enumerate(("train", "dev", "test"))
+    }
+    task = {"kind": "classification", "files": files, "settings": {"all": {"epochs": 1}}}
+    (tmp_path / "mood.yaml").write_text(json.dumps(task))
+    (tmp_path / "suite.yaml").write_text("description: One toy\nseeds: 2\ntasks: [{task: mood.yaml}]")
+    out = shutil.copytree(toy_pair, tmp_path / "export")
+    result = run_bench(tmp_path / "suite.yaml", {"toy": out}, out=tmp_path / "bench", workers=1, costs=False)
+
+    folders = export(toy_run, out=out, scores=[tmp_path / "bench"], licence="apache-2.0")
+    card = ModelCard.load(folders["discriminator"] / "README.md")
+    (score,) = (each for each in card.data.eval_results if each.dataset_name == "mood")
+    assert score.metric_value == pytest.approx(result.summary["mean"].iloc[0], abs=0.01)
+    assert (score.task_type, score.dataset_split, card.data.license) == ("text-classification", "test", "apache-2.0")
+    assert "mood" not in (folders["generator"] / "README.md").read_text(encoding="utf-8")
+    with pytest.raises(UserError, match="no result for these weights"):
+        export(toy_run, out=tmp_path / "early", step=3, scores=[tmp_path / "bench"])
+
+
+def test_a_users_text_stays_text(toy_run, tmp_path):
+    run = shutil.copytree(toy_run, tmp_path / "run")
+    record = json.loads((run / "run.json").read_text(encoding="utf-8"))
+    (run / "run.json").write_text(json.dumps(record | {"licences": {"news": "a | b\n# <script>[x](y)"}}))
+    card = (export(run, out=tmp_path / "out")["generator"] / "README.md").read_text(encoding="utf-8")
+    row = next(line for line in card.splitlines() if line.startswith("| news"))
+    assert len(re.findall(r"(?<!\\)\|", row)) == 5 and not re.search(r"(?<!\\)[<\]]", row)
