@@ -1,7 +1,7 @@
 """MLM with a mask-proposal network (after Chen et al. 2020): a small network learns where the loss is large.
 
 Words are drawn by its scores, and each one's loss is weighted back towards what uniform masking would give. This is our
-reading of the paper's idea, on whole words. Its own code is not public.
+reading of the paper's idea, on whole words.
 """
 
 import torch

@@ -1,8 +1,8 @@
 """The ledger: each claim of `benchmarks/claims/claims.yaml`, judged from stored runs by a rule fixed beforehand.
 
-A claim is one or more contrasts, each of which it says is above a threshold. It holds if every 95% interval lies above,
-and is reversed if any lies below. Anything else is not resolved, as is a contrast with fewer than three seeds or with an
-arm that did not learn. One that a tiny model cannot speak to needs GPU scale, until a larger study is stored.
+A claim is one or more contrasts, each of which it says is above a threshold. It holds if every 95% interval lies
+above, and is reversed if any lies below. Anything else is not resolved, as is a contrast with fewer than three seeds or
+with an arm that did not learn. One that a tiny model cannot speak to needs GPU scale, until a larger study is stored.
 """
 
 from collections.abc import Sequence

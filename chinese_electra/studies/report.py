@@ -9,6 +9,7 @@ import pandas as pd
 from chinese_electra.bench.comparison import compare
 from chinese_electra.bench.reports.spreadsheet import records_csv
 from chinese_electra.bench.tables.markdown import escape
+from chinese_electra.studies.curves import curves, saving
 from chinese_electra.studies.estimates import arm_estimates, has_learnt, mean_score, task_score
 from chinese_electra.studies.store import Findings, Replicate
 
@@ -44,6 +45,8 @@ def markdown(findings: Findings, summary: pd.DataFrame) -> str:
     heading = [f"# {escape(listing['name'])}, at the scale {listing['scale']}", "", escape(listing["description"]), ""]
     rows = [{name: value for name, value in row.items() if pd.notna(value)} for row in summary.to_dict("records")]
     lines = heading + _table([_main_cells(row, listing) for row in rows])
+    if savings := list(_savings(findings)):
+        lines += ["", *_table(savings)]
     if figures := list(dict.fromkeys(name for found in findings.arms.values() for name in found[0].probes)):
         probed = [{"Probe": name} | {row["arm"]: f"{row[name]:.4g}" for row in rows if name in row} for name in figures]
         lines += ["", *_table(probed)]
@@ -63,6 +66,20 @@ def _main_cells(row: dict[str, Any], listing: Any) -> dict[str, str]:
         interval = f"{row['difference']:+.1f} ({row['low']:+.1f} to {row['high']:+.1f})"
         cells[f"Against {listing['baseline']}"] = interval + " †" * bool(row["one_seed"])
     return cells
+
+
+def _savings(findings: Findings) -> Iterator[dict[str, str]]:
+    """Each point of the later curves, against the first curve."""
+    found = curves(findings)
+    first = next(iter(found), "")
+    for point in (point for name, points in found.items() if name != first for point in points):
+        ratio = saving(point, found[first])
+        yield {
+            "Point": point.arm,
+            "Mean": f"{point.score:.1f}",
+            f"Its FLOPs ÷ {first}'s for that score": f"{ratio.bound} {ratio.flops:,.1f}".strip(),
+            "The same in CPU time": f"{ratio.bound} {ratio.cpu_seconds:,.1f}".strip(),
+        }
 
 
 def _table(rows: Sequence[dict[str, str]]) -> list[str]:

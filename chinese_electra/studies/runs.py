@@ -15,6 +15,7 @@ from chinese_electra.studies.spec import Arm, Scale, Study
 from chinese_electra.tasks.settings import ModelTraits
 
 _HEAD_WIDTH = 64
+_NOT_CONTINUED = ("model.", "embeddings.", "generator.", "start.", "detection.shar", "optimizer.muon", "steps")
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ class Planner:
         changes = {**self.study.settings, **arm.settings}
         if parent:  # `--init-from` fixes the shapes, and trains without Muon
             base = replace(parent.settings, optimizer=replace(parent.settings.optimizer, muon_learning_rate=None))
-            changes = {"objective": base.objective, "optimizer.learning_rate": base.optimizer.learning_rate / 2}
-            changes |= arm.settings
+            changes = {key: value for key, value in parent.changes.items() if not key.startswith(_NOT_CONTINUED)}
+            changes |= {"optimizer.learning_rate": base.optimizer.learning_rate / 2, **arm.settings}
         changes |= _relative_shapes(arm, customise(base, changes))
         changes |= {"seq_len": customise(base, changes).seq_len, "seed": seed}
         if rate_factor != 1:
@@ -86,7 +87,7 @@ class Planner:
 
 
 def _relative_shapes(arm: Arm, settings: Settings) -> dict[str, int]:
-    shape = {}
+    shape: dict[str, int] = {}
     if arm.generator_width:
         hidden = max(8, round(settings.model.hidden * arm.generator_width / 8) * 8)
         head_width = min(_HEAD_WIDTH, settings.model.hidden // settings.model.heads)
@@ -101,7 +102,7 @@ def _relative_shapes(arm: Arm, settings: Settings) -> dict[str, int]:
 
 def _departures(settings: Any) -> dict[str, Any]:
     """The values that are not their fields' defaults. Adding or removing an option then changes no key."""
-    found = {}
+    found: dict[str, Any] = {}
     for each in fields(settings):
         value = getattr(settings, each.name)
         if is_dataclass(value):

@@ -60,7 +60,7 @@ class Schedule:
 
     def _locate_models(self) -> dict[str, Entrant]:
         """As with a run that fails, one model's absence must not end the rest."""
-        models = {}
+        models: dict[str, Entrant] = {}
         for name, arm in self.spec.arms.items():
             try:
                 models |= {name: locate_entrant(name, arm.model)} if arm.model else {}

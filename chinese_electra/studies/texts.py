@@ -52,4 +52,4 @@ def task_passages(tasks: Sequence[str | Path], trials: Sequence[Trial]) -> list[
         others = [examples for split, examples in whole.splits.items() if split != "train"]
         scored = {kind.group(example) for examples in (*others, trial.task.splits[trial.split]) for example in examples}
         passages |= dict.fromkeys(text for text in map(kind.group, whole.splits["train"]) if text not in scored)
-    return list(passages)
+    return [text.strip() for text in passages]

@@ -10,10 +10,18 @@ from chinese_electra import export, pretrain
 from chinese_electra.model.linear import ONEDNN_SWITCH
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.pretraining.run_folder import read_metrics
-from tests.toy import SPECIAL, TOY, assert_same_weights, before_step, random_rows, toy_objective, toy_settings
+from tests.toy import (
+    SAME_SHAPE,
+    SPECIAL,
+    TOY,
+    assert_same_weights,
+    before_step,
+    random_rows,
+    toy_objective,
+    toy_settings,
+)
 
 PAIR, ALONE = {"discriminator": "electra", "generator": "electra"}, {"discriminator": "electra"}
-SAME_SHAPE = {f"generator.{name}": TOY[f"model.{name}"] for name in ("layers", "hidden", "heads", "feed_forward")}
 VARIANTS = {
     "electra-15": ({"objective": "electra-15"}, PAIR),
     "replace-mlm": ({"objective": "replace-mlm"}, {"model": "bert"}),

@@ -2,17 +2,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn import functional
 
 from chinese_electra.corpus.store import Corpus
 from chinese_electra.objectives.masking import Masking, Rows, mask_rows, masked_sample
 from chinese_electra.objectives.noise import Purpose, mix, row_keys, uniform
 from chinese_electra.pretraining.loader import RowLoader
-from tests.toy import SPECIAL, random_rows
-
-
-def chosen_positions(masked):
-    return torch.zeros_like(masked.ids, dtype=torch.bool).scatter(1, masked.positions, masked.weights > 0)
-
+from tests.toy import SPECIAL, chosen_places, random_rows
 
 pieces = st.one_of(st.integers(1, 9), st.sampled_from(["sep", "pad", "mask"]))
 
@@ -23,7 +19,7 @@ def test_words_are_chosen_whole_and_special_tokens_never(layout, rate, seed):
     ids = torch.tensor([token for word in words for token in word]).expand(8, -1)
     starts = torch.tensor([index == 0 for word in words for index in range(len(word))]).expand(8, -1)
     masked = mask_rows(Rows(ids, ids * 0, starts, row_keys(seed, torch.arange(8))), Masking(rate=rate), SPECIAL)
-    chosen = chosen_positions(masked)
+    chosen = chosen_places(masked)
     for word, part in zip(words, chosen.split([len(word) for word in words], 1), strict=True):
         assert part.all(1).equal(part.any(1))
         assert word[0] == 9 or not part.any()
@@ -35,7 +31,7 @@ def test_words_are_chosen_whole_and_special_tokens_never(layout, rate, seed):
 def test_the_realised_rates_on_real_text(small_corpus, length, rate, unit):
     rows = RowLoader(Corpus(small_corpus), "train", length, 0).rows(torch.arange(100_000 // length))
     masked = mask_rows(rows, Masking(unit, rate), SPECIAL)
-    chosen, ordinary = chosen_positions(masked), (rows.ids != SPECIAL.cls) & (rows.ids != SPECIAL.sep)
+    chosen, ordinary = chosen_places(masked), (rows.ids != SPECIAL.cls) & (rows.ids != SPECIAL.sep)
     assert (chosen.sum() / ordinary.sum()).item() == pytest.approx(rate, abs=0.002)
     assert (masked.masked_ids[chosen] == SPECIAL.mask).float().mean().item() == pytest.approx(0.85, abs=0.01)
     # Choosing whole words must not pass over the long ones.
@@ -45,10 +41,19 @@ def test_the_realised_rates_on_real_text(small_corpus, length, rate, unit):
     assert follows_chosen == (1 if unit == "word" else pytest.approx(rate, abs=0.03))
 
 
+def test_ngrams_are_runs_of_one_to_four_whole_words():
+    rows = random_rows(400, 512)._replace(word_starts=(torch.arange(512) % 2 == 1).expand(400, -1))
+    chosen = chosen_places(mask_rows(rows, Masking("ngram", 0.05), SPECIAL))[:, 1:-1]
+    assert torch.equal(chosen[:, ::2], chosen[:, 1::2])
+    runs, lengths = functional.pad(chosen[:, ::2], (0, 1)).flatten().unique_consecutive(return_counts=True)
+    shares = lengths[runs].bincount()[1:5] / runs.sum()
+    assert shares.tolist() == pytest.approx([0.4, 0.3, 0.2, 0.1], abs=0.07)
+
+
 def test_the_same_text_is_masked_differently_in_another_epoch():
     first = random_rows(length=128)
     again = first._replace(keys=row_keys(0, torch.arange(6) + 1000))
-    masks = [chosen_positions(mask_rows(rows, Masking(), SPECIAL)) for rows in (first, again)]
+    masks = [chosen_places(mask_rows(rows, Masking(), SPECIAL)) for rows in (first, again)]
     assert (masks[0] & masks[1]).sum() < 0.4 * masks[0].sum()
 
 

@@ -13,7 +13,7 @@ from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.loader import RowLoader
 from chinese_electra.pretraining.presets import preset_settings
-from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings
+from tests.toy import SPECIAL, chosen_places, random_rows, toy_objective, toy_settings
 
 
 def figures_of(objective, settings, rows):
@@ -29,7 +29,7 @@ def test_a_sample_that_equals_the_original_is_labelled_original():
     rows.ids[:3, 1:-1] = 7
     figures, masked = figures_of(objective, settings, rows)
 
-    chosen = torch.zeros_like(rows.ids, dtype=torch.bool).scatter(1, masked.positions, masked.weights > 0)
+    chosen = chosen_places(masked)
     assert chosen[:3].any()
     labels = (chosen & (rows.ids != 7)).float()
     logits = objective.discriminator(rows.ids.masked_fill(chosen, 7), rows.segments)

@@ -22,7 +22,6 @@ from chinese_electra.pretraining.ceiling import wait_for
 from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
 from chinese_electra.pretraining.initialise import initialise
-from chinese_electra.pretraining.presets import PRESETS
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper, autocast
 from chinese_electra.release.stock_folders import stock_family
@@ -39,7 +38,8 @@ class Cost(Probe):
     def measure(self, subject: Subject, trials: Sequence[Trial]) -> dict[str, float]:
         if (settings := subject.settings) is None:  # a finished model's training is over; `bench` times its serving
             return _served(subject.entrant.source)
-        tables = replace(settings.embeddings, width=PRESETS[settings.preset].embedding_width)
+        width = settings.model.hidden if settings.objective == "albert" else settings.embeddings.width
+        tables = replace(settings.embeddings, width=width)  # ALBERT's narrow table is part of what is compared
         with reusing_freed_memory():
             arm, bert = _Rig(settings), _Rig(replace(settings, objective="mlm", embeddings=tables))
             turns = [(arm.timings(), bert.timings()) for _ in range(_TURNS)]

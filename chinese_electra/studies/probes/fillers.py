@@ -83,6 +83,6 @@ def load_fillers(source: str) -> list[Filler]:
     classes = {"mlm": "AutoModelForMaskedLM", "discriminator": "AutoModelForPreTraining"}
     tokenizer = loading.load_tokenizer(source, config)
     return [
-        Filler(role, loading.load_finetuned(name, classes[role]).float().to(default_device()), tokenizer)
+        Filler(role, loading.load_whole(name, classes[role]).to(default_device()), tokenizer)
         for role, name in sources.items()
     ]

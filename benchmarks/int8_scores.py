@@ -1,0 +1,54 @@
+"""What int8 costs in score: fine-tune a model on tasks of the `cpu` suite, and score that one model in each runtime.
+
+python -m benchmarks.int8_scores MODEL [--task NAME...] [--out benchmarks/results/int8_scores.csv]
+"""
+
+import argparse
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.speed.report import report
+from chinese_electra.bench.bench import locate_entrant
+from chinese_electra.bench.cells import Entrant, Trial
+from chinese_electra.bench.suites import load_suite, load_trials
+from chinese_electra.release.onnx_files import write_onnx
+from chinese_electra.tasks.experiment import Experiment
+from chinese_electra.tasks.onnx_network import ONNX_FILES, OnnxNetwork
+from chinese_electra.tasks.rows import RowMaker
+from chinese_electra.tasks.runner import Runner
+
+
+def measure(entrant: Entrant, trial: Trial, folder: Path) -> dict[str, object]:
+    assert entrant.traits
+    task, examples = trial.task, trial.task.splits[trial.split]
+    experiment = Experiment(
+        entrant.source, task.sliced({trial.split: 1}), trial.split, 0, trial.changes_for(entrant.traits)
+    )
+    model = experiment.run(lambda amount=1, note="": None).model.cpu()
+    model.save_pretrained(folder)
+    experiment.tokenizer.save_pretrained(folder)
+    write_onnx(folder, list(ONNX_FILES))
+    networks: dict[str, Any] = {name: OnnxNetwork(folder / path, model.config) for name, path in ONNX_FILES.items()}
+    settings, maker = replace(experiment.settings, precision="fp32"), RowMaker(experiment.tokenizer)
+    row: dict[str, object] = {"task": task.name, "metric": task.spec.headline, "examples": len(examples)}
+    for name, network in ({"torch": model} | networks).items():
+        runner = Runner(network, maker, task.kind, experiment.labels, settings, torch.device("cpu"))
+        row[name] = round(task.kind.score(examples, runner.predict(examples))[task.spec.headline], 2)
+    return row
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("--task", nargs="+", default=["chnsenticorp", "resume_ner"])
+    parser.add_argument("--out", type=Path)
+    arguments = parser.parse_args()
+    path, suite = load_suite("cpu")
+    trials = load_trials(path, [entry for entry in suite.tasks if entry.name in arguments.task], None, {})
+    with tempfile.TemporaryDirectory() as scratch:
+        located = locate_entrant("model", arguments.model)
+        report([measure(located, trial, Path(scratch, trial.task.name)) for trial in trials], arguments.out)

@@ -1,0 +1,64 @@
+from random import Random
+
+import pytest
+import torch
+import transformers
+
+from chinese_electra import study
+from chinese_electra.studies.probes.cloze import make_gaps
+from chinese_electra.studies.probes.fillers import Gap, load_fillers
+from tests.tasks import toy
+
+
+@torch.no_grad()
+def test_a_word_is_scored_as_the_stock_models_score_it(toy_pair):
+    gaps = [Gap("中国", "民", ["人", "的"]), Gap("", "年的工作", ["新", "一"])]
+    discriminator, generator = load_fillers(str(toy_pair / "discriminator"))
+    fill = transformers.pipeline("fill-mask", str(toy_pair / "generator"))
+    stock = transformers.AutoModelForPreTraining.from_pretrained(toy_pair / "discriminator")
+    for gap, likely, original in zip(gaps, generator.scores(gaps), discriminator.scores(gaps), strict=True):
+        chances = {each["token_str"]: each["score"] for each in fill(f"{gap.before}[MASK]{gap.after}", targets=gap[2])}
+        assert likely.exp().tolist() == pytest.approx([chances[word] for word in gap.candidates], rel=1e-3)
+        filled = fill.tokenizer([gap.before + word + gap.after for word in gap.candidates], return_tensors="pt")
+        torch.testing.assert_close(original, -stock(**filled).logits[:, 1 + len(gap.before)], atol=1e-4, rtol=1e-3)
+
+
+def test_a_gap_hides_one_character_among_ten():
+    texts = [row["text"] for row in toy.sentences(60)]
+    gaps, answers = make_gaps(texts, Random(0))
+    assert set(answers) == set(range(10)) and all(len(set(gap.candidates)) == 10 for gap in gaps)
+    for gap, answer in zip(gaps, answers, strict=True):
+        assert any(gap.before + gap.candidates[answer] + gap.after in text for text in texts)
+
+
+def toy_detector(folder):
+    """An untrained pair that knows the toy tasks' characters."""
+    for name, factory in (("discriminator", "ElectraForPreTraining"), ("generator", "ElectraForMaskedLM")):
+        toy.save_model(folder / name, num_hidden_layers=1)
+        getattr(transformers, factory).from_pretrained(folder / name).save_pretrained(folder / name)
+    return folder
+
+
+def test_prompts_are_learnt_and_a_model_that_knows_one_word_breaks_without_it(write_study, tmp_path, monkeypatch):
+    monkeypatch.setattr("chinese_electra.studies.probes.prompt._RATE_TIMES_WIDTH", 0.2)  # it starts untrained
+    monkeypatch.setattr("chinese_electra.studies.probes.cloze._GAPS", 50)
+    pair = toy_detector(tmp_path / "pair")
+    (tmp_path / "lexicon.txt").write_text("好 差\n", encoding="utf-8")
+    arms = {"pair": {"model": str(pair), "finetune": {"epochs": 8}}}
+    spec = write_study(arms=arms, tasks=[], probes=["cloze", "prompt", "robustness"], lexicon="lexicon.txt")
+    (figures,) = study(spec, out=tmp_path / "out", workers=1).summary.to_dict("records")
+    assert figures["prompt, 16-shot (mlm)"] > 85 > figures["prompt, zero-shot (mlm)"]
+    assert 0 <= figures["cloze, open (mlm)"] < figures["cloze, of ten (mlm)"]
+    assert figures["mood: before synonyms"] > 85
+    assert figures["synonym drop"] == pytest.approx(figures["mood: before synonyms"] - figures["mood: after synonyms"])
+    assert figures["synonym drop"] > 30 > figures["typo drop"]
+
+
+def test_costs_follow_from_the_shapes(write_study, tmp_path):
+    arms = {name: {"recipe": "paper", "settings": {"objective": name}} for name in ("mlm", "rtd", "albert")}
+    result = study(write_study(arms=arms, tasks=[], probes=["cost"]), out=tmp_path / "out", workers=1)
+    bert, electra, albert = result.summary.to_dict("records")
+    assert bert["step FLOPs ÷ BERT's"] == bert["weights ÷ BERT's"] == bert["peak memory ÷ BERT's"] == 1
+    assert albert["weights ÷ BERT's"] < 1 and albert["step FLOPs ÷ BERT's"] == pytest.approx(1, abs=0.02)
+    assert electra["weights, MB"] == pytest.approx(bert["weights, MB"], rel=0.01)
+    assert not (tmp_path / "out" / "runs").exists()

@@ -1,0 +1,126 @@
+import json
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from chinese_electra import UserError, finetune, study
+from chinese_electra.cli.main import app
+from chinese_electra.common.shipped import shipped_files
+from chinese_electra.studies.spec import SCALES, SHIPPED_STUDIES, load_study
+from chinese_electra.studies.store import Store
+from tests.tasks import toy
+from tests.toy import before_step
+
+BERT = {"settings": {"objective": "mlm"}}
+
+
+def stored(out):
+    return {path: path.stat().st_mtime_ns for kind in ("runs", "cells") for path in out.glob(f"{kind}/*/*.json")}
+
+
+def test_arms_get_equal_flops_and_the_table_is_what_finetune_gives(write_study, small_corpus, toy_suite, tmp_path):
+    out = tmp_path / "out"
+    result = study(write_study(arms={"bert": BERT, "=ELECTRA|1": {}}), out=out, corpus=small_corpus, seeds=2, workers=1)
+    bert, electra = result.summary.to_dict("records")
+    assert electra["flops"] == pytest.approx(bert["flops"], rel=0.15) and not result.failures
+    assert electra["difference"] == pytest.approx(electra["mean"] - bert["mean"])
+    assert electra["low"] <= electra["difference"] <= electra["high"]
+    assert not bert["learnt"] and "bert ‡" in result.text and r"ELECTRA\|1" in result.table.read_text(encoding="utf-8")
+    assert result.picture.read_bytes().startswith(b"\x89PNG")
+
+    table = pd.read_csv(result.results_csv)
+    assert list(table)[:5] == ["model", "task", "seed", "metric", "value"] and "=ELECTRA|1" not in set(table["model"])
+    listed = Store(out).findings("mine").listing["replicates"]
+    (run,) = (entry["run"] for entry in listed if (entry["arm"], entry["seed"]) == ("bert", 1))
+    alone = finetune(out / "work" / run / "export" / "model", task=toy_suite.with_name("names.yaml"), seed=1)
+    (value,) = table.query("model == 'bert' and task == 'names' and metric == 'f1' and seed == 1")["value"]
+    assert value == pytest.approx(alone["metrics"]["f1"], abs=1e-3)
+
+
+def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_corpus, tmp_path, monkeypatch):
+    def stop(_):
+        raise KeyboardInterrupt
+
+    options = {"out": tmp_path / "out", "corpus": small_corpus, "workers": 1}
+    first = write_study(arms={"bert": BERT, "electra": {}}, tasks=["mood"])
+    assert "left out: 1 of 2" in study(first, arms=["bert"], **options).text
+    with before_step(monkeypatch, 2, stop), pytest.raises(KeyboardInterrupt):
+        study(first, **options)
+    assert len(study(first, **options).summary) == 2
+    before = stored(options["out"])
+
+    arms = {"same": {"settings": {"masking.unit": "word"}}, "new": {"settings": {"masking.unit": "token"}}}
+    result = study(write_study("other", arms=arms, tasks=["mood"]), **options)
+    after = stored(options["out"])
+    assert before.items() <= after.items() and len(after) == len(before) + 2
+    assert set(pd.read_csv(result.results_csv)["study"]) == {"mine", "other"}
+
+
+def test_every_arm_gets_the_same_tuning_away_from_the_reported_split(write_study, small_corpus, tmp_path):
+    spec = write_study(arms={"bert": BERT, "electra": {}}, tasks=["mood"], rate_factors=[0.5, 2])
+    study(spec, out=tmp_path / "out", corpus=small_corpus, workers=1)
+    cells = [json.loads(path.read_text(encoding="utf-8")) for path in (tmp_path / "out").glob("cells/*/cell.json")]
+    assert sorted(cell["split"] for cell in cells) == ["test"] * 2 + ["tune"] * 4
+    findings = Store(tmp_path / "out").findings("mine")
+    for arm, (reported,) in findings.arms.items():
+        assert reported.cells["mood"]["split"] == "test"
+        assert reported.run["settings"]["optimizer"]["learning_rate"] == 1e-3 * findings.listing["rate_factors"][arm]
+
+
+def test_an_arm_continues_another_on_training_text_alone(write_study, small_corpus, tmp_path):
+    arms = {"first": {}, "further": {"continues": "first", "text": "tasks", "budget": 0.5}}
+    summary = study(write_study(arms=arms), out=tmp_path / "out", corpus=small_corpus, workers=1).summary
+    assert summary["flops"][1] == pytest.approx(1.5 * summary["flops"][0], rel=0.2)
+    (text,) = (tmp_path / "out" / "work").glob("text-*/text.jsonl")
+    passages = {json.loads(line)["text"] for line in text.read_text(encoding="utf-8").splitlines()}
+    assert toy.reviews(60, 0)[0]["text"] in passages and not passages & {row["text"] for row in toy.reviews(60, 1)}
+
+
+def test_published_checkpoints_runs_on_stand_ins_and_settles_nothing_with_them(toy_suite, tmp_path):
+    families = {"bert-base": "bert", "albert-base": "albert", "xlnet-base": "xlnet", "electra-small": "electra"}
+    made = {family: toy.save_model(tmp_path / family, family) for family in families.values()}
+    models = {arm: made[families.get(arm, "bert")] for arm in load_study("published-checkpoints")[1].arms}
+    out = tmp_path / "out"
+    result = study("published-checkpoints", out=out, models=models, arms=families, suite=toy_suite, seeds=1, workers=1)
+    summary = result.summary.set_index("arm")
+    assert summary.loc[list(families), ["mood", "names", "parameters, M"]].notna().all(axis=None)
+    assert summary.loc["albert-base", "parameters, M"] < summary.loc["bert-base", "parameters, M"]
+    assert not (out / "runs").exists()
+    assert pd.read_csv(out / "claims.csv").set_index("claim").loc["tenth-parameters", "scale"] == "published tables"
+
+
+@pytest.mark.parametrize("name", shipped_files(SHIPPED_STUDIES))
+def test_every_shipped_study_has_a_cost_at_every_scale(name):
+    spec = load_study(name)[1]
+    for scale in SCALES:
+        planned = study(name, scale=scale, dry_run=True).summary
+        assert list(planned["arm"]) == list(spec.arms)
+        if spec.pretrains and spec.equal == "flops":
+            wanted = [spec.scale(scale).flops * arm.budget * (not arm.model) for arm in spec.arms.values()]
+            assert list(planned["flops"]) == pytest.approx(wanted, rel=0.01)
+        else:
+            assert planned["tokens"].nunique() == 1
+
+
+def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
+    arguments = ["study", "rtd-beats-mlm", "--scale", "base", "--out", str(tmp_path / "out"), "--dry-run"]
+    assert "4e+19 FLOPs" in CliRunner().invoke(app, arguments).stdout and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"arms": {}}, "no arm"),
+        ({"arms": {"a": {"setings": {}}}}, "setings"),
+        ({"arms": {"a": {"settings": {"masking.rate": 2}}}}, "The arm a: masking.rate"),
+        ({"arms": {"a": {"settings": {"steps": 5}}}}, "cannot set steps"),
+        ({"arms": {"a": {"continues": "b"}, "b": {}}}, "no pretrained arm above"),
+        ({"arms": {"a": {}}, "tasks": ["tnews"]}, "mood, names"),
+        ({"arms": {"a": {}}, "probes": ["clozed"]}, "cloze"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(write_study, small_corpus, tmp_path, keys, message):
+    with pytest.raises(UserError, match=message):
+        study(write_study(**keys), out=tmp_path / "out", corpus=small_corpus)
+    assert not (tmp_path / "out").exists()
