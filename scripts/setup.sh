@@ -25,8 +25,9 @@ find_python() {
     return 1
 }
 
+# Compiling every module beforehand would double the time, and most are never imported.
 pip_install() {
-    "$VENV_BIN/python" -m pip install --quiet --disable-pip-version-check "$@" >&2
+    "$VENV_BIN/python" -m pip install --quiet --no-compile --disable-pip-version-check "$@" >&2
 }
 
 has_gpu() {

@@ -4,6 +4,18 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 set_up dev,ray,ltp,onnx,probes
 cd "$ROOT"
+
+# A second environment, in which exports are loaded by Transformers 4. It borrows torch and the rest from the first.
+older="$VENV/transformers-4"
+if [ ! -e "$older/.installed" ]; then
+    packages='import sysconfig; print(sysconfig.get_path("purelib"))'
+    "$VENV_BIN/python" -m venv --without-pip "$older"
+    "$VENV_BIN/python" -c "$packages" >"$("$older/bin/python" -c "$packages")/first.pth"
+    VENV_BIN="$older/bin" PIP_CONSTRAINT= pip_install --no-deps --ignore-installed \
+        transformers==4.57.6 tokenizers==0.22.1 huggingface_hub==0.36.0 datasets==4.4.0
+    touch "$older/.installed"
+fi
+
 "$VENV_BIN/ruff" check .
 "$VENV_BIN/ruff" format --check .
 "$VENV_BIN/lint-imports"

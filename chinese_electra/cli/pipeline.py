@@ -15,7 +15,7 @@ def command(
     out: Annotated[Path | None, _option("out", "Default: runs/CORPUS-PRESET.")] = None,
     preset: Annotated[str | None, _option("preset", "tiny, small, small-ex, base or large.")] = None,
     recipe: Annotated[str | None, _option("recipe", "Default: fast for tiny, otherwise paper.")] = None,
-    objective: Annotated[str | None, _option("objective", "rtd (the default) or mlm.")] = None,
+    objective: Annotated[str | None, _option("objective", "As for `pretrain`. Default: rtd.")] = None,
     init_from: Annotated[str | None, _option("init-from", "Continue a stock ELECTRA or BERT.")] = None,
     steps: Annotated[int | None, _option("steps", "Rescales the schedule.")] = None,
     batch_size: Annotated[int | None, _option("batch-size", "Rows in one whole update.")] = None,

@@ -1,13 +1,12 @@
 """Everything that decides the stored tokens, checked before any work starts."""
 
-import hashlib
-import json
 from collections import Counter
 from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import describe_changes
 from chinese_electra.corpus.cleaning import CleaningSettings, evaluation_files
@@ -67,7 +66,7 @@ class Plan:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+    return short_digest(value, sort_keys=False)
 
 
 def is_remote(found: Input) -> bool:

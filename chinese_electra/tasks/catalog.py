@@ -1,12 +1,11 @@
 """Tasks by name, with their examples."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
 from chinese_electra.common.task_folders import DATA_VARIABLE
@@ -53,7 +52,7 @@ def _checksum(examples: list[Any]) -> str:
     """Of the examples as read, so that a file saved another way has the same."""
     names = [each.name for each in fields(examples[0]) if each.compare]
     values = [[getattr(example, name) for name in names] for example in examples]
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
+    return short_digest(values, sort_keys=False)
 
 
 def load_task(name: str | Path) -> Task:

@@ -41,8 +41,14 @@ def read_lexicon(path: Path) -> Swaps:
 
 @cache
 def cilin_swaps() -> Swaps:
-    """From the extended Tongyici Cilin (Mei et al. 1983; HIT-SCIR), whose groups are loose. Only safe pairs are kept:
-    common words with one sense each, of one part of speech, that have a character in common."""
+    """From the extended Tongyici Cilin (Mei et al. 1983; HIT-SCIR). Even its closest pairs often change the meaning,
+    as 已经 to 曾经 does. The 600 commonest in the tasks' training text were model-labelled, to keep the sound ones."""
+    checked = set(Path(__file__).with_name("checked_synonyms.txt").read_text(encoding="utf-8").split())
+    return {word: other for word, other in _closest_pairs().items() if word in checked}
+
+
+def _closest_pairs() -> Swaps:
+    """Common words with one sense each, of one part of speech, that have a character in common."""
     groups = list(_leaves(import_extra("cilin", "Swapping synonyms without a lexicon").Cilin(trad=False).data))
     senses, known = Counter(word for _, words in groups for word in words), dictionary()
 

@@ -1,6 +1,5 @@
 """A WordPiece vocabulary with its casing rule, stored as a folder that stock tokenizers load. Imports no torch."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
+from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import write_json, write_text
 
@@ -42,7 +42,7 @@ class Vocabulary:
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps([self.tokens, self.lower_case]).encode()).hexdigest()[:16]
+        return short_digest([self.tokens, self.lower_case])
 
     def plain_tokenizer(self) -> Tokenizer:
         """The stock BERT pipeline with no special tokens registered, so a literal "[MASK]" stays text."""

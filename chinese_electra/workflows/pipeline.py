@@ -177,7 +177,7 @@ def _run_stages(job: Job, launcher: str | None, seeds: int | None, compare: Sequ
         elif stage == "export":
             export(job.run, out=folders["export"])
         elif stage == "bench":
-            family = "electra" if request.objective == "rtd" else "bert"
+            family = {"rtd": "electra", "mlm": "bert"}.get(request.objective, request.objective)
             name = f"{family}-{'continued' if request.init_from else request.preset}"
             models: dict[str, str | Path] = {model: model for model in (*compare, *BASELINES)}
             result = bench(job.suite, {name: folders["export"]} | models, out=folders["bench"], seeds=seeds)

@@ -26,7 +26,8 @@ def test_look_alikes_share_a_part_that_is_more_than_a_radical():
 
 def test_cilins_swaps_are_other_words_with_a_character_in_common():
     swaps = cilin_swaps()
-    assert len(swaps) > 1000 and all(word != other and set(word) & set(other) for word, other in swaps.items())
+    assert swaps["价格"] == "价钱" and "已经" not in swaps
+    assert len(swaps) > 200 and all(word != other and set(word) & set(other) for word, other in swaps.items())
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.task_folders import data_folder, download_folder
 from chinese_electra.tasks.formats.columns import Columns
 from chinese_electra.tasks.sources.spec import Download, HubCopy, TaskFile
@@ -50,8 +51,3 @@ def download_path(relative: str, download: Download) -> Path:
 def hub_copy_path(hub: HubCopy, split: str) -> Path:
     request = json.dumps([hub.repository, hub.revision, hub.config, hub.splits[split], hub.classes])
     return download_folder() / hashlib.sha256(request.encode()).hexdigest()[:_KEY_LENGTH] / f"{split}.jsonl"
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

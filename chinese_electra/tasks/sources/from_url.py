@@ -16,11 +16,12 @@ from urllib.parse import quote
 from urllib.request import Request, urlopen
 
 from chinese_electra import __version__
+from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import format_bytes, format_duration, progress
 from chinese_electra.common.storage import atomic_file
 from chinese_electra.common.task_folders import download_folder
-from chinese_electra.tasks.sources.finding import download_path, file_sha256
+from chinese_electra.tasks.sources.finding import download_path
 from chinese_electra.tasks.sources.spec import Download
 from chinese_electra.text.compression import open_zip, open_zip_member, zip_members
 
