@@ -11,8 +11,7 @@ if [ ! -e "$older/.installed" ]; then
     packages='import sysconfig; print(sysconfig.get_path("purelib"))'
     "$VENV_BIN/python" -m venv --without-pip "$older"
     "$VENV_BIN/python" -c "$packages" >"$("$older/bin/python" -c "$packages")/first.pth"
-    VENV_BIN="$older/bin" PIP_CONSTRAINT= pip_install --no-deps --ignore-installed \
-        transformers==4.57.6 tokenizers==0.22.1 huggingface_hub==0.36.0 datasets==4.4.0
+    VENV_BIN="$older/bin" PIP_CONSTRAINT= pip_install --no-warn-conflicts transformers==4.57.6 datasets==4.4.0
     touch "$older/.installed"
 fi
 

@@ -6,21 +6,14 @@ from typer import Option
 
 from chinese_electra.cli.output import print_json
 
-_OBJECTIVES = (
-    "rtd (ELECTRA), mlm (BERT), albert, xlnet, electra-15, replace-mlm, all-tokens-mlm, mask-proposal, distil."
-)
+_OBJECTIVES = "rtd (ELECTRA), mlm, albert, xlnet, electra-15, replace-mlm, all-tokens-mlm, mask-proposal, distil."
 
 
 def command(
     preset: Annotated[str, Option(help="tiny, small, small-ex, base or large.")],
     corpus: Annotated[Path, Option(help="A folder made by `prepare`.")],
     out: Annotated[Path, Option(help="The run's folder.")],
-    objective: Annotated[
-        str,
-        Option(
-            help="rtd (ELECTRA), mlm (BERT), albert, xlnet, electra-15, replace-mlm, all-tokens-mlm, mask-proposal or distil."
-        ),
-    ] = "rtd",
+    objective: Annotated[str, Option(help=_OBJECTIVES)] = "rtd",
     recipe: Annotated[str, Option(help="fast or paper.")] = "fast",
     init_from: Annotated[str | None, Option(help="Continue a stock ELECTRA or BERT: a folder or hub name.")] = None,
     steps: Annotated[int | None, Option(help="Rescales the schedule. 0 saves the starting weights.")] = None,

@@ -14,7 +14,7 @@ from chinese_electra.text.word_counts import dictionary
 
 MAX_LEXICON_BYTES = 64 << 20
 _CILIN_CODE = re.compile(r"[A-L][a-z]\d\d[A-Z]\d\d[=#@]")
-_SEPARATORS = re.compile(r"[\s,，、;；]+")
+_SEPARATORS = re.compile(r"[\s\x00,，、;；]+")
 _FEWEST_USES = 200
 _NAMES = ("nr", "ns", "nt", "nz")
 
