@@ -102,7 +102,7 @@ def _judge(claim: Claim, store: Store) -> dict[str, Any]:
         cost = describe_cost(forecast(spec, spec.scale("base"), None)[0]["total_flops"].sum())
         found, note = NEEDS_GPU, f"chinese-electra study {claim.study} --scale base --out DIR: {cost}"
     intervals = (
-        f"{each.difference.low:.3g} to {each.difference.high:.3g}" if each.seeds > 1 else "one seed"
+        f"[{each.difference.low:.3g}, {each.difference.high:.3g}]" if each.seeds > 1 else "one seed"
         for each in measured
     )
     return {

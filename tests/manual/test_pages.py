@@ -4,6 +4,7 @@ import pytest
 import typer
 
 import chinese_electra
+from chinese_electra.bench.published import published_scores
 from chinese_electra.cli.main import app
 from tests.manual.pages import PAGES, ROOT, commands
 
@@ -37,3 +38,13 @@ def test_the_two_readmes_give_the_same_commands_and_list_every_page():
 
 def test_every_public_name_is_listed():
     assert not [name for name in chinese_electra.__all__ if f"`{name}`" not in prose(ROOT / "docs" / "api.md")]
+
+
+@pytest.mark.parametrize("name", ["which-encoder.md", "which-encoder_zh.md"])
+def test_the_guides_table_is_the_published_one(name):
+    scores = published_scores().query("split == 'test' and metric != 'em' and source in ['chinese_electra', 'macbert']")
+    header, *rows = re.findall(r"(?m)^\| (\S+) \| \S+ \| ((?:[a-z\d.]+ \| ?){6})$", prose(ROOT / "docs" / name))
+    assert len(rows) == 7
+    for model, values in rows:
+        found = scores[(scores["model"] == model) & (scores["statistic"] != "best of 10")].set_index("task")["value"]
+        assert [found[task] for task in header[1].split()[::2]] == list(map(float, values.split()[::2]))

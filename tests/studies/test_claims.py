@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from scipy import stats
 
@@ -39,7 +41,7 @@ def test_the_rule(tmp_path, weak, strong, verdict, note):
 
 def test_the_interval_is_welchs(tmp_path):
     row = judged(tmp_path, "discriminator-collapse", {"unigram": HIGH, "quarter": HIGH, "full": LOW})
-    found = [float(end) for end in row["interval"].split("; ")[0].split(" to ")]
+    found = json.loads(row["interval"].split("; ")[0])
     assert found == pytest.approx(list(stats.ttest_ind(HIGH, LOW, equal_var=False).confidence_interval()), abs=0.3)
 
 

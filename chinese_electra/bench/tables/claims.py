@@ -41,7 +41,7 @@ def claims_table() -> Table:
         cells = [
             Cell(Phrase(claim["statement"], claim["statement_zh"])),
             Cell(Phrase(claim["verdict"], chinese), verdict=colour),
-            *(Cell(claim[name].removeprefix("'")) for name in ("published", "measured", "interval", "seeds")),
+            *(Cell(claim[name]) for name in ("published", "measured", "interval", "seeds")),
             Cell(Phrase(claim["scale"], _SCALES.get(claim["scale"], claim["scale"]))),
             *(Cell(claim[name]) for name in ("study", "note")),
         ]
