@@ -1,6 +1,7 @@
 # What is said in print about ELECTRA and its rivals, and how each claim is judged. These rules were fixed before any of
 # their studies ran. A contrast is a weighted sum of arms' figures, which the claim says is above a threshold: 0 unless
-# given. Where a claim says "as good as", the threshold allows half a point or one.
+# given. Where a claim says "as good as", the threshold allows half a point or one. Where it says "breaks" or "cannot",
+# it asks for five or more.
 rtd-beats-mlm:
   statement: At equal size and FLOPs, replaced-token detection beats masked language modelling.
   statement_zh: 模型大小和计算量相同时，替换词检测优于掩码语言模型。
@@ -20,6 +21,7 @@ tenth-parameters:
   statement_zh: ELECTRA-small 只用十分之一的参数就能接近 BERT-base。
   published: "GLUE: 79.9 at 14M against 82.2 at 110M; Clark et al. 2020"
   study: published-checkpoints
+  caveat: the threshold was set with the published scores in view
   contrasts:
     - {name: small − 95% of BERT-base, terms: [{arm: electra-small}, {arm: bert-base, weight: -0.95}]}
   from_tables:
@@ -29,7 +31,7 @@ chinese-parity:
   statement_zh: 在中文上，ELECTRA 并不比同等大小的 BERT 更好。
   published: ahead on reading comprehension, level or behind on classification; Su Jianlin 2020
   study: published-checkpoints
-  # RoBERTa-wwm-ext is the BERT that was pretrained on the same corpus.
+  caveat: the rival is RoBERTa-wwm-ext, which had the same corpus, and the threshold was set with the published scores in view
   contrasts:
     - {name: RoBERTa − ELECTRA, above: -1, terms: [{arm: roberta-wwm-ext}, {arm: electra-base, weight: -1}]}
   from_tables:
@@ -39,11 +41,11 @@ ner-weakness:
   statement_zh: 与 BERT 相比，ELECTRA 在命名实体识别上的表现不如分类任务。
   published: no figure; practitioners' write-ups
   study: ner-weakness
-  contrasts:
+  contrasts:  # tiny models are at chance on OCNLI, which would pull any lead towards 0
     - name: lead on classification − lead on NER
       terms:
-        - {arm: electra, kinds: classification}
-        - {arm: bert, kinds: classification, weight: -1}
+        - {arm: electra, kinds: classification, without: ocnli_10k}
+        - {arm: bert, kinds: classification, without: ocnli_10k, weight: -1}
         - {arm: electra, kinds: ner, weight: -1}
         - {arm: bert, kinds: ner}
 all-tokens:
@@ -51,6 +53,7 @@ all-tokens:
   statement_zh: 收益主要来自在所有位置上学习，而不是避开 [MASK]。
   published: "GLUE: ELECTRA 85.0, All-Tokens MLM 84.3, Replace MLM 82.4, ELECTRA 15% 82.4, BERT 82.2; Clark et al. 2020"
   study: all-tokens
+  caveat: FLOPs are equal, and at tiny's width All-Tokens MLM's output layer leaves it about half of BERT's tokens
   contrasts:
     - {name: ELECTRA − ELECTRA 15%, terms: [{arm: electra}, {arm: electra-15, weight: -1}]}
     - name: (All-Tokens − Replace) − (Replace − BERT)
@@ -78,8 +81,10 @@ discriminator-collapse:
   statement_zh: 生成器越接近真实数据，判别器就越趋于常数。
   published: "theory: D = p / (p + q); Su Jianlin 2020"
   study: discriminator-collapse
+  caveat: this tests the trend, and no generator here is near the data
   contrasts:
     - name: AUC against unigrams − against a full-width generator
+      above: 5
       terms: [{arm: unigram, figure: heldout_auc}, {arm: full, figure: heldout_auc, weight: -1}]
     - name: AUC against a quarter-width − against a full-width generator
       terms: [{arm: quarter, figure: heldout_auc}, {arm: full, figure: heldout_auc, weight: -1}]
@@ -107,8 +112,10 @@ weak-generator:
   study: weak-generator
   contrasts:
     - name: "open cloze: BERT − generator"
+      above: 5
       terms: [{arm: bert, figure: "cloze, open (mlm)"}, {arm: electra, figure: "cloze, open (mlm)", weight: -1}]
     - name: "16-shot: BERT − discriminator"
+      above: 5
       terms:
         - {arm: bert, figure: "prompt, 16-shot (mlm)"}
         - {arm: electra, figure: "prompt, 16-shot (discriminator)", weight: -1}
@@ -117,8 +124,10 @@ synonym-brittleness:
   statement_zh: 把问题中的词换成同义词后，ELECTRA 会大幅退化，BERT 则不会。
   published: "SQuAD 2.0 to QADS: ELECTRA-large 88 to 22, BERT stays above 60; the QADS paper, through Su Jianlin"
   study: synonym-brittleness
+  caveat: every seed has the same questions, so the interval leaves out their sampling
   contrasts:
     - name: ELECTRA's drop − BERT's
+      above: 5
       terms: [{arm: electra, figure: synonym drop on questions}, {arm: bert, figure: synonym drop on questions, weight: -1}]
 mask-proposal:
   statement: Learning where to mask is a better use of a second network than replacing tokens.
@@ -140,6 +149,7 @@ albert-quality:
   statement_zh: 在 xlarge 以下，ALBERT 不如同等结构的 BERT；微调时解除层间共享会有帮助。
   published: "CLUE's tables, and Su Jianlin's own trials"
   study: albert-quality
+  caveat: our start takes half of a tiny ALBERT's narrow table, so the study also has a BERT with that table
   contrasts:
     - {name: BERT − ALBERT, terms: [{arm: bert}, {arm: albert, weight: -1}]}
     - {name: un-shared − shared, terms: [{arm: albert-unshared}, {arm: albert, weight: -1}]}

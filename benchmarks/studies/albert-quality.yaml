@@ -3,5 +3,6 @@ scales:
   cpu: {seeds: 1}
 arms:
   bert: {settings: {objective: mlm}}
+  bert-narrow-table: {embedding_share: 0.5, settings: {objective: mlm}}
   albert: {embedding_share: 0.5, settings: {objective: albert}}
   albert-unshared: {embedding_share: 0.5, settings: {objective: albert}, finetune: {unshare_layers: true}}

@@ -1,5 +1,7 @@
 """Our extras: whether each is installed, and what to say when one is needed and is not."""
 
+import shlex
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -30,10 +32,11 @@ def import_extra(module: str, needed_for: str) -> Any:
         raise _missing(next(name for name, modules in EXTRAS.items() if module in modules), needed_for) from error
 
 
-def install_command(extra: str) -> str:
+def install_command(extra: str, python: str = "python") -> str:
     """With the package already installed, pip adds only the extra, whether that came from a wheel or a checkout."""
-    return f'python -m pip install "chinese-electra[{extra}]"'
+    return f'{python} -m pip install "chinese-electra[{extra}]"'
 
 
 def _missing(extra: str, needed_for: str) -> UserError:
-    return UserError(f"{needed_for} needs the '{extra}' extra. In this environment, run: {install_command(extra)}")
+    command = install_command(extra, shlex.quote(sys.executable))
+    return UserError(f"{needed_for} needs the '{extra}' extra. Run: {command}")

@@ -10,3 +10,6 @@ class ChosenTokenDetection(ReplacedTokenDetection):
     def total(self, losses: Tensor, rows: MaskedRows) -> Tensor:
         """The paper gives no divisor. ELECTRA's is kept, so that each remaining term weighs what it did."""
         return (losses.gather(1, rows.positions) * rows.weights).sum()
+
+    def trained_part(self, values: Tensor, rows: MaskedRows) -> Tensor:
+        return values.gather(1, rows.positions)[rows.weights > 0]

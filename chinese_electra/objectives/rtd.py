@@ -68,13 +68,21 @@ class ReplacedTokenDetection(Replacing):
         return losses
 
     def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
-        all_logits, all_labels = [], []
+        parts = []
         for rows in batches:
             _, corrupted = self.corrupt(rows)
-            all_logits.append(self.discriminator(corrupted, rows.segments).float().flatten())
-            all_labels.append((corrupted != rows.ids).flatten())
-        scores = detection_metrics(torch.cat(all_logits).cpu(), torch.cat(all_labels).cpu())
+            fields = self.discriminator(corrupted, rows.segments).float(), corrupted, rows.ids
+            parts.append([self.trained_part(field, rows).cpu() for field in fields])
+        logits, shown, originals = map(torch.cat, zip(*parts, strict=True))
+        replaced = shown != originals
+        # Against a poor generator, a token's rarity alone gives it away. Its own occurrence is not counted.
+        uses = originals.bincount(minlength=int(shown.max()) + 1)[shown] - (~replaced).long()
+        scores = detection_metrics(logits, replaced) | {"rarity_guess_auc": auc(-uses.float(), replaced)}
         return self.evaluate_generator(batches) | scores
+
+    def trained_part(self, values: Tensor, rows: MaskedRows) -> Tensor:
+        """Of [rows, length], the positions that `total` counts, flattened."""
+        return values.flatten()
 
     def networks(self) -> dict[str, Any]:
         has_network = isinstance(self.generator, MaskedLanguageModel)
@@ -87,18 +95,22 @@ class ReplacedTokenDetection(Replacing):
         return TRAINING * products
 
 
+def auc(scores: Tensor, replaced: Tensor) -> float:
+    """A rank statistic, ties counting half. Importing scikit-learn for it would add a second to every run."""
+    originals, others = scores[~replaced].sort().values, scores[replaced]
+    wins = sum(int(torch.searchsorted(originals, others, right=right).sum()) for right in (False, True)) / 2
+    return 100 * wins / (len(others) * len(originals)) if len(others) and len(originals) else 50.0
+
+
 def detection_metrics(logits: Tensor, replaced: Tensor) -> dict[str, float]:
     """Accuracy is left out: answering "original" everywhere already scores about 90."""
     flagged = logits > 0
     hits, positives, share = int((flagged & replaced).sum()), int(replaced.sum()), replaced.double().mean().item()
-    # The AUC as a rank statistic, ties counting half. Importing scikit-learn for it would add a second to every run.
-    originals = logits[~replaced].sort().values
-    wins = sum(int(torch.searchsorted(originals, logits[replaced], right=right).sum()) for right in (False, True)) / 2
     return {
         "detection_loss": functional.binary_cross_entropy_with_logits(logits, replaced.float()).item(),
         "constant_guess_loss": constant_guess_loss(share),
         "precision": 100 * hits / max(int(flagged.sum()), 1),
         "recall": 100 * hits / max(positives, 1),
-        "auc": 100 * wins / (positives * len(originals)) if positives and len(originals) else 50.0,
+        "auc": auc(logits, replaced),
         "replaced_share": share,
     }

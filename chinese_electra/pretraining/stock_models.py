@@ -10,7 +10,7 @@ from torch import Tensor
 from chinese_electra.common.errors import UserError
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 from chinese_electra.model.stock import FAMILIES, shape_of
-from chinese_electra.text.hub_reach import could_be_hub_name, generator_beside, require_hub_unless_cached
+from chinese_electra.text.hub_reach import could_be_hub_name, generator_beside, model_source
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,11 @@ def read_stock_model(name: str, auto_class: str) -> StockModel:
     if is_local and not Path(name, "config.json").is_file():
         raise UserError(f"{name} is not a model folder (config.json is missing). If it is a run, `export` it first.")
     try:
-        if not is_local:
-            require_hub_unless_cached(name, "Give a local folder.")
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        source = name if is_local else model_source(name, "Give a local folder.")
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
         _require_our_computation(name, config)
         model, report = getattr(transformers, auto_class).from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True
+            source, dtype=torch.float32, output_loading_info=True
         )
     except UserError:
         raise

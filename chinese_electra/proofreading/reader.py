@@ -46,7 +46,7 @@ class Reader:
         self._tokenizer = loading.load_tokenizer(source, config)
         self.maker, traits = RowMaker(self._tokenizer), loading.model_traits(config)
         self._row_length = min(filter(None, (traits.positions, traits.longest_row)))
-        self._generator = self._load_generator(source, generator_name) if suggests else None
+        self._generator = self._load_generator(name, generator_name) if suggests else None
         self._characters = {index: token for token, index in self._tokenizer.get_vocab().items() if is_han(token)}
 
     def _load_generator(self, discriminator: str, name: str | None) -> Any:

@@ -44,9 +44,10 @@ def export(
         fp16: Store the weights at half the size. They still load as fp32.
         onnx: Also write `onnx/model.onnx` in each folder.
         int8: Also write that, and `onnx/model_int8.onnx`.
-        scores: Folders of `bench`. Their results for exactly these weights go on the card.
+        scores: Folders of `bench`. Their results for exactly these weights go on the card, in place of earlier ones.
         licence: The hub's name for the licence that you give the weights, such as `apache-2.0`.
-        push: A hub repository, `OWNER/NAME`, to upload to. A generator goes to `OWNER/NAME-generator`.
+        push: A hub repository, `OWNER/NAME`, to upload to. A generator goes to the name with `discriminator` changed
+            to `generator`, or else to `OWNER/NAME-generator`.
         public: Create the repositories public, or allow the upload to ones that are.
         dry_run: With `push`, export and list what would be uploaded, and send nothing.
     """
@@ -63,6 +64,8 @@ def export(
     from chinese_electra.release.sources import open_source
 
     source = open_source(Path(run), step, fp16)
+    if scores and "finetuning" in source.record:
+        raise UserError("--scores is for a pretrained model. A fine-tuned one's card has its own. Leave it out.")
     if earlier and earlier.get("origin") != source.record["origin"]:
         raise UserError(
             f"{out} holds the export of another run, step or precision. Nothing was changed. Give --out a new folder."

@@ -81,6 +81,8 @@ class Upload:
                 *(CommitOperationAdd(name, folder / name) for name in names),
             ]
             HfApi().create_commit(repository, changes, commit_message="Upload the model")
+        if stale:
+            say(f"Removed from {repository}, since this export lacks them: {', '.join(sorted(stale))}.")
 
 
 @contextmanager

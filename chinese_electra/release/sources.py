@@ -52,6 +52,8 @@ class Source(ABC):
 
 
 def open_source(folder: Path, step: int | None, fp16: bool) -> Source:
+    if EXPORT_RECORD.exists(folder.parent) and (folder / "config.json").is_file() and not FINETUNED.exists(folder):
+        raise UserError(f"{folder} is one part of an export. Give the whole: {folder.parent}")
     if RUN_RECORD.exists(folder) or not (FINETUNED.exists(folder) or EXPORT_RECORD.exists(folder)):
         return _Run(folder, step, fp16)
     if step is not None:
@@ -64,8 +66,8 @@ def open_source(folder: Path, step: int | None, fp16: bool) -> Source:
         raise UserError(f"{folder / EXPORT_RECORD.file_name} is damaged. Restore it, or export the run again.")
     history = {key: record[key] for key in ("progress", "finetuning", "licence") if key in record}
     history |= {"run": shareable_run(record["run"])} if "run" in record else {}
-    if "scores" in record and fp16 <= ("fp16" in record["origin"]):  # they belong to the weights as they were
-        history["scores"] = record["scores"]
+    if fp16 <= ("fp16" in record["origin"]):  # these belong to the weights as they were
+        history |= {key: record[key] for key in ("scores", "onnx") if key in record}
     parts = {name: folder / name for name in ("discriminator", "generator", "model") if name in record["folders"]}
     return _StockFolders(parts, record["origin"], history, fp16)
 
@@ -123,6 +125,8 @@ class _StockFolders(Source):
         tokenizer = loading.load_tokenizer(str(source), model.config)
         for path in model_files(source):
             shutil.copyfile(path, folder / path.name)
+        if (source / "onnx").is_dir() and "onnx" in self.record:
+            shutil.copytree(source / "onnx", folder / "onnx")
         if "finetuning" in self.record:  # for `predict`
             FINETUNED.write(folder, self.record["finetuning"])
         inputs = probe_inputs(len(tokenizer), 2, 16, model, tokenizer)

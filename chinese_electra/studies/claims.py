@@ -35,6 +35,8 @@ class Term:
     """A probe's figure, or `heldout_` and a held-out one. By default, the mean fine-tuned score."""
     kinds: list[str] = field(default_factory=list)
     """Only tasks of these kinds."""
+    without: list[str] = field(default_factory=list)
+    """Tasks to leave out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,8 @@ class Claim:
     study: str
     contrasts: list[Contrast]
     tiny_can_tell: bool = True
+    caveat: str = ""
+    """Added to the note, once something is measured."""
     from_tables: list[Contrast] = field(default_factory=list)
     """Between published models, for as long as the study has not been run."""
 
@@ -116,21 +120,22 @@ def _judge(claim: Claim, store: Store) -> dict[str, Any]:
         "rule": "; ".join(
             f"{each.name} > {each.above:g}" for each in [m.contrast for m in measured] or claim.contrasts
         ),
-        "note": note,
+        "note": "; ".join(filter(None, (note, measured and claim.caveat))),
         "statement": claim.statement,
         "statement_zh": claim.statement_zh,
     }
 
 
 def _largest_scale_measured(claim: Claim, store: Store) -> tuple[list[Measured], str]:
+    """One with enough seeds for a verdict comes before any without."""
+    candidates: list[tuple[list[Measured], str]] = []
     for scale in reversed(SCALES):
         if (label := study_label(claim.study, scale)) in store.labels():
             findings = store.findings(label)
             measured = [found for contrast in claim.contrasts if (found := _from_study(contrast, findings))]
-            # A study cut short by --budget, --suite or --model is a trial, and settles nothing.
             if len(measured) == len(claim.contrasts) and findings.listing["as_written"]:
-                return measured, scale
-    return [], ""
+                candidates.append((measured, scale))
+    return min(candidates, key=lambda found: any(each.seeds < FEWEST_SEEDS for each in found[0]), default=([], ""))
 
 
 def _from_study(contrast: Contrast, findings: Findings) -> Measured | None:
@@ -145,7 +150,8 @@ def _from_study(contrast: Contrast, findings: Findings) -> Measured | None:
         any(each.one_seed for each in estimates),
     )
     arms = [findings.arms[term.arm] for term in contrast.terms]
-    learnt = all(has_learnt(each) is not False for found in arms for each in found)
+    is_about_learning = all(term.figure == "heldout_auc" for term in contrast.terms)  # so a low one is a result
+    learnt = is_about_learning or all(has_learnt(each) is not False for found in arms for each in found)
     return Measured(contrast, compare(total, _ZERO), min(map(len, arms)), learnt)
 
 
@@ -154,6 +160,7 @@ def _estimate(term: Term, findings: Findings) -> Estimate | None:
         return None
     if term.figure is None:
         tasks = [task for task, cell in replicates[0].cells.items() if cell["kind"] in (term.kinds or [cell["kind"]])]
+        tasks = [task for task in tasks if task not in term.without]
         return arm_estimates(findings, tasks)[term.arm] if tasks else None
     values = [value for each in replicates if (value := _figures(each).get(term.figure)) is not None]
     return _of_sample(values) if values else None

@@ -7,8 +7,10 @@ from statistics import fmean, variance
 from chinese_electra.bench.comparison import Estimate, average, estimate_task
 from chinese_electra.studies.store import Findings, Replicate
 
-_LEAST_AUC = 70.0
-_MOST_OF_FREQUENCY_GUESS = 0.9
+# Of the pairs that a guess without context ranks wrongly. Against chance, that asks for an AUC of 70.
+_MOST_OF_MISRANKED = 0.6
+# Some chosen tokens stay visible. Copying those and guessing the rest by frequency already gives 0.88.
+_MOST_OF_FREQUENCY_GUESS = 0.8
 
 
 def task_score(replicate: Replicate, task: str) -> float:
@@ -43,7 +45,7 @@ def has_learnt(replicate: Replicate) -> bool | None:
     """Whether pretraining clearly beat a guess that ignores the context, on held-out text. None if nothing tells."""
     heldout = replicate.run["heldout"] if replicate.run and replicate.run["cost"]["tokens"] else {}
     if "auc" in heldout:
-        return heldout["auc"] >= _LEAST_AUC
+        return 100 - heldout["auc"] <= _MOST_OF_MISRANKED * (100 - max(50, heldout.get("rarity_guess_auc", 50)))
     if "mlm_loss" in heldout:
         return heldout["mlm_loss"] <= _MOST_OF_FREQUENCY_GUESS * heldout["frequency_guess_loss"]
     return None

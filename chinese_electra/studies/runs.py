@@ -15,6 +15,7 @@ from chinese_electra.studies.spec import Arm, Scale, Study
 from chinese_electra.tasks.settings import ModelTraits
 
 _HEAD_WIDTH = 64
+_CONTINUING_SEED_STEP = 1 << 20
 _NOT_CONTINUED = ("model.", "embeddings.", "generator.", "start.", "detection.shar", "optimizer.muon", "steps")
 
 
@@ -63,6 +64,8 @@ class Planner:
             changes = {key: value for key, value in parent.changes.items() if not key.startswith(_NOT_CONTINUED)}
             changes |= {"optimizer.learning_rate": base.optimizer.learning_rate / 2, **arm.settings}
         changes |= _relative_shapes(arm, customise(base, changes))
+        # With its parent's seed, a run would be given the very rows and masks that the parent began with.
+        seed = parent.settings.seed + _CONTINUING_SEED_STEP if parent else seed
         changes |= {"seq_len": customise(base, changes).seq_len, "seed": seed}
         if rate_factor != 1:
             changes["optimizer.learning_rate"] = customise(base, changes).optimizer.learning_rate * rate_factor

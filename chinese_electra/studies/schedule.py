@@ -68,10 +68,10 @@ class Schedule:
                 self.failures += [f"{name}: {error}"] * (name in self.wanted)
         return models
 
-    def run(self, label: str, identity: Mapping[str, Any], workers: int | None) -> None:
-        """With 0 `workers`, the jobs are only listed."""
+    def run(self, label: str, identity: Mapping[str, Any], listed_seeds: int, workers: int | None) -> None:
+        """More seeds may be listed than are run now, so that asking for fewer drops none that is finished."""
         spec, factors = self.spec, self._tune_rates(workers)
-        seeds = range(spec.first_seed, spec.first_seed + self.size.seeds)
+        seeds = range(spec.first_seed, spec.first_seed + listed_seeds)
         jobs = [  # seed by seed, so that a study which is cut short still compares every arm
             self._job(name, seed, factors)
             for place, seed in enumerate(seeds)
@@ -88,7 +88,7 @@ class Schedule:
             "replicates": [job.entry for job in jobs],
         }
         self.store.list_study(label, listing)
-        self._finish(jobs, "Study", workers)
+        self._finish([job for job in jobs if job.seed in seeds[: self.size.seeds]], "Study", workers)
 
     def _job(self, name: str, seed: int, factors: Mapping[str, float], tuning: Sequence[Trial] = ()) -> Job:
         run, entrant = None, self.models.get(name)
@@ -123,7 +123,7 @@ class Schedule:
 
     def _finish(self, jobs: Sequence[Job], title: str, workers: int | None) -> None:
         missing = [job for job in jobs if job.entrant.name in self.wanted and self.store.replicate(job.entry) is None]
-        if not missing or workers == 0:
+        if not missing:
             return
         gpus = visible_gpus()
         workers = min(workers or len(gpus) or usable_cores(), len(missing))

@@ -28,7 +28,7 @@ class Scale:
 SCALES = {
     "cpu": Scale(preset="tiny", flops=1.5e14, corpus="quickstart", suite="yardstick", seeds=3),
     "small": Scale(preset="small", flops=2e18, corpus="20g", suite="core", seeds=3),
-    "base": Scale(preset="base", flops=2e19, corpus="180g", suite="core", seeds=1),
+    "base": Scale(preset="base", flops=2e19, corpus="180g", suite="core", seeds=3),
 }
 
 

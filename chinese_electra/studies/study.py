@@ -80,17 +80,24 @@ def study(
         require_choice("arm with a model", arm, [each for each in spec.arms if spec.arms[each].model])
     spec = with_own_files(spec, path, models or {}, lexicon)
     size = spec.scale(scale)
+    listed_seeds = max(size.seeds, seeds or 0)
     size = replace(size, flops=size.flops * budget, seeds=seeds or size.seeds, suite=str(suite or size.suite))
     if dry_run:
         return StudyResult(*forecast(spec, size, len(Corpus(corpus).vocabulary) if corpus else None), [])
     if out is None:
         raise UserError("Give --out a folder for the study, or --dry-run to see its cost.")
 
-    store, label = Store(Path(out)), study_label(path.stem, scale)
+    # A trial has a listing of its own, so that it never takes the place of the study that the ledger reads.
+    is_trial = budget < 1 or bool(suite or models or lexicon)
+    as_written = path == shipped_files(SHIPPED_STUDIES).get(path.stem) and not is_trial
+    store, label = Store(Path(out)), study_label(path.stem, scale) + "-trial" * is_trial
     check_output_folder(store.folder, STUDIES)
+    if report_only:
+        if label not in store.labels():
+            raise UserError(f"{out} holds no run of {label}. Give the flags that it ran with, or run it first.")
+        return _report(store, label, [])
     schedule = Schedule(spec, size, store, Path(corpus) if corpus else None, list(arms or spec.arms))
-    as_written = path == shipped_files(SHIPPED_STUDIES).get(path.stem) and budget >= 1 and not (suite or models)
-    schedule.run(label, {"name": path.stem, "scale": scale, "as_written": as_written}, 0 if report_only else workers)
+    schedule.run(label, {"name": path.stem, "scale": scale, "as_written": as_written}, listed_seeds, workers)
     return _report(store, label, schedule.failures)
 
 

@@ -124,6 +124,7 @@ def finetune(
         result = {key: value for key, value in earlier.items() if key not in ("format", "version")}
     else:
         result = {"model": str(model), "task": data.name, "task_version": data.spec.version, **request}
+        result["licence"] = data.spec.licence or None
         result["hub_model"] = str(model) if is_on_hub(model) else None
         result |= {"columns": asdict(data.spec.columns), "headline": data.spec.headline}
         result["reshaping"] = {"join": data.spec.join, "marks": list(map(asdict, data.spec.marks))}

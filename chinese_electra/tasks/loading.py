@@ -1,6 +1,7 @@
 """Load any encoder through the `Auto*` classes, and save it so that they load it again."""
 
 import copy
+import shutil
 import string
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -171,5 +172,7 @@ def save_model(model: Any, tokenizer: Any, max_length: int, folder: Path) -> Non
     if isinstance(tokenizer, transformers.BertTokenizer):  # `save_pretrained` no longer writes it; older tools need it
         vocabulary = tokenizer.get_vocab()
         write_text(folder / "vocab.txt", "".join(f"{token}\n" for token in sorted(vocabulary, key=vocabulary.get)))
+    for path in folder.glob("*.safetensors"):  # which that library leaves readable by their owner alone
+        shutil.copymode(folder / "config.json", path)
     for path in filter(Path.is_file, folder.iterdir()):  # before any record calls the model finished
         flush_to_disk(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
-from chinese_electra.text.hub_reach import could_be_hub_name, require_hub_unless_cached
+from chinese_electra.text.hub_reach import could_be_hub_name, model_source
 
 _EXPORTED_ENCODERS = ("discriminator", "model")
 _MODEL_FILE_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
@@ -15,7 +15,7 @@ def locate_model(model: str | Path) -> tuple[str, str]:
     """Return what `from_pretrained` takes, and a fingerprint of the files or the hub's commit."""
     folder = Path(model).expanduser()
     if not folder.exists():
-        return str(model), _hub_commit(model)
+        return _on_hub(model)
     for candidate in (folder, *(folder / name for name in _EXPORTED_ENCODERS)):
         if (candidate / "config.json").is_file():
             return str(candidate), _fingerprint(candidate)
@@ -32,15 +32,16 @@ def _fingerprint(folder: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def _hub_commit(model: str | Path) -> str:
+def _on_hub(model: str | Path) -> tuple[str, str]:
     from huggingface_hub import hf_hub_download
 
     name = str(model)
     if not could_be_hub_name(model):
         raise UserError(f"{name}: no such folder. Check the path.")
     try:
-        require_hub_unless_cached(name, "If it is meant to be a folder, check the path.")
-        return Path(hf_hub_download(name, "config.json")).parent.name
+        source = model_source(name, "If it is meant to be a folder, check the path.")
+        snapshot = Path(hf_hub_download(name, "config.json")).parent if source == name else Path(source)
+        return source, snapshot.name
     except UserError:
         raise
     except Exception as error:  # the client raises many unrelated types, its HTTP library's among them

@@ -63,11 +63,6 @@ def show_bad_characters(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def is_wide(encoding: str) -> bool:
-    """Whether a line feed is more than the byte 0A, so that lines cannot be found before decoding."""
-    return encoding.startswith(("utf-16", "utf-32"))
-
-
 def canonical_encoding(name: str) -> str:
     try:
         "".encode(name)

@@ -1,9 +1,11 @@
 """Find out in seconds that the Hugging Face hub is out of reach; its client would go on retrying for minutes."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.progress import say
 
 _PATIENCE_SECONDS = 8
 
@@ -45,8 +47,16 @@ def generator_beside(repository: str) -> str:
     return owner + slash + (f"{before}generator{after}" if found else f"{name}-generator")
 
 
-def require_hub_unless_cached(model: str, remedy: str) -> None:
+@cache
+def model_source(model: str, remedy: str) -> str:
+    """The hub's name if the hub answers, and else the cached copy's folder: the loaders would wait for the hub."""
     from huggingface_hub import try_to_load_from_cache
 
-    if not isinstance(try_to_load_from_cache(model, "config.json"), str):
+    try:
         require_hub(model, remedy)
+    except UserError:
+        if not isinstance(config := try_to_load_from_cache(model, "config.json"), str):
+            raise
+        say(f"The hub is out of reach. Using the cached copy of {model}.")
+        return str(Path(config).parent)
+    return model

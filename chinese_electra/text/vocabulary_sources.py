@@ -12,12 +12,14 @@ DEFAULT_VOCABULARY = "bert-base-chinese"
 _HUB_NAMES = {DEFAULT_VOCABULARY: "google-bert/bert-base-chinese"}
 _REMEDY = "Use `--vocab build` to make one from the corpus, or give a folder that holds a vocab.txt."
 _MAX_FILE_BYTES = 64 << 20
+_FOLDERS = ("", "tokenizer", "discriminator", "model")
+"""Of a model, of a corpus or run, and of an export."""
 
 
 def load_vocabulary(name: str | Path) -> Vocabulary:
     path = Path(name).expanduser()
     if path.is_dir():
-        places = (path / "vocab.txt", path / "tokenizer" / "vocab.txt", path / "tokenizer.json")
+        places = (*(path / part / "vocab.txt" for part in _FOLDERS), path / "tokenizer.json")
         path = next((place for place in places if place.is_file()), path)
         if path.is_dir():
             raise UserError(f"{path} holds neither vocab.txt nor tokenizer.json. {_REMEDY}")

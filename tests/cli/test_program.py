@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -37,6 +38,7 @@ def test_each_commands_help_has_an_example_that_it_accepts(name):
 def test_each_command_has_a_public_function():
     renamed = {"check-data": "check_data", "tasks": "list_tasks", "bench": "run_bench"}
     assert set(chinese_electra.__all__) == {"UserError", *(renamed.get(name, name) for name in COMMANDS)}
+    assert set(chinese_electra.__all__) < set(dir(chinese_electra))
     for name in chinese_electra.__all__:
         assert callable(getattr(chinese_electra, name)) and getattr(chinese_electra, name).__doc__
 
@@ -68,6 +70,16 @@ def test_a_hub_out_of_reach_is_reported_with_advice(run_cli, tmp_path, offline, 
     assert advice in message and mirror in message and "secret" not in message
 
 
-def test_chinese_arguments_and_output_need_no_utf8_locale(run_cli, toy_pair):
-    result = run_cli("detect", toy_pair, "中国", "--threshold", "0", "--json", env=ASCII_LOCALE)
-    assert [flag["text"] for flag in json.loads(result.stdout)["flagged"]] == ["中", "国"]
+def test_a_cached_model_needs_no_hub_and_chinese_arguments_no_utf8_locale(run_cli, toy_pair, tmp_path):
+    for part, name in (("discriminator", "models--me--x"), ("generator", "models--me--x-generator")):
+        shutil.copytree(toy_pair / part, tmp_path / name / "snapshots" / ("1" * 40))
+        (tmp_path / name / "refs").mkdir()
+        (tmp_path / name / "refs" / "main").write_text("1" * 40)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path)}
+        environment = ASCII_LOCALE | hub | {"no_proxy": "127.0.0.1"}
+        result = run_cli("detect", "me/x", "中国", "--threshold", "0", "--json", env=environment)
+    flags = json.loads(result.stdout)["flagged"]
+    assert [flag["text"] for flag in flags] == ["中", "国"] and flags[0]["suggestions"]
+    assert "Using the cached copy of me/x" in result.stderr

@@ -85,3 +85,12 @@ def test_an_adversarial_generator_learns_what_fools_the_discriminator_and_not_th
         objective(rows, size)["loss"].backward()
         optimizer.step()
     assert objective.baseline.bias.item() == pytest.approx(-3, abs=1)
+
+
+@pytest.mark.parametrize(("kind", "least", "most"), [("uniform", 90, 100), ("unigram", 40, 60)])
+@torch.no_grad()
+def test_rarity_gives_away_a_uniform_generator_and_not_a_unigram_one(kind, least, most):
+    objective, rows, _ = step_of({"detection.generator": kind}, 100)
+    rows = rows._replace(ids=5 + rows.ids % 10)
+    objective.start_from_text(rows.ids)
+    assert least < objective.evaluate([rows])["rarity_guess_auc"] < most

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from chinese_electra import UserError, export, pretrain
 from chinese_electra.corpus.store import Corpus
 from chinese_electra.release import proof, sources
+from chinese_electra.text.vocabulary_sources import load_vocabulary
 from tests.toy import TOY, final_weights
 
 
@@ -35,6 +36,7 @@ def test_folders_load_in_stock_classes_with_nothing_missing(small_corpus, tmp_pa
         factory = transformers.AutoModelForPreTraining if name == "discriminator" else transformers.AutoModelForMaskedLM
         model, report = factory.from_pretrained(folder, output_loading_info=True)
         assert type(model).__name__ == classes[name]
+        assert len({path.stat().st_mode for path in folder.iterdir()}) == 1  # a colleague can read the weights too
         assert not report["missing_keys"] and not report["unexpected_keys"]
         assert torch.equal(model.get_input_embeddings().weight, table)
         assert model.config.pretraining["longest_row"] == 32 and model.config.pretraining["masking"] == "word"
@@ -50,6 +52,9 @@ def test_an_export_is_never_overwritten_by_another_run(small_corpus, toy_run, tm
         export(trained(small_corpus, tmp_path / "other", seed=1), out=tmp_path / "export")
     with pytest.raises(UserError, match="holds something else"):
         export(run, out=tmp_path)
+    with pytest.raises(UserError, match="one part of an export"):
+        export(tmp_path / "export" / "generator", out=tmp_path / "new")
+    assert load_vocabulary(tmp_path / "export") == Corpus(small_corpus).vocabulary
     with pytest.raises(UserError, match="holds no run"):
         export(small_corpus, out=tmp_path / "new")
 

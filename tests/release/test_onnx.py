@@ -34,7 +34,8 @@ def test_predict_gives_the_same_on_onnx_and_nearly_so_on_int8(fine_tuned, kind, 
         return [{key: row[key] for key in row.keys() - {"score"}} for row in predict(model, data, **options)]
 
     expected = answers(tuned, precision="fp32")
-    assert answers(tmp_path / "out", runtime="onnx") == expected
+    export(tmp_path / "out", out=tmp_path / "copy")
+    assert answers(tmp_path / "copy", runtime="onnx") == expected
     assert sum(map(dict.__eq__, answers(folder, runtime="onnx-int8"), expected)) >= 0.9 * len(expected)
     assert "onnx/model_int8.onnx" in (folder / "README.md").read_text(encoding="utf-8").replace("\\", "")
 

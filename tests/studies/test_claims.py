@@ -1,12 +1,15 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from scipy import stats
 
 from benchmarks.write_claims import RESULTS, committed_ledger
-from chinese_electra.studies.claims import ledger, load_claims
+from chinese_electra.studies import claims
+from chinese_electra.studies.claims import Contrast, Measured, ledger, load_claims
+from chinese_electra.studies.estimates import has_learnt
 from chinese_electra.studies.spec import load_study
-from chinese_electra.studies.store import Store, study_label
+from chinese_electra.studies.store import Replicate, Store, study_label
 
 
 def judged(folder, claim, arms, scale="cpu", as_written=True):
@@ -31,12 +34,12 @@ HIGH, LOW, WIDE = [95, 96, 97], [80, 81, 83], [72, 85, 98]
         (LOW, HIGH, "reversed", ""),
         (WIDE, LOW, "not resolved", "an interval holds the threshold"),
         (HIGH[:2], LOW, "not resolved", "fewer than 3 seeds"),
-        (HIGH, [55, 56, 57], "not resolved", "an arm did not learn"),
+        (HIGH, [50, 51, 52], "holds", ""),
     ],
 )
 def test_the_rule(tmp_path, weak, strong, verdict, note):
     row = judged(tmp_path, "discriminator-collapse", {"unigram": weak, "quarter": weak, "full": strong})
-    assert (row["verdict"], row["note"], row["seeds"]) == (verdict, note, len(weak))
+    assert (row["verdict"], row["seeds"]) == (verdict, len(weak)) and row["note"].startswith(note)
 
 
 def test_the_interval_is_welchs(tmp_path):
@@ -49,12 +52,29 @@ def test_a_trial_settles_nothing_and_a_larger_scale_overrules_a_smaller(tmp_path
     arms = {"unigram": HIGH, "quarter": HIGH, "full": LOW}
     assert judged(tmp_path, "discriminator-collapse", arms, as_written=False)["measured"] == "not run"
     assert judged(tmp_path, "discriminator-collapse", arms, "base")["scale"] == "base"
+    assert judged(tmp_path, "discriminator-collapse", arms)["scale"] == "base"
+    assert judged(tmp_path, "discriminator-collapse", arms | {"full": [80]}, "base")["scale"] == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("heldout", "learnt"),
+    [
+        ({"auc": 75, "rarity_guess_auc": 45}, True),
+        ({"auc": 65, "rarity_guess_auc": 45}, False),
+        ({"auc": 95, "rarity_guess_auc": 94}, False),
+        ({"mlm_loss": 4.5, "frequency_guess_loss": 6.5}, True),
+        ({"mlm_loss": 5.7, "frequency_guess_loss": 6.5}, False),
+    ],
+)
+def test_an_arm_that_a_guess_without_context_could_match_settles_nothing(heldout, learnt):
+    assert has_learnt(Replicate("a", 0, {"heldout": heldout, "cost": {"tokens": 1}}, {}, {}, frozenset())) == learnt
+    clear = Measured(Contrast(name="a", terms=[]), SimpleNamespace(low=1, high=2), 3, learnt)
+    assert claims.verdict([clear]) == ("holds" if learnt else "not resolved")
 
 
 def test_every_claim_names_a_study_and_its_arms():
-    claims = load_claims()
-    assert len(claims) == 20
-    for claim in claims.values():
+    assert len(load_claims()) == 20
+    for claim in load_claims().values():
         terms = [term for contrast in claim.contrasts for term in contrast.terms]
         assert {term.arm for term in terms} <= load_study(claim.study)[1].arms.keys()
 

@@ -49,6 +49,7 @@ def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_
         study(first, **options)
     assert len(study(first, **options).summary) == 2
     before = stored(options["out"])
+    assert len(study(first, out=options["out"], report_only=True).summary) == 2
 
     arms = {"same": {"settings": {"masking.unit": "word"}}, "new": {"settings": {"masking.unit": "token"}}}
     result = study(write_study("other", arms=arms, tasks=["mood"]), **options)
@@ -72,6 +73,8 @@ def test_an_arm_continues_another_on_training_text_alone(write_study, small_corp
     arms = {"first": {}, "further": {"continues": "first", "text": "tasks", "budget": 0.5}}
     summary = study(write_study(arms=arms), out=tmp_path / "out", corpus=small_corpus, workers=1).summary
     assert summary["flops"][1] == pytest.approx(1.5 * summary["flops"][0], rel=0.2)
+    seeds = {found[0].run["settings"]["seed"] for found in Store(tmp_path / "out").findings("mine").arms.values()}
+    assert len(seeds) == 2  # or it would train on its parent's first rows again
     (text,) = (tmp_path / "out" / "work").glob("text-*/text.jsonl")
     passages = {json.loads(line)["text"] for line in text.read_text(encoding="utf-8").splitlines()}
     assert toy.reviews(60, 0)[0]["text"] in passages and not passages & {row["text"] for row in toy.reviews(60, 1)}
@@ -86,7 +89,7 @@ def test_published_checkpoints_runs_on_stand_ins_and_settles_nothing_with_them(t
     summary = result.summary.set_index("arm")
     assert summary.loc[list(families), ["mood", "names", "parameters, M"]].notna().all(axis=None)
     assert summary.loc["albert-base", "parameters, M"] < summary.loc["bert-base", "parameters, M"]
-    assert not (out / "runs").exists()
+    assert not (out / "runs").exists() and Store(out).labels() == ["published-checkpoints-trial"]
     assert pd.read_csv(out / "claims.csv").set_index("claim").loc["tenth-parameters", "scale"] == "published tables"
 
 
@@ -105,7 +108,7 @@ def test_every_shipped_study_has_a_cost_at_every_scale(name):
 
 def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
     arguments = ["study", "rtd-beats-mlm", "--scale", "base", "--out", str(tmp_path / "out"), "--dry-run"]
-    assert "4e+19 FLOPs" in CliRunner().invoke(app, arguments).stdout and not (tmp_path / "out").exists()
+    assert "1.2e+20 FLOPs" in CliRunner().invoke(app, arguments).stdout and not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import IO, Any
 from chinese_electra.common.errors import UserError
 from chinese_electra.corpus.readers.inputs import Input
 from chinese_electra.text.compression import is_clutter
+from chinese_electra.text.hub_reach import require_hub
 
 HUB_PREFIX = "hf://"
 _ADDRESS = re.compile(r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/convert/\w+|refs/pr/\d+|[^/]+))?(?:/(.*))?")
@@ -45,6 +46,7 @@ def current_commit(repository: str, revision: str | None) -> str:
     """Every worker reads this one commit, whatever is pushed during the run."""
     from huggingface_hub import HfApi
 
+    require_hub(repository, "If a local path was meant, check it.")
     return str(HfApi().dataset_info(repository, revision=revision, timeout=30, expand=["sha"]).sha)
 
 
