@@ -25,9 +25,13 @@ find_python() {
     return 1
 }
 
-# Compiling every module beforehand would double the time, and most are never imported.
 pip_install() {
     "$VENV_BIN/python" -m pip install --quiet --no-compile --disable-pip-version-check "$@" >&2
+}
+
+# pip would do this on one core, for the libraries' own tests too. A file that does not compile is none that we import.
+compile_packages() {
+    "$VENV_BIN/python" -m compileall -qq -j 0 -x '/tests/' "$VENV/lib" >/dev/null 2>&1 || true
 }
 
 has_gpu() {
@@ -67,6 +71,7 @@ set_up() {
         echo "Installing into $VENV. This takes a few minutes, once." >&2
         torch_version >/dev/null || install_torch || fail "torch could not be installed; see above."
         pip_install --editable "$ROOT${extra:+[$extra]}" || fail "The installation failed; see above."
+        compile_packages
         echo "$wanted" | tee "$stamp" >"$VENV/.installed"
     fi
     if has_gpu && [[ "$(torch_version)" == *+cpu ]]; then

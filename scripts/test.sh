@@ -12,6 +12,7 @@ if [ ! -e "$older/.installed" ]; then
     "$VENV_BIN/python" -m venv --without-pip "$older"
     "$VENV_BIN/python" -c "$packages" >"$("$older/bin/python" -c "$packages")/first.pth"
     VENV_BIN="$older/bin" PIP_CONSTRAINT= pip_install --no-warn-conflicts transformers==4.57.6 datasets==4.4.0
+    VENV="$older" compile_packages
     touch "$older/.installed"
 fi
 

@@ -3,6 +3,7 @@
 # It needs uv, and downloads a CUDA build of torch: several gigabytes.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+export UV_COMPILE_BYTECODE=1  # the tests start many processes, and each might otherwise compile torch again
 export VIRTUAL_ENV="${CHINESE_ELECTRA_VENV:-$PWD/build/oldest}"
 uv venv --quiet --allow-existing --python "${PYTHON:-3.12}" "$VIRTUAL_ENV"
 uv pip install --quiet --resolution lowest-direct -r pyproject.toml --extra ltp --extra onnx --extra probes --extra ray

@@ -32,7 +32,9 @@ def dropout(values: Tensor, rate: float) -> Tensor:
     threshold = round(rate * _LEVELS)
     # Seeded from torch's generator, so that manual_seed and activation checkpointing both replay it.
     keep = _keep_mask(torch.randint(1 << 62, ()), list(values.shape), threshold)
-    return _Scale.apply(values, keep, _LEVELS / (_LEVELS - threshold))
+    scale = _LEVELS / (_LEVELS - threshold)
+    # Compiled by torch 2.11, the function below gives wrong gradients. The compiler does not need it anyway.
+    return values * keep * scale if torch.compiler.is_compiling() else _Scale.apply(values, keep, scale)
 
 
 class Dropout(torch.nn.Dropout):

@@ -32,6 +32,7 @@ class Upload:
             _owner, _name = repository.split("/")
             for each in (repository, self._repositories["generator"]):
                 validate_repo_id(each)
+            repository.encode("ascii")  # which older clients do not check
         except ValueError:
             raise UserError(
                 "--push takes OWNER/NAME, in letters, digits, '-', '_' and '.', as in my-team/electra-small."

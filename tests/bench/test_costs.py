@@ -30,7 +30,7 @@ def test_the_estimate_for_bert_base_is_near_six_times_its_weights_times_its_toke
 
 def test_memory_counts_what_is_alive_at_once_and_views_only_once():
     weights = torch.ones(1000)
-    with costs._LiveBytes([weights]) as memory:
+    with costs.LiveBytes([weights]) as memory:
         for _ in range(5):
             (weights * 2).view(10, 100)
     assert memory.peak == 2 * 4000

@@ -30,7 +30,7 @@ def test_blocks_give_the_plain_loss_and_gradients_and_a_cold_sample_is_the_argma
     torch.manual_seed(0)
     inputs = [torch.randn(*shape, requires_grad=True) for shape in ((40, 8), (300, 8), (300,))]
     targets, weights = torch.randint(300, (40,)), (torch.rand(40) < 0.8).float()
-    loss, samples = fused.vocabulary_loss(*inputs, targets, weights, torch.rand(40), temperature=1e-4)
+    loss, samples, _ = fused.vocabulary_loss(*inputs, targets, weights, torch.rand(40), temperature=1e-4)
     logits = functional.linear(*inputs)
     plain = (functional.cross_entropy(logits, targets, reduction="none") * weights).sum()
     torch.testing.assert_close(loss, plain)

@@ -62,6 +62,7 @@ def test_detection_metrics_equal_scikit_learns():
     replaced = torch.rand(2000) < 0.1
     logits = (torch.randn(2000) + 2 * replaced - 1.5).round(decimals=1)  # with ties
     metrics = detection_metrics(logits, replaced)
+    logits, replaced = logits.numpy(), replaced.numpy()
     assert metrics["auc"] == pytest.approx(100 * roc_auc_score(replaced, logits))
     assert metrics["precision"] == pytest.approx(100 * precision_score(replaced, logits > 0))
     assert metrics["recall"] == pytest.approx(100 * recall_score(replaced, logits > 0))
