@@ -120,7 +120,7 @@ def _judge(claim: Claim, store: Store) -> dict[str, Any]:
         "rule": "; ".join(
             f"{each.name} > {each.above:g}" for each in [m.contrast for m in measured] or claim.contrasts
         ),
-        "note": "; ".join(filter(None, (note, measured and claim.caveat))),
+        "note": "; ".join(filter(None, (note, claim.caveat if measured else ""))),
         "statement": claim.statement,
         "statement_zh": claim.statement_zh,
     }
