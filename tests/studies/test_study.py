@@ -106,6 +106,11 @@ def test_every_shipped_study_has_a_cost_at_every_scale(name):
             assert planned["tokens"].nunique() == 1
 
 
+def test_the_cost_counts_a_shared_run_once_and_runs_on_other_text_apart():
+    assert list(study("albert-quality", dry_run=True).summary["total_flops"] > 0) == [True, True, True, False]
+    assert study("in-domain", dry_run=True).summary["total_flops"].all()
+
+
 def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
     arguments = ["study", "rtd-beats-mlm", "--scale", "base", "--out", str(tmp_path / "out"), "--dry-run"]
     assert "1.2e+20 FLOPs" in CliRunner().invoke(app, arguments).stdout and not (tmp_path / "out").exists()
