@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.export_layout import EXPORTED_ENCODERS
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 from chinese_electra.model.stock import FAMILIES, shape_of
 from chinese_electra.text.hub_reach import could_be_hub_name, generator_beside, model_source
@@ -27,7 +28,7 @@ def find_pair(name: str) -> tuple[str, str | None]:
     """The main model of an export, or `name` itself; and where its generator would be."""
     folder = Path(name).expanduser()
     if folder.is_dir():
-        name = str(next((folder / part for part in ("discriminator", "model") if (folder / part).is_dir()), folder))
+        name = str(next((folder / part for part in EXPORTED_ENCODERS if (folder / part).is_dir()), folder))
     elif could_be_hub_name(name):
         return name, generator_beside(name)
     before, found, after = name.rpartition("discriminator")

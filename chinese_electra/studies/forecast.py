@@ -15,7 +15,7 @@ _BUILT_VOCABULARY, BERT_VOCABULARY = 8192, 21128
 def forecast(spec: Study, size: Scale, vocabulary_size: int | None) -> tuple[pd.DataFrame, str]:
     """A row for each arm, and the same in words. What a folder already holds is not taken off."""
     vocabulary_size = vocabulary_size or (_BUILT_VOCABULARY if size.preset == "tiny" else BERT_VOCABULARY)
-    planner = Planner(spec, size, vocabulary_size, {"corpus": "corpus", "tasks": "tasks"})
+    planner = Planner(spec, size, vocabulary_size)
     rows, counted = [], set()
     for name, arm in spec.arms.items():
         seeds = min(arm.seeds or size.seeds, size.seeds)

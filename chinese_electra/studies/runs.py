@@ -40,8 +40,8 @@ class Planner:
     study: Study
     scale: Scale
     vocabulary_size: int
-    texts: Mapping[str, Any]
-    """What identifies each value of an arm's `text`."""
+    texts: Mapping[str, Any] | None = None
+    """What identifies each value of an arm's `text`. Until there is a corpus, its name does."""
 
     def run(self, name: str, seed: int, rate_factors: Mapping[str, float], budget: float = 1.0) -> Run:
         arm = self.study.arms[name]
@@ -77,9 +77,8 @@ class Planner:
             for key, value in _departures(settings).items()
             if key not in (*FREE_TO_CHANGE, "preset", "recipe")
         }
-        return Run(
-            short_digest([chosen, self.texts[arm.text], parent and parent.key]), settings, changes, arm.text, parent
-        )
+        text = self.texts[arm.text] if self.texts else arm.text
+        return Run(short_digest([chosen, text, parent and parent.key]), settings, changes, arm.text, parent)
 
     def _allowance(self) -> float:
         """With equal tokens, each arm gets those that the preset's plain run does for the scale's FLOPs."""

@@ -46,7 +46,7 @@ class Schedule:
         self.models = self._locate_models()
 
         vocabulary_size = len(Corpus(corpus).vocabulary) if corpus else BERT_VOCABULARY
-        Planner(spec, size, vocabulary_size, {"corpus": None, "tasks": None}).check()
+        Planner(spec, size, vocabulary_size).check()
         store.claim()
         if not spec.pretrains:
             corpus, vocabulary_size = None, BERT_VOCABULARY

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.export_layout import EXPORTED_ENCODERS
 from chinese_electra.text.hub_reach import could_be_hub_name, model_source
 
-_EXPORTED_ENCODERS = ("discriminator", "model")
 _MODEL_FILE_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
 
 
@@ -16,7 +16,7 @@ def locate_model(model: str | Path) -> tuple[str, str]:
     folder = Path(model).expanduser()
     if not folder.exists():
         return _on_hub(model)
-    for candidate in (folder, *(folder / name for name in _EXPORTED_ENCODERS)):
+    for candidate in (folder, *(folder / name for name in EXPORTED_ENCODERS)):
         if (candidate / "config.json").is_file():
             return str(candidate), _fingerprint(candidate)
     raise UserError(

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.export_layout import EXPORTED_ENCODERS
 from chinese_electra.text.hub_reach import could_be_hub_name, require_hub
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
@@ -12,7 +13,7 @@ DEFAULT_VOCABULARY = "bert-base-chinese"
 _HUB_NAMES = {DEFAULT_VOCABULARY: "google-bert/bert-base-chinese"}
 _REMEDY = "Use `--vocab build` to make one from the corpus, or give a folder that holds a vocab.txt."
 _MAX_FILE_BYTES = 64 << 20
-_FOLDERS = ("", "tokenizer", "discriminator", "model")
+_FOLDERS = ("", "tokenizer", *EXPORTED_ENCODERS)
 """Of a model, of a corpus or run, and of an export."""
 
 
