@@ -1,6 +1,7 @@
 """Find out in seconds that the Hugging Face hub is out of reach; its client would go on retrying for minutes."""
 
 import re
+import time
 from functools import cache
 from pathlib import Path
 
@@ -8,19 +9,36 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 
 _PATIENCE_SECONDS = 8
+_SILENCE_REMEMBERED_SECONDS = 60
+_silences: dict[str, tuple[float, Exception]] = {}
 
 
 def require_hub(needed_for: str, remedy: str) -> None:
-    from huggingface_hub import constants, get_session
+    from huggingface_hub import constants
 
     try:
-        get_session().head(constants.ENDPOINT, timeout=_PATIENCE_SECONDS)  # any answer will do
+        _knock(constants.ENDPOINT)
     except Exception as error:  # offline mode, or any error of whichever HTTP library the client uses
         advice = "HF_HUB_OFFLINE is set." if constants.HF_HUB_OFFLINE else "HF_ENDPOINT selects a mirror."
         raise UserError(
             f"The hub at {shown_endpoint()} cannot be reached ({type(error).__name__}), and it is needed for "
             f"{needed_for}. {remedy} {advice}"
         ) from error
+
+
+def _knock(endpoint: str) -> None:
+    """Any answer will do. A hub that has just kept us waiting is not waited for again, once for each model."""
+    from huggingface_hub import get_session
+
+    asked = time.monotonic()
+    if (silence := _silences.get(endpoint)) and asked < silence[0]:
+        raise silence[1]
+    try:
+        get_session().head(endpoint, timeout=_PATIENCE_SECONDS)
+    except Exception as error:
+        if (now := time.monotonic()) - asked > _PATIENCE_SECONDS / 2:
+            _silences[endpoint] = now + _SILENCE_REMEMBERED_SECONDS, error
+        raise
 
 
 def shown_endpoint() -> str:
