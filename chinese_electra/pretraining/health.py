@@ -59,8 +59,7 @@ def health_warnings(line: Mapping[str, float], settings: Settings) -> dict[str, 
             f"(loss {line['heldout_mlm_loss']:.2f} against {line['heldout_frequency_guess_loss']:.2f}). "
             "Try the fast recipe, more steps, or another learning rate."
         )
-    # The discriminator of `electra-15` is not trained on most positions, and that of two stages not at first.
-    is_trained = settings.objective in ("rtd", "distil") and "detection_loss" in line
+    is_trained = settings.detects and "detection_loss" in line  # in two stages, it is not at first
     if is_trained and line["heldout_detection_loss"] > _BARELY_BETTER * line["heldout_constant_guess_loss"]:
         warnings["collapsed"] = (
             f"The discriminator has collapsed: after {step:,} steps it does no better than giving every token the same "

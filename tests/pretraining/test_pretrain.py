@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,6 +34,15 @@ def test_a_stalled_generator_is_named_but_not_during_warm_up():
     assert health_warnings(line | {"step": 1000}, settings) == {}
     assert list(health_warnings(line | {"step": 2000}, settings)) == ["stalled"]
     assert health_warnings(line | {"step": 2000, "heldout_mlm_loss": 4}, settings) == {}
+    flat = {
+        "step": 2000,
+        "heldout_mlm_loss": 4,
+        "detection_loss": 0.4,
+        "heldout_detection_loss": 0.4,
+        "heldout_auc": 50,
+    }
+    for objective in ("rtd", "electra-15"):
+        assert list(health_warnings(line | flat, replace(settings, objective=objective))) == ["collapsed"]
 
 
 def test_no_steps_saves_the_start(small_corpus, tmp_path):
