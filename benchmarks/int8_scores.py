@@ -13,30 +13,24 @@ import torch
 
 from benchmarks.speed.report import report
 from chinese_electra.bench.bench import locate_entrant
-from chinese_electra.bench.cells import Entrant, Trial
+from chinese_electra.bench.cells import Cell, Entrant, Trial
 from chinese_electra.bench.suites import load_suite, load_trials
 from chinese_electra.release.onnx_files import write_onnx
-from chinese_electra.tasks.experiment import Experiment
 from chinese_electra.tasks.onnx_network import ONNX_FILES, OnnxNetwork
-from chinese_electra.tasks.rows import RowMaker
-from chinese_electra.tasks.runner import Runner
 
 
 def measure(entrant: Entrant, trial: Trial, folder: Path) -> dict[str, object]:
-    assert entrant.traits
     task, examples = trial.task, trial.task.splits[trial.split]
-    experiment = Experiment(
-        entrant.source, task.sliced({trial.split: 1}), trial.split, 0, trial.changes_for(entrant.traits)
-    )
-    model = experiment.run(lambda amount=1, note="": None).model.cpu()
+    trained = Cell(entrant, trial, 0).fine_tuned()
+    model = trained.model.cpu()
     model.save_pretrained(folder)
-    experiment.tokenizer.save_pretrained(folder)
+    trained.maker.tokenizer.save_pretrained(folder)
     write_onnx(folder, list(ONNX_FILES))
     networks: dict[str, Any] = {name: OnnxNetwork(folder / path, model.config) for name, path in ONNX_FILES.items()}
-    settings, maker = replace(experiment.settings, precision="fp32"), RowMaker(experiment.tokenizer)
+    settings = replace(trained.settings, precision="fp32")
     row: dict[str, object] = {"task": task.name, "metric": task.spec.headline, "examples": len(examples)}
     for name, network in ({"torch": model} | networks).items():
-        runner = Runner(network, maker, task.kind, experiment.labels, settings, torch.device("cpu"))
+        runner = replace(trained, model=network, settings=settings, device=torch.device("cpu"))
         row[name] = round(task.kind.score(examples, runner.predict(examples))[task.spec.headline], 2)
     return row
 

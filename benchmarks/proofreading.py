@@ -10,7 +10,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
-from typing import get_args
+from typing import Any, get_args
 
 from benchmarks.speed.report import report
 from chinese_electra import detect
@@ -21,11 +21,14 @@ _RATE = 0.02
 _THRESHOLDS = (0.3, 0.5, 0.8)
 
 
-def measure(model: str | Path, sentences: Sequence[str], kind: TypoKind) -> Iterator[dict[str, object]]:
+def measure(
+    model: str | Path, sentences: Sequence[str], kind: TypoKind, alarms: Sequence[Any]
+) -> Iterator[dict[str, object]]:
+    """`alarms` are the flags on the sentences as they are."""
     random, clean = Random(0), "\n".join(sentences)
     mistyped = "\n".join(with_typos(sentence, kind, _RATE, random) for sentence in sentences)
     mistakes = {place for place, (right, written) in enumerate(zip(clean, mistyped, strict=True)) if right != written}
-    found, alarms = (detect(model, text, threshold=min(_THRESHOLDS))["flagged"] for text in (mistyped, clean))
+    found = detect(model, mistyped, threshold=min(_THRESHOLDS))["flagged"]
     for threshold in _THRESHOLDS:
         flags = [flag for flag in found if flag["score"] >= threshold]
         hits = [flag for flag in flags if flag["start"] in mistakes]
@@ -49,4 +52,6 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     texts = [example.text for example in load_task("cluener").splits["dev"]]
-    report([row for kind in get_args(TypoKind) for row in measure(arguments.model, texts, kind)], arguments.out)
+    on_clean = detect(arguments.model, "\n".join(texts), threshold=min(_THRESHOLDS), suggestions=0)["flagged"]
+    rows = [row for kind in get_args(TypoKind) for row in measure(arguments.model, texts, kind, on_clean)]
+    report(rows, arguments.out)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.machine import code_version, cpu_name
@@ -14,6 +14,10 @@ from chinese_electra.tasks.baselines import run_baseline
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.settings import ModelTraits, SettingsTable, resolve_settings
+
+if TYPE_CHECKING:
+    from chinese_electra.tasks.experiment import Outcome
+    from chinese_electra.tasks.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -104,13 +108,20 @@ class Cell:
             "tallies": task.kind.tallies(task.spec.headline, task.splits[split], predictions),
         }
 
+    def fine_tuned(self) -> "Runner":
+        """The model alone, for those who score it in their own way."""
+        return self._fine_tune(self.trial.task.sliced({self.trial.split: 1}), lambda amount=1, note="": None).runner
+
     def _run_model(self, advance: Advance) -> tuple[dict[str, Any], list[Prediction]]:
+        outcome = self._fine_tune(self.trial.task, advance)
+        return outcome.result, outcome.predictions
+
+    def _fine_tune(self, task: Task, advance: Advance) -> "Outcome":
         from chinese_electra.tasks.experiment import Experiment  # a process that only runs baselines needs no torch
 
         assert self.entrant.traits
         changes = self.trial.changes_for(self.entrant.traits)
-        outcome = Experiment(self.entrant.source, self.trial.task, self.trial.split, self.seed, changes).run(advance)
-        return outcome.result, outcome.predictions
+        return Experiment(self.entrant.source, task, self.trial.split, self.seed, changes).run(advance)
 
     def _run_baseline(self) -> tuple[dict[str, Any], list[Prediction]]:
         started, started_cpu = time.monotonic(), time.process_time()

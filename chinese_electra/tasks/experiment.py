@@ -30,7 +30,11 @@ from chinese_electra.tasks.unsharing import unshare_layers
 class Outcome:
     result: dict[str, Any]
     predictions: list[Prediction]
-    model: Any
+    runner: Runner
+
+    @property
+    def model(self) -> Any:
+        return self.runner.model
 
 
 def _part_of(advance: Advance, share: float) -> Advance:
@@ -103,7 +107,7 @@ class Experiment:
             "processes": self.accelerator.num_processes,
             "code": code_version(),
         }
-        return Outcome(result, predictions, model)
+        return Outcome(result, predictions, runner)
 
     def _predict(self, runner: Runner, examples: Sequence[Any], advance: Advance) -> list[Prediction]:
         rank, processes = self.accelerator.process_index, self.accelerator.num_processes

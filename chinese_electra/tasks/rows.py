@@ -60,6 +60,7 @@ class RowMaker:
     """Wraps a Transformers tokenizer. The layout of special tokens is learnt from it, since families differ."""
 
     def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_truncation()
         self._backend.no_padding()

@@ -7,12 +7,9 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from chinese_electra.bench.cells import Trial
+from chinese_electra.bench.cells import Cell, Trial
 from chinese_electra.common.digests import short_digest
 from chinese_electra.studies.probes.base import Probe, Subject
-from chinese_electra.tasks.experiment import Experiment
-from chinese_electra.tasks.rows import RowMaker
-from chinese_electra.tasks.runner import Runner
 from chinese_electra.text.synonyms import Swaps, with_synonyms
 from chinese_electra.text.typos import with_typos
 
@@ -50,12 +47,15 @@ class Robustness(Probe):
         }
         figures, drops = {}, defaultdict(list)
         for trial in trials:
-            task, score = trial.task, _fine_tuned_scorer(subject, trial)
+            task, runner = trial.task, Cell(subject.entrant, trial, subject.seed).fine_tuned()
             for name, rewrite in rewrites.items():
                 examples = task.splits[trial.split]
                 pairs = [(each, _rewritten(each, rewrite)) for each in examples]
                 if changed := [(before, after) for before, after in pairs if before != after]:
-                    before, after = map(score, zip(*changed, strict=True))
+                    before, after = (
+                        task.kind.score(side, runner.predict(side))[task.spec.headline]
+                        for side in zip(*changed, strict=True)
+                    )
                     drops[f"{name} drop" + " on questions" * (task.kind.predicts == "span")].append(before - after)
                     figures[f"{task.name}: examples with a {name}"] = float(len(changed))
                     figures |= {f"{task.name}: before {name}s": before, f"{task.name}: after {name}s": after}
@@ -65,15 +65,3 @@ class Robustness(Probe):
 def _rewritten(example: Any, rewrite: Callable[[str], str]) -> Any:
     name = rewritten_field(example)
     return replace(example, **{name: rewrite(getattr(example, name))})
-
-
-def _fine_tuned_scorer(subject: Subject, trial: Trial) -> Callable[[Sequence[Any]], float]:
-    entrant, task = subject.entrant, trial.task
-    assert entrant.traits
-    unscored = task.sliced({trial.split: 1})  # only the examples that are rewritten need predictions
-    experiment = Experiment(entrant.source, unscored, trial.split, subject.seed, trial.changes_for(entrant.traits))
-    model = experiment.run(lambda amount=1, note="": None).model
-    runner = Runner(
-        model, RowMaker(experiment.tokenizer), task.kind, experiment.labels, experiment.settings, model.device
-    )
-    return lambda examples: task.kind.score(examples, runner.predict(examples))[task.spec.headline]
