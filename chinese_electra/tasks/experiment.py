@@ -70,7 +70,8 @@ class Experiment:
         rows, counts = kind.training_rows(training, maker, self.labels, settings)
         if not rows:
             raise UserError(f"{self.task.name}: no training example has both text and a usable label. Check the file.")
-        unknown_rate = sum(row.ids.count(maker.unknown_id or -1) for row in rows) / sum(len(row.ids) for row in rows)
+        unknown = 0 if maker.unknown_id is None else sum(row.ids.count(maker.unknown_id) for row in rows)
+        unknown_rate = unknown / sum(len(row.ids) for row in rows)
 
         torch.manual_seed(self.seed)
         model, head = loading.load_with_new_head(

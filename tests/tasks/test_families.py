@@ -79,6 +79,13 @@ def test_xlnet_finds_entities_at_their_characters_and_agrees_with_the_stock_pipe
     assert ours == pytest.approx([row["score"] for row in stock], abs=1e-4)
 
 
+def test_unknown_tokens_are_counted_where_their_id_is_0(tmp_path):
+    source = save_form(tmp_path / "model", "xlnet")
+    assert transformers.AutoTokenizer.from_pretrained(source).unk_token_id == 0
+    path = toy.write_lines(tmp_path / "a.jsonl", [row | {"text": row["text"] + "龘"} for row in toy.reviews(20)])
+    assert finetune(source, train=path, epochs=0.1, baselines=False)["training"]["unknown_rate"] > 0
+
+
 @pytest.mark.parametrize("form", ["albert", "xlnet", "bert-called-roberta"])
 def test_costs_are_measured_for_each_family(tmp_path, form):
     costs = measure_costs(str(save_form(tmp_path, form)))
