@@ -4,6 +4,7 @@ import statistics
 import time
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -100,8 +101,16 @@ def _pretraining_flops(source: str, config: Any) -> tuple[float | None, str | No
     history = getattr(config, "pretraining", None) or {}
     if "flops" in history and not history.get("continued"):  # a continued model's count lacks what came before
         return history["flops"], "recorded"
-    if source not in _SCHEDULES:
+    if (name := _hub_name(source)) not in _SCHEDULES:
         return None, None
-    preset, objective = _SCHEDULES[source]
+    preset, objective = _SCHEDULES[name]
     settings = customise(preset_settings(preset, "paper", config.vocab_size), {"objective": objective})
     return float(step_cost(settings).flops * settings.steps), "estimated"
+
+
+def _hub_name(source: str) -> str:
+    """While the hub is out of reach, a model comes as its cached folder: `models--OWNER--NAME/snapshots/COMMIT`."""
+    snapshots = Path(source).parent
+    if snapshots.name != "snapshots":
+        return source
+    return snapshots.parent.name.removeprefix("models--").replace("--", "/")

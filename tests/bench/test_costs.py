@@ -22,9 +22,12 @@ def test_a_continued_model_does_not_pass_its_last_run_off_as_its_whole_cost(tmp_
     assert measure_costs(str(model))["pretraining_flops"] is None
 
 
-def test_the_estimate_for_bert_base_is_near_six_times_its_weights_times_its_tokens():
+@pytest.mark.parametrize(
+    "model", ["google-bert/bert-base-chinese", "/cache/models--google-bert--bert-base-chinese/snapshots/8f23c25"]
+)
+def test_the_estimate_for_bert_base_is_near_six_times_its_weights_times_its_tokens(model):
     config = transformers.BertConfig(vocab_size=21128)
-    flops, source = costs._pretraining_flops("google-bert/bert-base-chinese", config)
+    flops, source = costs._pretraining_flops(model, config)
     assert (flops, source) == (pytest.approx(1.13 * 6 * 85e6 * 256 * 512 * 1e6, rel=0.03), "estimated")
 
 
