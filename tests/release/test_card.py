@@ -7,6 +7,8 @@ from huggingface_hub import ModelCard
 
 from chinese_electra import UserError, export, pretrain, run_bench
 from chinese_electra.pretraining.run_folder import read_metrics
+from chinese_electra.release.card import model_card
+from chinese_electra.release.record import EXPORT_RECORD, LOCAL_MODEL
 from tests.tasks import toy
 from tests.toy import TOY
 
@@ -54,6 +56,14 @@ def test_the_card_tells_the_run_in_both_languages(toy_run, toy_pair):
     found = {each.metric_type: each.metric_value for each in card.data.eval_results}
     assert found["auc"] == pytest.approx(last["heldout_auc"], abs=0.01)
     assert (card.data.language, card.data.license) == ("zh", None)
+
+
+@pytest.mark.parametrize(("teacher", "in_chinese"), [(LOCAL_MODEL, "本地模型"), ("hfl/rbt3", "hfl/rbt3")])
+def test_the_teacher_is_named_in_each_language(toy_pair, teacher, in_chinese):
+    record = EXPORT_RECORD.read(toy_pair)
+    record["run"]["settings"] |= {"objective": "distil", "distillation": {"teacher": teacher}}
+    card = model_card("generator", toy_pair / "generator", record)
+    assert f"| Teacher | {teacher}." in card and f"| 教师模型 | {in_chinese}。" in card
 
 
 def test_only_scores_of_these_very_weights_reach_the_card(toy_run, toy_pair, tmp_path):
