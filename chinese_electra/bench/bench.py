@@ -11,7 +11,15 @@ import pandas as pd
 
 from chinese_electra.bench.cells import Cell, Entrant
 from chinese_electra.bench.reports import write_reports
-from chinese_electra.bench.store import BENCH, load_cell, load_costs, read_results, save_cell, save_costs
+from chinese_electra.bench.store import (
+    BENCH,
+    failure_messages,
+    load_cell,
+    load_costs,
+    read_results,
+    save_cell,
+    save_costs,
+)
 from chinese_electra.bench.suites import load_suite, load_trials
 from chinese_electra.bench.summary import BEST_BASELINE
 from chinese_electra.bench.workers import Failure, default_workers, run_cells, visible_gpus
@@ -117,16 +125,12 @@ def bench(
             _measure_missing_costs(entrants, folder)
         failures = _run_missing(cells, folder, workers)
         BENCH.write(folder, record | {"failures": old_failures + failures})
-        messages, old_messages = (
-            [f"{each['cell']}: {each['message']}" for each in found] for found in (failures, old_failures)
-        )
+        messages = failure_messages(failures)
         if not (results := read_results(folder)):
             raise UserError(f"Every cell failed. {messages[0]}")
-        if baseline not in _comparable(
-            (result["model"], result["baseline"]) for result in results
-        ):  # its cells all failed
-            baseline = None
-        summary = write_reports(folder, results, baseline=baseline, failures=old_messages + messages)
+        if baseline not in _comparable((result["model"], result["baseline"]) for result in results):
+            baseline = None  # its cells all failed
+        summary = write_reports(folder, results, baseline=baseline, failures=failure_messages(old_failures) + messages)
     return BenchResult(summary, messages, folder / "results.csv", folder / "leaderboard.html")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from chinese_electra.bench.comparison import Result
-from chinese_electra.bench.store import BENCH, read_results
+from chinese_electra.bench.store import read_failures, read_results
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.printable import printable
 from chinese_electra.common.progress import say
@@ -48,7 +48,7 @@ def merge_folders(folders: Sequence[Path]) -> tuple[list[Result], list[str]]:
     failures: list[str] = []
     for folder in folders:
         results = read_results(folder)
-        failures += _failures(folder)
+        failures += read_failures(folder)
         if not results:
             say(printable(f"{folder} has no finished results yet."))
             continue
@@ -63,11 +63,3 @@ def merge_folders(folders: Sequence[Path]) -> tuple[list[Result], list[str]]:
         name = f"{table.suite} ({table.folder})" if namesakes else table.suite
         merged += ({**result, "table": name} for result in table.cells.values())
     return merged, list(dict.fromkeys(failures))
-
-
-def _failures(folder: Path) -> list[str]:
-    place = folder if BENCH.exists(folder) else folder / "bench"
-    try:
-        return [f"{each['cell']}: {each['message']}" for each in BENCH.read(place).get("failures", [])]
-    except (KeyError, TypeError) as error:
-        raise UserError(f"{place / BENCH.file_name} is damaged ({error}). Run the same `bench` again.") from error

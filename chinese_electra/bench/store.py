@@ -1,5 +1,7 @@
 """A bench folder: `bench.json` lists the current cells, `cells/KEY/` holds each result, and `costs/` each model's."""
 
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -48,16 +50,32 @@ def load_costs(folder: Path, fingerprint: str) -> dict[str, Any] | None:
 
 def read_results(folder: Path) -> list[dict[str, Any]]:
     """Each finished cell that the folder lists, with its model's name and costs, and its suite."""
+    with _opened(folder) as (place, record):
+        return [
+            result
+            | {name: entry[name] for name in ("model", "task", "conditions")}
+            | {"suite": record["suite"], "costs": load_costs(place, result["model_fingerprint"])}
+            for entry in record["cells"]
+            if (result := load_cell(place, entry["key"]))
+        ]
+
+
+def read_failures(folder: Path) -> list[str]:
+    with _opened(folder) as (_, record):
+        return failure_messages(record.get("failures", []))
+
+
+def failure_messages(failures: Iterable[Mapping[str, str]]) -> list[str]:
+    return [f"{failure['cell']}: {failure['message']}" for failure in failures]
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The bench folder and its record, which is called damaged if the block misses a key in it."""
     if not BENCH.exists(folder) and BENCH.exists(folder / "bench"):  # a whole pipeline's folder
         folder /= "bench"
     record = BENCH.read(folder)
     try:
-        return [
-            result
-            | {name: entry[name] for name in ("model", "task", "conditions")}
-            | {"suite": record["suite"], "costs": load_costs(folder, result["model_fingerprint"])}
-            for entry in record["cells"]
-            if (result := load_cell(folder, entry["key"]))
-        ]
+        yield folder, record
     except (KeyError, TypeError) as error:
         raise UserError(f"{folder / BENCH.file_name} is damaged ({error}). Run the same `bench` again.") from error

@@ -8,7 +8,6 @@ from typing import Any
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
-from chinese_electra.common.task_folders import DATA_VARIABLE
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.sources.fetching import absent, explain_absence, fetch, obstacle
@@ -16,8 +15,6 @@ from chinese_electra.tasks.sources.finding import find_split
 from chinese_electra.tasks.sources.reading import read_split
 from chinese_electra.tasks.sources.spec import BUILT_IN, TaskFile, TaskSpec
 from chinese_electra.tasks.splits import hold_out, take
-
-__all__ = ["DATA_VARIABLE", "Task", "TaskSpec", "load_task", "missing_data"]
 
 
 @dataclass(frozen=True)

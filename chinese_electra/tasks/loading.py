@@ -24,20 +24,29 @@ _EMPTY_VOCABULARY = 10
 
 
 @contextmanager
-def _loading(source: str, what: str) -> Iterator[None]:
-    """Transformers reports a new head as a problem; the weights that matter are checked here instead."""
-    verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
-    transformers.logging.set_verbosity_error()
+def _without_progress_bars() -> Iterator[None]:
+    bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.disable_progress_bar()
     try:
         yield
+    finally:
+        if bars:
+            transformers.logging.enable_progress_bar()
+
+
+@contextmanager
+def _loading(source: str, what: str) -> Iterator[None]:
+    """Transformers reports a new head as a problem; the weights that matter are checked here instead."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        with _without_progress_bars():
+            yield
     except (OSError, ValueError, ImportError, EOFError, RuntimeError, SafetensorError, UnpicklingError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise UserError(f"{source}: cannot load its {what} ({reason}). Restore it, or use another model.") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
-        if bars:
-            transformers.logging.enable_progress_bar()
 
 
 def load_config(source: str) -> Any:
@@ -158,18 +167,13 @@ def load_as_saved(folder: Path) -> Any:
 
 def save_model(model: Any, tokenizer: Any, max_length: int, folder: Path) -> None:
     tokenizer.model_max_length = max_length
-    bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
-    try:
+    with _without_progress_bars():
         model.save_pretrained(folder)
-    finally:
-        if bars:
-            transformers.logging.enable_progress_bar()
     try:
         tokenizer.save_pretrained(folder)
     except Exception as error:  # tokenizers raises the system's errors as plain ones
         raise UserError(f"{folder} could not be written ({error}). Check the free space.") from error
-    if isinstance(tokenizer, transformers.BertTokenizer):  # `save_pretrained` no longer writes it; older tools need it
+    if isinstance(tokenizer, transformers.BertTokenizer):  # `save_pretrained` does not write it; older tools need it
         vocabulary = tokenizer.get_vocab()
         write_text(folder / "vocab.txt", "".join(f"{token}\n" for token in sorted(vocabulary, key=vocabulary.get)))
     for path in folder.glob("*.safetensors"):  # which that library leaves readable by their owner alone

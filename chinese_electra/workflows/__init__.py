@@ -1,1 +1,1 @@
-"""Several stages run in order: the quickstart and the pretraining scripts. Private."""
+"""What spans the stages: the quickstart, the pipeline and `doctor`. Private."""

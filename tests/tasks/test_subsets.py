@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 
 from chinese_electra import UserError
 from chinese_electra.tasks.assessment import assess, has_collapsed
-from chinese_electra.tasks.catalog import Task, TaskSpec
+from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds.classification import Text
 from chinese_electra.tasks.kinds.mrc import Question
+from chinese_electra.tasks.sources.spec import TaskSpec
 from chinese_electra.tasks.subsets import with_short_passages, with_split, without_leaks
 
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from typing import Any
 
 from chinese_electra.tasks.check_data.findings import Finding, Place, finding, texts_of
-from chinese_electra.tasks.check_data.reading import Item, Reading
+from chinese_electra.tasks.check_data.reading import Reading
 from chinese_electra.tasks.formats.records import quote
+from chinese_electra.tasks.kinds.mrc import read_answers
 
 
 def check_rows(reading: Reading) -> Iterator[Finding]:
@@ -72,7 +73,7 @@ def _check_answers(reading: Reading) -> Iterator[Finding]:
     wrong, absent, unplaced = [], [], []
     for item in reading.items:
         passage = item.example.passage
-        for text, start in _given_answers(item, reading.columns.label or ""):
+        for text, start in read_answers(item.record, item.record.fields.get(reading.columns.label or "")):
             if text.strip() not in passage:
                 absent.append(reading.place(item.record, quote(text)))
             elif start is None:
@@ -112,16 +113,3 @@ def _check_answers(reading: Reading) -> Iterator[Finding]:
         "Questions that share an id",
         "`score` matches answers by id. Give each question its own.",
     )
-
-
-def _given_answers(item: Item, column: str) -> Iterator[tuple[str, int | None]]:
-    """Every answer with its offset, where the kind keeps only the one to train on. It has checked their form."""
-    value = item.record.fields.get(column)
-    if isinstance(value, dict) and isinstance(value.get("text"), list):
-        starts = value["answer_start"] if isinstance(value.get("answer_start"), list) else []
-        value = [{"text": text, "answer_start": start} for text, start in zip_longest(value["text"], starts)]
-    for answer in value if isinstance(value, list) else [value]:
-        holder = answer if isinstance(answer, dict) else item.record.fields | {"text": answer}
-        if (text := item.record.as_text(holder["text"], "answer")).strip():
-            start = holder.get("answer_start")
-            yield text, None if start in (None, "") else item.record.as_offset(start)

@@ -79,8 +79,7 @@ class Classification(Kind[Text]):
             label = label or finder.only("--label-column", finder.label_like([text, pair]))
         if text is None:
             texts = finder.names if len(finder.names) == 1 and not labelled else finder.text_like([pair, label])
-            is_headless = all(name.isdecimal() for name in finder.names)
-            if len(texts) == 2 and pair is None and (paired or (paired is None and is_headless)):
+            if len(texts) == 2 and pair is None and (paired or (paired is None and finder.is_headless())):
                 pair = texts.pop()
             text = finder.only("--text-column", texts)
         if paired and pair is None:

@@ -37,7 +37,8 @@ class Question:
     """Whether the file's offset was wrong."""
 
 
-def _read_answers(record: Record, value: Any) -> list[tuple[str, int | None]]:
+def read_answers(record: Record, value: Any) -> list[tuple[str, int | None]]:
+    """Every answer with its offset as the file gives it, right or wrong."""
     if isinstance(value, dict) and isinstance(value.get("text"), list):  # as `datasets` stores SQuAD
         starts = value["answer_start"] if isinstance(value.get("answer_start"), list) else []
         starts = starts + [None] * len(value["text"])
@@ -94,7 +95,7 @@ class Mrc(Kind[Question]):
         assert columns.text and columns.pair
         for index, record in enumerate(file):
             passage = record.text(columns.text)
-            answers = _read_answers(record, record.fields.get(columns.label)) if columns.label else []
+            answers = read_answers(record, record.fields.get(columns.label)) if columns.label else []
             name = record.id or str(index)
             texts = tuple(text for text, _ in answers)
             yield Question(name, record.text(columns.pair), passage, texts, *_locate(passage, answers))
