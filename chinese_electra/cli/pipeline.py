@@ -64,7 +64,7 @@ def command(
         | {key: value for key, value in named.items() if value is not None},
         vocab=vocab,
         workers=workers,
-        corpus_settings=parse_assignments(corpus_set or []),
+        corpus_settings=parse_assignments(corpus_set or [], "--corpus-set"),
         suite=suite,
         seeds=seeds,
         compare=compare or (),

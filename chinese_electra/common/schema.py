@@ -41,6 +41,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}, line {line}: {error.problem}. Correct the YAML there.") from error
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is not readable text. Save it as UTF-8.") from error
+    except ValueError as error:  # YAML takes 2024-02-30 for a date
+        raise UserError(f"{path} holds an impossible date or number ({error}). Put it in quotes.") from error
     except RecursionError as error:
         raise UserError(f"{path} is nested too deeply for a settings file. Check the path.") from error
     if not isinstance(values, dict):
@@ -79,23 +81,21 @@ def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> dict[s
 def override(settings: Settings, changes: Mapping[str, Any], origin: str = "--set") -> Settings:
     """Return a copy of a dataclass with dotted keys, such as `optimizer.learning_rate`, replaced."""
     values = dataclasses.asdict(settings)  # type: ignore[call-overload]
-    known = list(_dotted_keys(values))
+    places = dict(_places(values))
     for key, value in changes.items():
-        require_choice("setting", key, known)
-        *parents, name = key.split(".")
-        section = values
-        for parent in parents:
-            section = section[parent]
+        require_choice("setting", key, places)
+        section, name = places[key]
         section[name] = value
     return build(type(settings), values, origin)
 
 
-def _dotted_keys(values: Mapping[str, Any], prefix: str = "") -> Iterable[str]:
+def _places(values: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, tuple[dict[str, Any], str]]]:
+    """Each dotted key, with its section and its name there. A name that the user chose may hold a dot itself."""
     for key, value in values.items():
         if isinstance(value, dict) and value:
-            yield from _dotted_keys(value, f"{prefix}{key}.")
+            yield from _places(value, f"{prefix}{key}.")
         else:
-            yield prefix + key
+            yield prefix + key, (values, key)
 
 
 def _convert(kind: Any, value: Any, key: str) -> Any:

@@ -1,5 +1,6 @@
 """Everything that decides the stored tokens, checked before any work starts."""
 
+import os.path
 from collections import Counter
 from dataclasses import asdict, dataclass
 from itertools import chain
@@ -88,7 +89,7 @@ def find_source_inputs(recipe: Recipe, name: str) -> list[Input]:
 def refuse_output_among_inputs(recipe: Recipe, out: Path) -> None:
     for name in recipe.sources:
         for spec in recipe.locations(name):
-            folder = Path(spec.partition("**")[0])
+            folder = Path(os.path.expanduser(spec.partition("**")[0]))  # noqa: PTH111 (as `find_inputs` does)
             if (
                 not spec.startswith(STARTER_PREFIX)
                 and folder.is_dir()

@@ -47,6 +47,11 @@ def test_version():
     assert CliRunner().invoke(app, ["--version"]).stdout.strip() == chinese_electra.__version__
 
 
+def test_a_malformed_assignment_is_blamed_on_its_own_flag():
+    result = CliRunner().invoke(app, ["pipeline", "--corpus-set", "script", "--dry-run"])
+    assert str(result.exception) == "--corpus-set script: expected key=value."
+
+
 def test_doctor_reports_extras_data_and_problems(monkeypatch, tmp_path):
     monkeypatch.setattr("chinese_electra.common.extras.find_spec", lambda name: name != "ray")
     monkeypatch.setenv("CHINESE_ELECTRA_DATA", str(tmp_path / "absent"))

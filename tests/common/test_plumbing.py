@@ -37,6 +37,7 @@ def test_bad_values_name_their_key_and_file(values, message):
         ("a: 1\nb: [", "line 2"),
         ("a: &x [1]\nb: *x", "aliases"),
         ("a: " + "[" * 5000, "nested too deeply"),
+        ("a: 2024-02-30", "impossible date"),
         ("- 1", "key: value"),
     ],
 )

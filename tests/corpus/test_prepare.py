@@ -152,6 +152,13 @@ def test_someone_elses_folder_is_never_written_to(tmp_path, write_jsonl):
     assert sorted((tmp_path / "data").rglob("*")) == [path.parent, path]
 
 
+def test_an_output_inside_an_input_named_from_home_is_refused(tmp_path, write_jsonl, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_jsonl(tmp_path / "data" / "a.jsonl", ["今天的天气很好。"])
+    with pytest.raises(UserError, match="lies inside the input"):
+        prepare("~/data", out="~/data/corpus", **QUICK)
+
+
 def test_the_command_prints_one_json_value_and_imports_nothing_heavy(tmp_path, make_documents, write_jsonl):
     path = write_jsonl(tmp_path / "语料 [1].jsonl", make_documents(20))
     command = ["-X", "importtime", "-m", "chinese_electra", "prepare", path, "--out", tmp_path / "输出 [1]", "--json"]

@@ -137,6 +137,11 @@ def test_a_wrong_recipe_is_refused_by_file(tmp_path, text, message):
         resolve_recipe(tmp_path / "mine.yaml", {})
 
 
+def test_a_source_with_a_dot_in_its_name_can_be_set(tmp_path):
+    (tmp_path / "mine.yaml").write_text("sources: {zh.wiki: {input: x}}")
+    assert resolve_recipe(tmp_path / "mine.yaml", {"sources.zh.wiki.weight": "2"}).sources["zh.wiki"].weight == 2
+
+
 def test_sources_are_named_after_their_inputs():
     inputs = ["a/news.jsonl.gz", "b/news.txt", "wiki/**/*.txt"]
     assert list(resolve_recipe(inputs, {}).sources) == ["news", "news-2", "wiki"]

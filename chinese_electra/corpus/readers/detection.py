@@ -99,7 +99,9 @@ def _detect_records(input: Input, text: str, options: ReadOptions, *, whole: boo
         if table:
             layout = Layout(columns=table.columns, delimiter=table.delimiter, header_lines=table.header_lines)
             input = replace(input, format="tsv" if table.delimiter == "\t" else "csv", layout=layout)
-            return with_fields(input, [dict.fromkeys(table.columns), *table.records] if table.records else [], options)
+            records = [dict.fromkeys(table.columns), *table.records]
+            # With no rows there is no field to guess, but one that the user named must still be a column.
+            return with_fields(input, records if table.records or options.field is not None else [], options)
         if expected:
             raise UserError(f"{input.name}: its first rows do not form a {expected} table. Check --format.")
     return None

@@ -135,6 +135,9 @@ def _examine_alike(files: list[Input], options: ReadOptions) -> list[Input]:
             )
             continue
         inputs += _examine(file, options)
-        if inputs[-1].member is None and inputs[-1].format in ("jsonl", "parquet", "arrow", "wet"):
-            examples[kind] = inputs[-1]
+        last = inputs[-1]
+        # A table without rows shows no text column, and the others would be read as if they had none.
+        is_typical = last.field is not None if last.format in ("parquet", "arrow") else last.format in ("jsonl", "wet")
+        if last.member is None and is_typical:
+            examples[kind] = last
     return inputs

@@ -163,6 +163,7 @@ def test_overrides(save):
     assert texts(path, field="more.a,text")[0] == f"{TWO}\n{THREE}\n{ONE}"
     assert texts(path, format="lines")[0].startswith('{"text"')
     assert texts(save(f"{ONE}\t{TWO}\n"), format="tsv", field="2") == [TWO]
+    assert texts(save("id,text\n"), field="Text") == []
     assert texts(save("こんにちは".encode("shift_jis")), encoding="shift_jis") == ["こんにちは"]
 
 
@@ -170,6 +171,7 @@ def test_overrides(save):
     ("content", "options", "message"),
     [
         (f'{{"body": "{ONE}"}}', {"field": "text"}, "no text field 'text'. Found: body"),
+        ("id,body\n", {"field": "text"}, "no text field 'text'. Found: id, body"),
         ("id,stars\n1,5\n2,4\n3,5\n", {}, "no field of its first records holds text"),
         (json.dumps({"text": {str(row): ONE for row in range(20)}}), {}, 'orient="records"'),
         (ONE, {"format": "jsnol"}, "Did you mean 'jsonl'"),

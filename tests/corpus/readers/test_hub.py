@@ -52,6 +52,8 @@ REPOSITORIES = {
         "scripted.py": b"raise SystemExit",
         "news/0.jsonl.gz": gzip.compress(jsonl(DOCUMENTS[:6])),
         "news/1.jsonl.gz": gzip.compress(jsonl(DOCUMENTS[6:])),
+        "gaps/0.parquet": parquet(pa.array([], pa.string())),
+        "gaps/1.parquet": parquet(DOCUMENTS),
         "long/0.jsonl": jsonl(LONG),
         "cut/0.jsonl.gz": gzip.compress(jsonl(LONG))[:-30],
     },
@@ -98,6 +100,7 @@ def test_a_bad_line_in_a_data_set_costs_only_itself(call):
     [
         ("owner/scripted/news/*.jsonl.gz", DOCUMENTS),
         ("owner/scripted@main/news", DOCUMENTS),
+        ("owner/scripted/gaps", DOCUMENTS),
         ("owner/scripted/long/0.jsonl", LONG),
         ("owner/wiki/zh/train-*.parquet", DOCUMENTS[:10]),
         ("owner/wiki/**/test-*", DOCUMENTS[10:]),
