@@ -41,4 +41,4 @@ def command(
     if as_json:
         print_json(metrics)
     else:
-        print(shared.format_metrics(metrics))
+        print("  ".join(f"{name} {value:.2f}" for name, value in metrics.items()))

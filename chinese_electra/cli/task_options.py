@@ -1,4 +1,4 @@
-"""Flags that `finetune`, `predict` and `score` share."""
+"""Flags that several commands share."""
 
 from typing import Annotated
 
@@ -10,7 +10,3 @@ PairColumn = Annotated[str | None, typer.Option(help="The second text of a pair,
 LabelColumn = Annotated[str | None, typer.Option(help="The label, entities or answers.")]
 Encoding = Annotated[str | None, typer.Option(help="Such as gb18030. By default, detected.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-
-
-def format_metrics(metrics: dict[str, float]) -> str:
-    return "  ".join(f"{name} {value:.2f}" for name, value in metrics.items())

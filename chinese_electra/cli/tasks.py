@@ -3,7 +3,9 @@ from typing import Annotated, Any
 import typer
 
 from chinese_electra.cli.output import print_json
+from chinese_electra.cli.task_options import Json
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.printable import blank_unprintable
 from chinese_electra.common.progress import say
 
 
@@ -12,7 +14,7 @@ def command(
         list[str] | None, typer.Argument(metavar="[NAME]...", help="Names or YAML files. Default: every shipped task.")
     ] = None,
     download: Annotated[bool, typer.Option("--download", help="Fetch the data that is not on disk yet.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON value.")] = False,
+    as_json: Json = False,
 ) -> None:
     """List the benchmark tasks and whether their data is here, or download it.
 
@@ -45,4 +47,4 @@ def _print_table(tasks: list[dict[str, Any]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        print("".join(character if character.isprintable() else " " for character in line).rstrip())
+        print(blank_unprintable(line).rstrip())

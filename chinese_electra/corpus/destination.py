@@ -8,7 +8,7 @@ from typing import Any
 from chinese_electra import __version__
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
-from chinese_electra.common.storage import RecordFormat, check_output_folder
+from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, check_output_folder
 from chinese_electra.corpus.plan import name_changes
 from chinese_electra.corpus.stages.packing import SHARD_FOLDER
 from chinese_electra.corpus.stages.sequence import has_only_read
@@ -30,7 +30,8 @@ class Destination:
         """Return the record of the earlier run, finished or not. Refuse a folder that holds something else."""
         if CORPUS_RECORD.exists(self.folder):
             return CORPUS_RECORD.read(self.folder)
-        if (self.folder / (UNFINISHED_RECORD.file_name + ".partial")).exists() or UNFINISHED_RECORD.exists(self.folder):
+        half_written = self.folder / (UNFINISHED_RECORD.file_name + PARTIAL_SUFFIX)
+        if half_written.exists() or UNFINISHED_RECORD.exists(self.folder):
             return check_output_folder(self.folder, UNFINISHED_RECORD)
         return check_output_folder(self.folder, CORPUS_RECORD)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chinese_electra.corpus.cleaning.batch import in_batches
 from chinese_electra.corpus.store import id_dtype
 from chinese_electra.text.segmenters import Segmenter
 from chinese_electra.text.tokenizer import TableTokenizer
@@ -47,7 +48,7 @@ class DocumentEncoder:
         sections = [_SECTION.findall(text) if len(text) > _BATCH_CHARACTERS else [text] for text in texts]
         ids, starts, section_ends = [np.empty(0, self._dtype)], [np.empty(0, np.bool_)], [np.zeros(1, np.intp)]
         unknown: Counter[str] = Counter()
-        for batch in _batches(list(chain.from_iterable(sections))):
+        for batch in in_batches(chain.from_iterable(sections), len, _BATCH_CHARACTERS):
             text = "\n".join(batch)
             tokens = self._tokenizer.encode(text)
             at_character = self.segmenter.word_starts(text)
@@ -69,12 +70,3 @@ class DocumentEncoder:
             lengths,
             blamed,
         )
-
-
-def _batches(texts: Sequence[str]) -> Iterator[Sequence[str]]:
-    first = size = 0
-    for end, text in enumerate(texts, 1):
-        size += len(text) + 1
-        if size >= _BATCH_CHARACTERS or end == len(texts):
-            yield texts[first:end]
-            first, size = end, 0

@@ -116,17 +116,10 @@ def prepare(
 
 
 def estimate_preparation(
-    inputs: Inputs,
-    *,
-    segmenter: str = "rjieba",
-    workers: int | None = None,
-    clean: bool = True,
-    overrides: Mapping[str, Any] | None = None,
+    inputs: Inputs, *, workers: int | None = None, overrides: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """What `prepare(dry_run=True)` returns, with no output folder. A shipped recipe needs no network for it."""
-    require_choice("segmenter", segmenter, SEGMENTERS)
-    recipe = resolve_recipe(inputs, overrides or {})
-    return asdict(estimate_recipe(recipe, segmenter=segmenter, workers=workers or usable_cores(), clean=clean))
+    """A dry run. A shipped recipe needs no network for it."""
+    return prepare(inputs, workers=workers, overrides=overrides, dry_run=True)
 
 
 def _announce(plan: Plan, destination: Destination, placement: Placement, asked_workers: int | None) -> Placement:
@@ -151,8 +144,7 @@ def _announce(plan: Plan, destination: Destination, placement: Placement, asked_
 
 
 def _detected(plan: Plan) -> list[str]:
-    inputs = [found for source in plan.inputs.values() for found in source]
-    return describe_inputs(inputs) if inputs else []
+    return describe_inputs(chain(*plan.inputs.values()))
 
 
 def _make_corpus(

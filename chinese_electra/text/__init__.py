@@ -1,1 +1,1 @@
-"""Decoding files, the vocabulary and tokenizer, and word segmenters. Private."""
+"""Decoding files, the vocabulary and tokenizer, word segmenters, typos and synonyms, and reaching the hub. Private."""

@@ -12,13 +12,15 @@ BATCH_CHARACTERS = 1 << 17
 _ODD_MULTIPLIER = 0x9E3779B97F4A7C15
 
 
-def in_batches(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
+def in_batches(
+    items: Iterable[Item], length: Callable[[Item], int], size: int = BATCH_CHARACTERS
+) -> Iterator[list[Item]]:
     batch: list[Item] = []
     characters = 0
     for item in items:
         batch.append(item)
         characters += length(item) + 1
-        if characters >= BATCH_CHARACTERS:
+        if characters >= size:
             yield batch
             batch, characters = [], 0
     if batch:

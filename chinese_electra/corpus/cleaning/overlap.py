@@ -25,12 +25,11 @@ _HAN = range(0x4E00, 0xA000)
 _SENTENCE_ENDS = code_points("\n。！？!?")
 
 
-def build_overlap_index(files: Sequence[Path], index: Path) -> dict[str, int]:
-    """Index the text of `files` into the file `index`. Returns how many texts each file added."""
+def build_overlap_index(files: Sequence[Path], index: Path) -> None:
+    """Index the text of `files` into the file `index`."""
     simplified = _simplified_forms()
     table = _script_blind_table(simplified)
     windows = [[np.empty((0, 3), np.uint64)] for _ in WIDTHS]
-    counts = {}
     for path in files:
         try:
             texts = {text for text in evaluation_texts(path) if len(text) >= _ANCHOR and not text.isascii()}
@@ -39,7 +38,6 @@ def build_overlap_index(files: Sequence[Path], index: Path) -> dict[str, int]:
                 f"{error} It is read to keep a benchmark's text out of the corpus; "
                 "the settings benchmarks and remove_benchmark_overlap control that."
             ) from error
-        counts[str(path)] = len(texts)
         for some in in_batches(texts, len):
             for found, ends in zip(windows, _window_ends(TextBatch(some), table), strict=True):
                 found.append(ends)
@@ -56,7 +54,6 @@ def build_overlap_index(files: Sequence[Path], index: Path) -> dict[str, int]:
     index.parent.mkdir(parents=True, exist_ok=True)
     with atomic_file(index) as partial, partial.open("wb") as file:
         np.savez(file, version=INDEX_VERSION, simplified=simplified, sieve=sieve, keys=np.sort(np.concatenate(keys)))
-    return counts
 
 
 class OverlapIndex:

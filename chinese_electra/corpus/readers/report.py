@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from chinese_electra.common.printable import blank_unprintable
 from chinese_electra.common.progress import format_bytes
 from chinese_electra.corpus.readers.inputs import Input
 
@@ -21,7 +22,7 @@ def describe_inputs(inputs: Iterable[Input]) -> list[str]:
         others = f" and {len(members) - 1:,} more" if len(members) > 1 else ""
         line = f"{members[0].name}{others} ({format_bytes(sum(member.size for member in members))}): {how}"
         # Names of files and columns are the user's text, and must not steer the terminal.
-        lines.append("".join(character if character.isprintable() else " " for character in line))
+        lines.append(blank_unprintable(line))
     if len(groups) > _MAX_LINES:
         lines.append(f"... and {len(groups) - _MAX_LINES:,} more kinds of file")
     return lines
