@@ -23,6 +23,7 @@ from chinese_electra.bench.store import (
 from chinese_electra.bench.suites import load_suite, load_trials
 from chinese_electra.bench.summary import BEST_BASELINE
 from chinese_electra.bench.workers import Failure, default_workers, run_cells, visible_gpus
+from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.progress import progress, say
 from chinese_electra.common.schema import override
@@ -79,7 +80,7 @@ def bench(
     Raises:
         UserError: A model, task or setting cannot be used, before any work; or every cell failed.
     """
-    folder = Path(out)
+    folder = user_path(out)
     path, loaded = load_suite(suite)
     seeds = loaded.seeds if seeds is None else seeds
     require_positive("--seeds", seeds)
@@ -88,7 +89,7 @@ def bench(
         raise UserError(f"--first-seed should be from 0 to {2**32 - seeds}; found {first_seed}.")
     override(FinetuneSettings(), settings or {})
     names = [entry.name for entry in loaded.tasks]
-    for name in tasks:
+    for name in (tasks := one_or_many(tasks)):
         require_choice(f"task of {path.stem}", name, names)
     earlier = check_output_folder(folder, BENCH) or {}
     if earlier and (held := earlier["suite"]["name"]) != path.stem:

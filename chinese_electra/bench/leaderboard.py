@@ -9,6 +9,7 @@ from chinese_electra.bench.merging import merge_folders
 from chinese_electra.bench.reports.files import check_report_folder, write_files
 from chinese_electra.bench.reports.report import Report
 from chinese_electra.bench.tables.table import LANGUAGES
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
 
@@ -58,13 +59,13 @@ def make_report(
     if not folders and (not published or baseline is not None):
         raise UserError("Give a folder written by `bench`, or --published alone for the published scores.")
     if out is not None:
-        check_report_folder(Path(out), has_results=bool(folders))
-    results, failures = merge_folders([Path(folder) for folder in folders])
+        check_report_folder(user_path(out), has_results=bool(folders))
+    results, failures = merge_folders([user_path(folder) for folder in folders])
     if folders and not results:
         raise UserError(f"No finished results in {', '.join(map(str, folders))}. Run `bench` first.")
     report = Report.of(results, baseline=baseline, published=published, failures=failures)
     if published and report.published.empty:
         say("No published score is on the same whole task, split and metric as these results.")
     if out is not None:
-        write_files(Path(out), report, language)
+        write_files(user_path(out), report, language)
     return report

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import require_choice
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -19,7 +20,7 @@ def shipped_files(folder: str) -> dict[str, Path]:
 def find_yaml(what: str, folder: str, name_or_path: str | Path) -> Path:
     """Resolve a shipped name, or pass through the path of a user's own YAML file."""
     if Path(name_or_path).suffix.lower() in (".yaml", ".yml"):
-        return Path(name_or_path)
+        return user_path(name_or_path)
     files = shipped_files(folder)
     require_choice(what, str(name_or_path), files)
     return files[str(name_or_path)]

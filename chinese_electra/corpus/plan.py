@@ -1,12 +1,12 @@
 """Everything that decides the stored tokens, checked before any work starts."""
 
-import os.path
 from collections import Counter
 from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import describe_changes
@@ -89,7 +89,7 @@ def find_source_inputs(recipe: Recipe, name: str) -> list[Input]:
 def refuse_output_among_inputs(recipe: Recipe, out: Path) -> None:
     for name in recipe.sources:
         for spec in recipe.locations(name):
-            folder = Path(os.path.expanduser(spec.partition("**")[0]))  # noqa: PTH111 (as `find_inputs` does)
+            folder = user_path(spec.partition("**")[0])
             if (
                 not spec.startswith(STARTER_PREFIX)
                 and folder.is_dir()

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.progress import format_bytes, say
@@ -89,7 +90,7 @@ def prepare(
     if not clean and recipe.cleaning != resolve_recipe(inputs, {}).cleaning:
         raise UserError("--no-clean turns off the cleaning that --set changes. Leave one of them out.")
     if out is not None:
-        destination = Destination(Path(out).expanduser().absolute())
+        destination = Destination(user_path(out).absolute())
         destination.check()
         refuse_output_among_inputs(recipe, destination.folder)
     if dry_run:
@@ -113,13 +114,6 @@ def prepare(
             _relabel_corpus(recipe, Corpus(destination.folder), seq_len)
         destination.clear_work()
     return inspect(destination.folder)
-
-
-def estimate_preparation(
-    inputs: Inputs, *, workers: int | None = None, overrides: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """A dry run. A shipped recipe needs no network for it."""
-    return prepare(inputs, workers=workers, overrides=overrides, dry_run=True)
 
 
 def _announce(plan: Plan, destination: Destination, placement: Placement, asked_workers: int | None) -> Placement:

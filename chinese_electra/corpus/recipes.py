@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.arguments import one_or_many
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.common.schema import build, override, read_yaml
@@ -95,7 +96,7 @@ def resolve_recipe(
     inputs: str | Path | Sequence[str | Path], overrides: Mapping[str, Any], **source_options: str | None
 ) -> Recipe:
     """`source_options` (format, encoding, text_field) apply to every source."""
-    given = [inputs] if isinstance(inputs, str | Path) else list(inputs)
+    given = one_or_many(inputs)
     recipes = [spec for spec in given if _names_recipe(spec)]
     if recipes and len(given) > 1:
         raise UserError(

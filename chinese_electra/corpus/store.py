@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.schema import build
 from chinese_electra.common.storage import RecordFormat, atomic_file
@@ -115,7 +116,7 @@ class Corpus:
     """A prepared corpus, opened for reading."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder = user_path(folder)
         self.manifest = CORPUS_RECORD.read(self.folder)
         origin = self.folder / CORPUS_RECORD.file_name
         if missing := {"fingerprint", "seq_len", "sources"} - set(self.manifest):

@@ -12,6 +12,7 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, gather_object
 
 from chinese_electra.common.allocator import reusing_freed_memory
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.devices import describe_device, start_accelerator
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.machine import code_version
@@ -67,7 +68,7 @@ def pretrain(
     changes = {"objective": objective, **(settings or {})}
     changes |= {key: value for key, value in (named | {"precision": precision}).items() if value is not None}
     job = _Job(
-        Request(preset, recipe, None if init_from is None else str(init_from), changes), Corpus(corpus), Path(out)
+        Request(preset, recipe, None if init_from is None else str(init_from), changes), Corpus(corpus), user_path(out)
     )
     if dry_run:
         return job.plan()

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.export_layout import EXPORTED_ENCODERS
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
@@ -26,7 +27,7 @@ class StockModel:
 
 def find_pair(name: str) -> tuple[str, str | None]:
     """The main model of an export, or `name` itself; and where its generator would be."""
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     if folder.is_dir():
         name = str(next((folder / part for part in EXPORTED_ENCODERS if (folder / part).is_dir()), folder))
     elif could_be_hub_name(name):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.proofreading.passages import Passage, lines_of, passages
 from chinese_electra.text.encodings import find_bad_character
@@ -65,7 +66,7 @@ def proofread(
 
 def _lines(text: str | None, file: str | Path | None, encoding: str | None) -> Iterable[tuple[str, int]]:
     if text is None and file is not None:
-        return ((line, 1) for _, line in iter_lines(file, encoding))
+        return ((line, 1) for _, line in iter_lines(user_path(file), encoding))
     if text is None or file is not None:
         raise UserError("Give either a TEXT or --file FILE.")
     if encoding:

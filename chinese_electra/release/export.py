@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.extras import require_extra
 from chinese_electra.common.progress import say
@@ -57,13 +58,13 @@ def export(
     if runtimes:
         require_extra("onnx", "--onnx")
     upload = None if push is None else Upload(push, public, dry_run)
-    out = Path(out)
+    out = user_path(out)
     earlier = check_output_folder(out, EXPORT_RECORD)
 
     # Imported late, so that a mistake in a flag is reported without waiting for torch.
     from chinese_electra.release.sources import open_source
 
-    source = open_source(Path(run), step, fp16)
+    source = open_source(user_path(run), step, fp16)
     if scores and "finetuning" in source.record:
         raise UserError("--scores is for a pretrained model. A fine-tuned one's card has its own. Leave it out.")
     if earlier and earlier.get("origin") != source.record["origin"]:
@@ -75,7 +76,7 @@ def export(
     with _claimed(out, None if earlier else record), _staged(folders) as places:
         source.write({name: place for name, place in places.items() if place != folders[name]})
         if scores:
-            record["scores"] = measured_scores(next(iter(places.values())), [Path(folder) for folder in scores])
+            record["scores"] = measured_scores(next(iter(places.values())), [*map(user_path, one_or_many(scores))])
         for name, place in places.items():
             _add_onnx(place, runtimes, record.setdefault("onnx", {}).setdefault(name, {}))
             write_text(place / CARD_FILE, model_card(name, place, record))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from chinese_electra.bench.reports.spreadsheet import records_csv
+from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.shipped import shipped_files
 from chinese_electra.common.storage import check_output_folder, write_text
@@ -74,7 +75,7 @@ def study(
     require_positive("--workers", workers)
     if not 0 < budget < 1e9:
         raise UserError(f"--budget is a multiple of the scale's FLOPs, above 0; found {budget}.")
-    for arm in arms:
+    for arm in (arms := one_or_many(arms)):
         require_choice(f"arm of {path.stem}", arm, spec.arms)
     for arm in models or {}:
         require_choice("arm with a model", arm, [each for each in spec.arms if spec.arms[each].model])
@@ -90,13 +91,13 @@ def study(
     # A trial has a listing of its own, so that it never takes the place of the study that the ledger reads.
     is_trial = budget < 1 or bool(suite or models or lexicon)
     as_written = path == shipped_files(SHIPPED_STUDIES).get(path.stem) and not is_trial
-    store, label = Store(Path(out)), study_label(path.stem, scale) + "-trial" * is_trial
+    store, label = Store(user_path(out)), study_label(path.stem, scale) + "-trial" * is_trial
     check_output_folder(store.folder, STUDIES)
     if report_only:
         if label not in store.labels():
             raise UserError(f"{out} holds no run of {label}. Give the flags that it ran with, or run it first.")
         return _report(store, label, [])
-    schedule = Schedule(spec, size, store, Path(corpus) if corpus else None, list(arms or spec.arms))
+    schedule = Schedule(spec, size, store, user_path(corpus) if corpus else None, list(arms or spec.arms))
     schedule.run(label, {"name": path.stem, "scale": scale, "as_written": as_written}, listed_seeds, workers)
     return _report(store, label, schedule.failures)
 

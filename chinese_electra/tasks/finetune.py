@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import progress, say
 from chinese_electra.common.storage import check_output_folder, describe_changes, locked_folder, write_text
@@ -94,7 +95,7 @@ def finetune(
     changes = {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}
     if not 0 <= seed < 2**32:
         raise UserError(f"--seed should be from 0 to {2**32 - 1}; found {seed}.")
-    folder = None if out is None else Path(out)
+    folder = None if out is None else user_path(out)
     earlier = check_output_folder(folder, FINETUNED) if folder else None
     columns = Columns(text_column, pair_column, label_column)
     data, split = with_split(_load_data(task, train, dev, kind, columns, encoding), split)
@@ -174,7 +175,7 @@ def _load_data(
     encoding: str | None,
 ) -> Task:
     if train is not None and task is None:
-        own = task_from_files(Path(train), None if dev is None else Path(dev), kind, columns, encoding)
+        own = task_from_files(user_path(train), None if dev is None else user_path(dev), kind, columns, encoding)
         return replace(own, spec=replace(own.spec, settings={"all": _OWN_FILE_SETTINGS}))
     if task is None or train is not None:
         raise UserError("Give either --task NAME or --train FILE.")

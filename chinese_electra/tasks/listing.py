@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.arguments import one_or_many
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.shipped import shipped_files
 from chinese_electra.tasks.catalog import missing_data
@@ -18,7 +19,7 @@ def list_tasks(names: str | Path | Sequence[str | Path] = (), *, download: bool 
     `data` is `present`, `downloadable` or `manual`, and `problem` says what to do unless it is `present`. `download`
     first fetches what is absent; a task that cannot be fetched keeps the reason in `problem`, and stops no other.
     """
-    names = [names] if isinstance(names, str | Path) else names or list(shipped_files(SHIPPED_FOLDER))
+    names = one_or_many(names) or list(shipped_files(SHIPPED_FOLDER))
     tasks = [TaskFile.open(name) for name in names]
     failures = [_failure_to_fetch(task) if download else None for task in tasks]
     return [_describe(task, failure) for task, failure in zip(tasks, failures, strict=True)]

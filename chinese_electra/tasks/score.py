@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.tasks.catalog import load_task
@@ -46,17 +47,17 @@ def score(
     """
     if task is not None and not (gold or kind or text_column or pair_column or label_column or encoding):
         loaded, split = with_split(load_task(task), split)
-        return _score(loaded.kind, loaded.splits[split], Path(predictions), strict)
+        return _score(loaded.kind, loaded.splits[split], user_path(predictions), strict)
     if gold is None or task is not None or split is not None:
         raise UserError("Give either --task NAME (with --split), or --gold FILE (with --kind and the column flags).")
-    is_one_file = Path(gold).resolve() == Path(predictions).resolve()
+    is_one_file = user_path(gold).resolve() == user_path(predictions).resolve()
     columns = Columns(text_column, pair_column, label_column)
     file = DataFile(gold, columns, encoding=encoding, strict_tags=strict, holds_predictions_too=is_one_file)
     scorer = find_kind(kind) if kind else detect_kind(file)
     examples = list(scorer.read(file, scorer.find_columns(file, labelled=True)))
     if not any(map(scorer.is_labelled, examples)):
         raise UserError(f"{gold} has no labels, so nothing can be scored. Give a labelled split, such as dev.")
-    metrics = _score(scorer, examples, Path(predictions), strict)
+    metrics = _score(scorer, examples, user_path(predictions), strict)
     if is_one_file and metrics[scorer.metrics[0]] == 100:
         say(f"Warning: {gold} was probably scored against its own labels. Name the column of predictions 'prediction'.")
     return metrics

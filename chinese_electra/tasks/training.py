@@ -21,6 +21,7 @@ from chinese_electra.tasks.runner import Runner
 from chinese_electra.tasks.settings import FinetuneSettings
 
 _LAYER = re.compile(r"\.(?:layer|layers|h)\.(\d+)\.")
+_UNSHARED_LAYER = re.compile(r"\.albert_layer_groups\.(\d+)\.")
 _STEPS_BETWEEN_CHECKS = 10
 _MOST_EPOCHS_FOR_FEW_ROWS = 20
 _FEWEST_STEPS_TO_GROUP = 100
@@ -30,10 +31,11 @@ _SMALL_PASS_TOKENS = 768
 def parameter_groups(model: Any, head: Collection[str], settings: FinetuneSettings) -> list[dict[str, Any]]:
     """ELECTRA's rule for n layers: layer i learns at decay^(n + 1 - i), and the embeddings at decay^(n + 2)."""
     layers = model.config.num_hidden_layers
+    numbered = _UNSHARED_LAYER if getattr(model.config, "num_hidden_groups", None) == layers else _LAYER
     groups = defaultdict(list)
     for name, parameter in model.named_parameters():
         depth = layers + 2 if "embed" in name else 2
-        if layer := _LAYER.search(name):
+        if layer := numbered.search(name):
             depth = layers + 1 - int(layer[1])
         rate = settings.learning_rate * settings.layer_decay**depth
         if name in head:

@@ -12,6 +12,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.text.files import read_text
 from chinese_electra.text.ltp_segmenter import LtpSegmenter, find_ltp_model
@@ -51,8 +52,7 @@ def resolve_segmenter(
         raise UserError(f"The segmenter {name} takes no LTP model. Add --segmenter ltp.")
     if name == "ltp":
         return SegmenterSettings(name, ltp_model=str(find_ltp_model(ltp_model)))
-    paths = [user_dictionaries] if isinstance(user_dictionaries, str | Path) else user_dictionaries
-    lines = [line for path in paths for line in read_text(Path(path)).split("\n")]
+    lines = [line for path in one_or_many(user_dictionaries) for line in read_text(user_path(path)).split("\n")]
     # jieba wants one space between a word, its frequency and its tag, and takes a tab for part of the word.
     return SegmenterSettings(name, tuple(" ".join(line.split()) for line in lines if line.strip()))
 

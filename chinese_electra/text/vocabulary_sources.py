@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.export_layout import EXPORTED_ENCODERS
 from chinese_electra.text.hub_reach import could_be_hub_name, require_hub
@@ -18,7 +19,7 @@ _FOLDERS = ("", "tokenizer", *EXPORTED_ENCODERS)
 
 
 def load_vocabulary(name: str | Path) -> Vocabulary:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_dir():
         places = (*(path / part / "vocab.txt" for part in _FOLDERS), path / "tokenizer.json")
         path = next((place for place in places if place.is_file()), path)

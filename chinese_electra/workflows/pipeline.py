@@ -10,6 +10,7 @@ import torch
 from chinese_electra.bench.bench import bench
 from chinese_electra.bench.suites import load_suite, load_trials, missing_suite_data
 from chinese_electra.bench.summary import format_leaderboard
+from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.progress import say
 from chinese_electra.common.storage import RecordFormat, check_output_folder, locked_folder
@@ -76,7 +77,7 @@ def pipeline(
     Returns:
         `plan` (the lines printed, by label), `obstacles` (why the job cannot finish here) and `folders` (by stage).
     """
-    folder = Path(out)
+    folder = user_path(out)
     require_choice("stage", until, STAGES)
     if launcher is not None:
         split_launcher(launcher)
@@ -88,16 +89,16 @@ def pipeline(
     processes = processes or max(1, gpus)
     if launcher is None and 0 < gpus < processes:
         raise UserError(f"--processes is {processes}, and this machine has {gpus} GPUs. Lower it, or give --launcher.")
-    inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
+    inputs, compare = one_or_many(inputs), one_or_many(compare)
     preset = preset or ("tiny" if smoke else "base")
     if vocab is None and init_from is not None:
         vocab = main_model_name(str(init_from))
     shortened = (_SMOKE_TINY if preset == "tiny" and not init_from else _SMOKE_LARGER) if smoke else {}
     shortened = shortened and shortened | {"batch_size": max(shortened["batch_size"], processes)}
-    is_prepared = len(inputs) == 1 and CORPUS_RECORD.exists(Path(inputs[0]))
+    is_prepared = len(inputs) == 1 and CORPUS_RECORD.exists(user_path(inputs[0]))
     job = Job(
         folder=folder,
-        corpus=Path(inputs[0]) if is_prepared else folder / "corpus",
+        corpus=user_path(inputs[0]) if is_prepared else folder / "corpus",
         inputs=[] if is_prepared else inputs or ["quickstart" if smoke else "180g"],
         vocab=vocab or ("build" if smoke else None),
         workers=workers,
@@ -136,7 +137,7 @@ def pipeline(
 def _choose_suite(suite: str | None, smoke: bool, compare: Sequence[str]) -> str:
     """Whatever would stop the last stage is found before the first."""
     for model in compare:
-        if model not in BASELINES:
+        if model not in (*BASELINES, "baselines"):
             locate_model(model)
     if suite is None:
         return "smoke" if smoke else "quickstart" if missing_suite_data("core") else "core"
@@ -179,6 +180,7 @@ def _run_stages(job: Job, launcher: str | None, seeds: int | None, compare: Sequ
         elif stage == "bench":
             family = {"rtd": "electra", "mlm": "bert"}.get(request.objective, request.objective)
             name = f"{family}-{'continued' if request.init_from else request.preset}"
+            name += "-this-run" * (name in compare)
             models: dict[str, str | Path] = {model: model for model in (*compare, *BASELINES)}
             result = bench(job.suite, {name: folders["export"]} | models, out=folders["bench"], seeds=seeds)
             say(f"{format_leaderboard(result.summary)}\nLeaderboard: {result.page}")

@@ -10,7 +10,7 @@ from typing import Any
 
 from chinese_electra.common.devices import default_device
 from chinese_electra.common.progress import format_bytes, format_duration, say
-from chinese_electra.corpus.prepare import estimate_preparation
+from chinese_electra.corpus.prepare import prepare
 from chinese_electra.corpus.recipes import BUILD_VOCABULARY, resolve_recipe
 from chinese_electra.corpus.store import CORPUS_RECORD, Corpus
 from chinese_electra.pretraining.fitting import DoesNotFit
@@ -53,7 +53,7 @@ def plan_job(job: Job, max_days: float) -> tuple[dict[str, str], list[str]]:
         tokens = sum(shard.length for source in corpus.sources for shard in source.train)
         lines["Corpus"], seconds, disk = f"{job.corpus}: prepared, {tokens:,} tokens", 0.0, 0
     else:
-        estimate = estimate_preparation(job.inputs, workers=job.workers, overrides=job.corpus_settings)
+        estimate = prepare(job.inputs, workers=job.workers, overrides=job.corpus_settings, dry_run=True)
         tokens, seconds, disk = estimate["tokens"], estimate["seconds"], estimate["disk_bytes"]
         download = f", plus a download of {format_bytes(estimate['download_bytes'])}" * bool(estimate["download_bytes"])
         lines["Corpus"] = (

@@ -8,6 +8,7 @@ import pandas as pd
 
 from chinese_electra.bench.bench import bench
 from chinese_electra.bench.suites import load_suite
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.devices import default_device, resolve_precision
 from chinese_electra.common.errors import UserError, require_positive
 from chinese_electra.common.progress import say
@@ -51,7 +52,7 @@ def quickstart(
     The same call again goes on where it stopped. With fewer than 200 `steps`, fine-tuning is cut to seconds too.
     Processes are spawned, so a script must make this call under `if __name__ == "__main__":`.
     """
-    folder = Path(out)
+    folder = user_path(out)
     steps = PRESETS["tiny"].steps if steps is None else steps
     require_positive("--steps", steps)
     require_positive("--seeds", seeds)

@@ -79,7 +79,7 @@ def test_tasks_and_seeds_can_be_shared_out_and_merged(suite, model, tmp_path):
         return bench(suite, {"toy": model}, out=tmp_path / folder, workers=1, costs=False, **options).summary
 
     assert run("a", seeds=1, tasks=["mood"])["lacks"].tolist() == ["names"]
-    assert run("b", seeds=1, tasks=["names"])["lacks"].tolist() == ["mood"]
+    assert run("b", seeds=1, tasks="names")["lacks"].tolist() == ["mood"]
     run("c", seeds=1, first_seed=1, tasks=["mood"])
     assert run("c", seeds=1, first_seed=1, tasks=["names"])["lacks"].tolist() == ["", ""]
     pd.testing.assert_frame_equal(leaderboard(*(tmp_path / name for name in "abc")), run("whole"))

@@ -10,7 +10,6 @@ import pytest
 
 from chinese_electra import UserError, prepare
 from chinese_electra.corpus.inspect import dump
-from chinese_electra.corpus.prepare import estimate_preparation
 from chinese_electra.corpus.recipes import resolve_recipe
 from chinese_electra.corpus.stages import reading
 from chinese_electra.text.starter import starter_text
@@ -94,12 +93,12 @@ def test_a_dry_run_needs_no_network_and_writes_nothing(tmp_path, run_cli):
     result = run_cli("prepare", "180g", "--out", tmp_path / "out", "--dry-run", env={"HF_HUB_OFFLINE": "1"})
     assert all(label in result.stdout for label in ("Download: ", "Disk: ", "Time: ", "ODC-By"))
     assert not (tmp_path / "out").exists()
-    assert estimate_preparation("180g")["text_bytes"] == pytest.approx(180e9, rel=0.01)
+    assert prepare("180g", dry_run=True)["text_bytes"] == pytest.approx(180e9, rel=0.01)
 
 
 def test_the_estimate_is_near_the_truth_on_real_text(tmp_path, shared_data):
     path = shared_data / "formats" / "cluecorpus_sentence_per_line.txt"
-    estimate, summary = estimate_preparation(path), prepare(path, out=tmp_path / "out", **QUICK)
+    estimate, summary = prepare(path, dry_run=True), prepare(path, out=tmp_path / "out", **QUICK)
     assert estimate["download_bytes"] == 0
     assert estimate["corpus_bytes"] == pytest.approx(summary["bytes"], rel=0.15)
 

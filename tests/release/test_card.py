@@ -77,7 +77,7 @@ def test_only_scores_of_these_very_weights_reach_the_card(toy_run, toy_pair, tmp
     out = shutil.copytree(toy_pair, tmp_path / "export")
     result = run_bench(tmp_path / "suite.yaml", {"toy": out}, out=tmp_path / "bench", workers=1, costs=False)
 
-    folders = export(toy_run, out=out, scores=[tmp_path / "bench"], licence="apache-2.0")
+    folders = export(toy_run, out=out, scores=str(tmp_path / "bench"), licence="apache-2.0")
     card = ModelCard.load(folders["discriminator"] / "README.md")
     (score,) = (each for each in card.data.eval_results if each.dataset_name == "mood")
     assert score.metric_value == pytest.approx(result.summary["mean"].iloc[0], abs=0.01)

@@ -44,7 +44,7 @@ def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_
 
     options = {"out": tmp_path / "out", "corpus": small_corpus, "workers": 1}
     first = write_study(arms={"bert": BERT, "electra": {}}, tasks=["mood"])
-    assert "left out: 1 of 2" in study(first, arms=["bert"], **options).text
+    assert "left out: 1 of 2" in study(first, arms="bert", **options).text
     with before_step(monkeypatch, 2, stop), pytest.raises(KeyboardInterrupt):
         study(first, **options)
     assert len(study(first, **options).summary) == 2

@@ -8,6 +8,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
+from transformers import AlbertConfig, AlbertForSequenceClassification
 
 from chinese_electra import UserError, finetune, predict, score
 from chinese_electra.tasks import loading
@@ -16,6 +17,7 @@ from chinese_electra.tasks.rows import RowMaker
 from chinese_electra.tasks.runner import Runner
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, resolve_settings
 from chinese_electra.tasks.training import make_optimizer, parameter_groups, rate_factor
+from chinese_electra.tasks.unsharing import unshare_layers
 from tests.tasks import toy
 
 
@@ -167,6 +169,20 @@ def test_layers_learn_at_electras_rates(model):
     assert rates["electra.encoder.layer.0.output.LayerNorm.weight"] == (0.125, 0)
     assert rates["electra.embeddings.word_embeddings.weight"] == (0.0625, 0.01)
     assert [rate_factor(step, 5, 0.2) for step in range(5)] == [0.5, 1, 0.75, 0.5, 0.25]
+
+
+def test_an_alberts_layers_get_their_own_rates_once_they_are_unshared():
+    config = AlbertConfig(vocab_size=9, hidden_size=8, num_attention_heads=1, intermediate_size=8, num_hidden_layers=3)
+    network = AlbertForSequenceClassification(config)
+
+    def layer_rates():
+        groups = parameter_groups(network, (), FinetuneSettings(learning_rate=1, layer_decay=0.5))
+        rates = {id(member): group["lr"] for group in groups for member in group["params"]}
+        return [rates[id(next(layer.parameters()))] for layer in network.albert.encoder.albert_layer_groups]
+
+    assert layer_rates() == [0.25]
+    unshare_layers(network)
+    assert layer_rates() == [0.0625, 0.125, 0.25]
 
 
 def test_without_bias_correction_an_update_is_that_of_googles_bert_code(model):

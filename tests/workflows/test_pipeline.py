@@ -37,6 +37,21 @@ def test_the_180g_script_runs_every_stage_on_the_files_given_and_resumes(tmp_pat
     pipeline(tmp_path / "job/corpus", out=tmp_path / "job", smoke=True, settings={"steps": 4}, until="export")
 
 
+def test_a_compared_model_with_the_runs_own_name_does_not_replace_it(small_corpus, toy_pair, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(toy_pair, "electra-tiny")
+    entered = {}
+
+    def bench(suite, models, **options):
+        entered.update(models)
+        raise UserError("far enough")
+
+    monkeypatch.setattr("chinese_electra.workflows.pipeline.bench", bench)
+    with pytest.raises(UserError, match="far enough"):
+        pipeline(small_corpus, out="job", smoke=True, settings=QUICK, compare=["electra-tiny", "baselines"])
+    assert entered["electra-tiny"] == "electra-tiny" and entered["electra-tiny-this-run"] == Path("job/export")
+
+
 def test_on_a_cpu_the_real_job_is_refused_with_the_offer_of_smoke(tmp_path, script):
     said = script("pretrain_small.sh", "--seq-len", 32, expect=2, env={"HF_HUB_OFFLINE": "1"}).stderr
     assert "small, 12 layers of 256" in said and "paper recipe" in said and "1,000,000 steps × 1024 rows" in said
@@ -59,7 +74,7 @@ def test_a_dry_run_names_every_obstacle_and_writes_nothing(tmp_path, monkeypatch
         ({"preset": "huge"}, "Unknown preset"),
         ({"settings": {"colour": 1}}, "Unknown setting"),
         ({"suite": "absent"}, "Unknown suite"),
-        ({"compare": ["./absent"]}, "no such folder"),
+        ({"compare": "./absent"}, "no such folder"),
         ({"launcher": "no-such-launcher", "processes": 2}, "does not start with a program"),
     ],
 )

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.task_folders import data_folder
 from chinese_electra.corpus.cleaning.settings import CleaningSettings
@@ -30,7 +31,7 @@ def evaluation_files(settings: CleaningSettings) -> list[Path]:
         return _search(folder) if (folder := data_folder()) else []
     files: list[Path] = []
     for name in settings.benchmarks:
-        path = Path(name).expanduser()
+        path = user_path(name)
         if not name or not path.exists():
             raise UserError(f"benchmarks: '{name}' is no file or folder. Check the path.")
         found = _search(path) if path.is_dir() else [path]

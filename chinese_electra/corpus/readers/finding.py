@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from zipfile import ZipInfo
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.corpus.readers.detection import detect
@@ -31,7 +32,7 @@ def find_inputs(spec: str, options: ReadOptions) -> list[Input]:
     """List and examine the inputs that a file, folder, glob or hub data set stands for."""
     if is_hub_address(spec):
         return _examine_alike(_without_extras(list_hub_files(spec), spec), options)
-    path = Path(os.path.expanduser(spec))  # noqa: PTH111 (pathlib's raises on a name such as ~$draft.txt)
+    path = user_path(spec)
     if spec and os.path.lexists(path):
         files = _without_extras(list(_walk(path)), spec) if path.is_dir() else [_local_file(path)]
     elif glob.has_magic(spec):

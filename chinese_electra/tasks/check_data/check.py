@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.tasks.check_data.faults import check_rows
 from chinese_electra.tasks.check_data.findings import Finding, Level
 from chinese_electra.tasks.check_data.labels import check_dev_labels, check_labels
@@ -52,7 +53,7 @@ def check_data(
     train = read_all(opened, task_kind, task_kind.find_columns(opened, labelled=True))
     held_out = None
     if dev is not None:
-        dev_file, columns = open_dev(Path(dev), opened, task_kind, train.columns, encoding, quiet=True)
+        dev_file, columns = open_dev(user_path(dev), opened, task_kind, train.columns, encoding, quiet=True)
         held_out = read_all(dev_file, task_kind, columns)
     ruler = choose_ruler(task_kind, model, max_length)
     report = _report(train, ruler, list(check_labels(train)))

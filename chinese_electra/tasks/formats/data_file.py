@@ -6,6 +6,7 @@ from copy import copy
 from itertools import chain, islice
 from pathlib import Path
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.tasks.formats import exports, workbooks
@@ -53,7 +54,7 @@ class DataFile:
         likely_names: Sequence[str] = (),
         quiet: bool = False,
     ) -> None:
-        self.path, self.columns = Path(path), columns or Columns()
+        self.path, self.columns = user_path(path), columns or Columns()
         self.format = ""
         self.sheet: str | None = None
         self.notes: list[str] = []
