@@ -58,7 +58,8 @@ class Case:
 
     def settings(self, recipe: str) -> Settings:
         changes = {"batch_size": self.rows, "seq_len": self.length}
-        return customise(preset_settings(self.preset, recipe, VOCABULARY_SIZE), changes)
+        same_losses = {"detection.correction_weight": 0, "detection.summary_weight": 0}  # as the stock classes have
+        return customise(preset_settings(self.preset, recipe, VOCABULARY_SIZE), changes | same_losses)
 
     @property
     def clock(self) -> Callable[[], float]:

@@ -1,6 +1,7 @@
 description: ALBERT against a BERT of its shape, with its layers shared and un-shared in fine-tuning.
 scales:
   cpu: {seeds: 1}
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert: {settings: {objective: mlm}}
   bert-narrow-table: {embedding_share: 0.5, settings: {objective: mlm}}

@@ -1,4 +1,5 @@
 description: Where ELECTRA's gain comes from. The paper's four objectives beside BERT.
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

@@ -1,6 +1,7 @@
 description: How the generator is trained.
 scales:
   cpu: {seeds: 1}
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   joint: {}
   adversarial: {settings: {detection.training: adversarial}}

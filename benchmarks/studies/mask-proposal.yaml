@@ -1,6 +1,7 @@
 description: A second network that chooses the masks, against one that replaces tokens.
 scales:
   cpu: {seeds: 1}
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   electra: {}
   bert: {settings: {objective: mlm}}

@@ -2,6 +2,7 @@ description: ELECTRA's lead over BERT, by kind of task.
 scales:
   small: {suite: cpu-full}
   base: {suite: cpu-full}
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

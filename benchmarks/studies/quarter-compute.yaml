@@ -1,4 +1,5 @@
 description: Whether ELECTRA needs only a quarter of BERT's FLOPs.
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert@1: {settings: {objective: mlm}}
   bert@1/4: {budget: 0.25, settings: {objective: mlm}}

@@ -3,6 +3,7 @@ tasks: []
 probes: [robustness]
 scales:
   cpu: {suite: cpu}
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

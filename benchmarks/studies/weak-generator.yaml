@@ -5,6 +5,7 @@ scales:
   cpu: {suite: cpu}
   small: {suite: cpu}
   base: {suite: cpu}
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

@@ -1,6 +1,7 @@
 description: XLNet against BERT. It has no table of positions, so BERT runs both with and without local attention.
 scales:
   cpu: {seeds: 1}
+settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert-counted-start: {settings: {objective: mlm, start.local_attention: false}}
   xlnet: {settings: {objective: xlnet, start.local_attention: false}}

@@ -43,16 +43,13 @@ def frequencies() -> Tensor:
 
 
 @torch.no_grad()
-def reserve_position_dimensions(embeddings: Embeddings, pooling_token: bool = False) -> None:
-    """With `pooling_token`, [CLS] gets no position. Its queries are then zero, and it averages the whole row."""
+def reserve_position_dimensions(embeddings: Embeddings) -> None:
     width = embeddings.tables.width
     reserved, scale = position_width(width), table_scale(width)
     angles = torch.arange(embeddings.tables.positions)[:, None] * frequencies()[: reserved // 2]
     embeddings.position.weight.zero_()
     # The root of two gives these dimensions the variance of the others.
     embeddings.position.weight[:, :reserved] = torch.stack([angles.cos(), angles.sin()], 2).flatten(1) * scale * 2**0.5
-    if pooling_token:
-        embeddings.position.weight[0] = 0
     embeddings.word.weight.normal_(std=scale)
     embeddings.word.weight[:, :reserved] = 0
     embeddings.segment.weight[:, :reserved] = 0

@@ -28,7 +28,7 @@ class Detection:
     correction_weight: float = 0.0
     """Of a loss under which the discriminator also names the original token at each chosen position."""
     summary_weight: float = 0.0
-    """Of a loss under which the discriminator's [CLS] names the chosen tokens, in no order."""
+    """Of a loss under which its [CLS] names the chosen tokens, in no order. `mlm` takes this one too."""
 
 
 Generator = MaskedLanguageModel | CountedGenerator

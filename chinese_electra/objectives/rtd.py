@@ -14,6 +14,7 @@ from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.generation import Detection, Generator, Replacing
 from chinese_electra.objectives.masking import MaskedRows
 from chinese_electra.objectives.mlm import name_originals
+from chinese_electra.objectives.summary import summary_loss
 
 
 def constant_guess_loss(replaced_share: float) -> float:
@@ -62,8 +63,7 @@ class ReplacedTokenDetection(Replacing):
             loss = name_originals(self.corrector, features, rows).loss
             losses["correction_loss"] = self.detection.correction_weight, loss / size.chosen
         if self.summariser:
-            chances = self.summariser.logits(self.summariser.head(hidden[:, 0])).float().log_softmax(1)
-            loss = -(chances.gather(1, rows.targets) * rows.weights).sum()
+            loss = summary_loss(self.summariser, hidden, rows)
             losses["summary_loss"] = self.detection.summary_weight, loss / size.chosen
         return losses
 

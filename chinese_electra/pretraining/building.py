@@ -1,5 +1,7 @@
 """Build the networks of an objective. Their weights are placeholders until `initialise` or a checkpoint fills them."""
 
+from dataclasses import replace
+
 from chinese_electra.model.encoder import Embeddings, Encoder, ResidualEmbeddings
 from chinese_electra.model.networks import Albert, Discriminator, MaskedLanguageModel
 from chinese_electra.objectives.adversarial import AdversarialDetection
@@ -14,6 +16,7 @@ from chinese_electra.objectives.mask_proposal import MaskProposal
 from chinese_electra.objectives.mlm import MaskedLanguageModelling
 from chinese_electra.objectives.replace_mlm import ReplaceMlm
 from chinese_electra.objectives.rtd import ReplacedTokenDetection
+from chinese_electra.objectives.summary import MaskedModellingWithSummary
 from chinese_electra.objectives.two_stage import TwoStageDetection
 from chinese_electra.objectives.xlnet import PermutationModelling
 from chinese_electra.pretraining.settings import Settings
@@ -23,7 +26,8 @@ def build_objective(settings: Settings) -> Objective:
     tables, stack, dropout, detection = settings.embeddings, settings.model, settings.dropout, settings.detection
     match settings.objective:
         case "mlm":
-            return MaskedLanguageModelling(MaskedLanguageModel(Encoder(Embeddings(tables), stack, dropout)))
+            model, weight = MaskedLanguageModel(Encoder(Embeddings(tables), stack, dropout)), detection.summary_weight
+            return MaskedModellingWithSummary(model, weight) if weight else MaskedLanguageModelling(model)
         case "albert":
             return MaskedModellingWithOrder(Albert(Encoder(Embeddings(tables), stack, dropout, one_layer=True)))
         case "xlnet":
@@ -41,7 +45,8 @@ def build_objective(settings: Settings) -> Objective:
         case "all-tokens-mlm":
             return AllTokensMlm(MaskedLanguageModel(encoder), generator, detection)
         case "electra-15":
-            return ChosenTokenDetection(Discriminator(encoder), generator, detection)
+            alone = replace(detection, correction_weight=0, summary_weight=0)
+            return ChosenTokenDetection(Discriminator(encoder), generator, alone)
         case "distil":
             return DistilledDetection(Discriminator(encoder), generator, detection, settings.distillation)
     if detection.training == "joint":

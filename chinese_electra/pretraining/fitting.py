@@ -17,7 +17,6 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import Rows
-from chinese_electra.pretraining.phases import phases
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper, autocast, configure
 from chinese_electra.text.vocabulary import SpecialIds
@@ -85,8 +84,6 @@ def fit(objective: Objective, settings: Settings, device: torch.device, processe
             f"A batch of {settings.batch_size} rows cannot be shared by {processes} processes. "
             "Raise --batch-size, or start fewer."
         )
-    if min(phase.rows for phase in phases(settings)) < processes:
-        raise UserError(f"Half a batch cannot be shared by {processes} processes. Set ramp.small_batch_share=0.")
     rows = math.ceil(settings.batch_size / processes)
     precision = resolve_precision(settings.precision, device, emulate_fp16=True)
     compiled = _compiling_pays(settings, device) if settings.compile is None else settings.compile

@@ -91,7 +91,7 @@ class _Starter:
         start = self.settings.start
         _stock_start([embeddings])
         if start.local_attention:
-            local_attention.reserve_position_dimensions(embeddings, start.pooling_token)
+            local_attention.reserve_position_dimensions(embeddings)
         if self._matches:
             matching_head.reserve_matching_dimensions(embeddings, self._position_width)
         content = embeddings.word.weight[:, self._position_width + matching_head.MATCHING_WIDTH * self._matches :]

@@ -22,14 +22,13 @@ class Phase:
 def phases(settings: Settings) -> list[Phase]:
     """The last has the batch that the settings name, unless a ramp covers the whole run."""
     steps, ramp, detection = settings.steps, settings.ramp, settings.detection
-    short_until, small_until = round(ramp.short_rows_share * steps), round(ramp.small_batch_share * steps)
+    short_until = round(ramp.short_rows_share * steps)
     two_stages = settings.detects and detection.training == "two-stage"
     switch = round(detection.generator_stage_share * steps) * two_stages
     found, first_row = [], 0
-    for start, stop in pairwise(sorted({0, short_until, small_until, switch, steps})) if steps else [(0, 0)]:
+    for start, stop in pairwise(sorted({0, short_until, switch, steps})) if steps else [(0, 0)]:
         length = min(ramp.short_row, settings.seq_len) if start < short_until else settings.seq_len
         rows = settings.batch_size * settings.seq_len // length  # shorter rows keep the tokens of an update
-        rows = max(1, rows // 2) if start < small_until else rows
         stage: Stage = "generator" if start < switch else "discriminator" if two_stages else "all"
         stage_steps = range(switch) if start < switch else range(switch, steps)
         found.append(Phase(range(start, stop), rows, length, first_row, stage, stage_steps))

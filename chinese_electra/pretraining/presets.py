@@ -66,8 +66,8 @@ def _fast(paper: Settings) -> Settings:
         start=Start(
             local_attention=True, matching_head=True, counted_table=True, topic_share=0.3, frequency_biases=True
         ),
-        detection=Detection(weight=10.0),
-        optimizer=Optimizer(rate, warmup_steps, hold_share=0.5, muon_learning_rate=2 * rate, bias_correction=True),
+        detection=Detection(weight=10.0, correction_weight=1.0, summary_weight=0.5),
+        optimizer=Optimizer(rate, warmup_steps, muon_learning_rate=2 * rate, bias_correction=True),
     )
 
 

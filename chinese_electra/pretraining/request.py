@@ -13,10 +13,15 @@ from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import DETECTING, OBJECTIVES, Settings, with_present_names
-from chinese_electra.pretraining.warm_start import WarmStart, open_warm_start
+from chinese_electra.pretraining.warm_start import (
+    FIXED_BY_CHECKPOINT,
+    FIXED_BY_ITS_GENERATOR,
+    WarmStart,
+    open_warm_start,
+)
 from chinese_electra.text.vocabulary import Vocabulary
 
-_FIXED_BY_CHECKPOINT = ("model.", "embeddings.")
+_RETIRED = (("start", "pooling_token"), ("ramp", "small_batch_share"))
 
 
 @dataclass
@@ -62,7 +67,7 @@ class Request:
         changed = customise(replace(settings, init_from=self.init_from, seq_len=seq_len), self.changes)
         if inherited:
             keeps_generator = self.objective in DETECTING and inherited["optimizer.generator_learning_rate"] is None
-            fixed = (*_FIXED_BY_CHECKPOINT, "start.", *(("generator.", "detection.shar") if keeps_generator else ()))
+            fixed = FIXED_BY_CHECKPOINT + FIXED_BY_ITS_GENERATOR * keeps_generator
             for key in filter(lambda key: key.startswith(fixed), self.changes):
                 raise UserError(f"{key} comes from --init-from {self.init_from}, and cannot be set. Leave it out.")
             if changed.detection.sharing in ("disentangled", "everything") or changed.detection.training == "two-stage":
@@ -73,6 +78,9 @@ class Request:
 def stored_settings(run: Path, record: Mapping[str, Any]) -> Settings:
     values = dict(record.get("settings", {}))
     values["detection"] = with_present_names(values.get("detection", {}))
+    for group, name in _RETIRED:  # a run that used one is refused, by that name
+        if group in values:
+            values[group] = {key: value for key, value in values[group].items() if key != name or value}
     return build(Settings, values, run / RUN_RECORD.file_name)
 
 

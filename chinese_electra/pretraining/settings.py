@@ -25,9 +25,8 @@ class Start:
 
     local_attention: bool = False
     peak_logit: float = 6.0
-    pooling_token: bool = False
     matching_head: bool = False
-    """This and the one before build on local attention, and do nothing without it."""
+    """It builds on local attention, and does nothing without it."""
     counted_table: bool = False
     counted_tokens: int = 1 << 22
     topic_share: float = 0.0
@@ -36,11 +35,10 @@ class Start:
 
 @dataclass(frozen=True)
 class Ramp:
-    """Shares of the steps, from the first on, whose batches are cheaper than `batch_size` × `seq_len`."""
+    """The share of the steps, from the first on, that take more and shorter rows, so that only the last are long."""
 
     short_rows_share: float = 0.0
     short_row: int = 128
-    small_batch_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ _POSITIVE = (
 )
 _SHARES = (
     "dropout masking.rate optimizer.hold_share optimizer.beta1 optimizer.beta2 start.topic_share ramp.short_rows_share "
-    "ramp.small_batch_share detection.generator_stage_share"
+    "detection.generator_stage_share"
 )
 
 

@@ -18,6 +18,14 @@ from chinese_electra.text.vocabulary_sources import load_vocabulary
 # A rate that suits a random start would wipe out a trained one. This is 5e-5 for a base model, and 1.5e-4 for a small.
 _RATE_TIMES_WIDTH = 5e-5 * 768
 _NEW_GENERATOR_RATE = 5e-4
+FIXED_BY_CHECKPOINT = ("model.", "embeddings.", "start.")
+FIXED_BY_ITS_GENERATOR = ("generator.", "detection.shar")
+# No checkpoint holds the further losses' heads, and new ones would pull a trained encoder about.
+LEFT_OUT_OF_FAST = {
+    "optimizer.muon_learning_rate": None,
+    "detection.correction_weight": 0,
+    "detection.summary_weight": 0,
+}
 
 
 @dataclass
@@ -42,7 +50,7 @@ class WarmStart:
             "start.counted_table": False,
             "start.frequency_biases": True,
             "optimizer.learning_rate": _RATE_TIMES_WIDTH / main.stack.hidden,
-            "optimizer.muon_learning_rate": None,
+            **LEFT_OUT_OF_FAST,
             "optimizer.generator_learning_rate": _NEW_GENERATOR_RATE if needs_generator else None,
         }
 

@@ -1,22 +1,23 @@
 """Turn a study's arms into runs. A run's key depends only on what is computed, so studies share the runs they can."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from typing import Any
 
 from chinese_electra.bench.cells import Entrant
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.schema import override
 from chinese_electra.pretraining.cost import RunCost, steps_for
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.settings import FREE_TO_CHANGE, Settings
+from chinese_electra.pretraining.warm_start import FIXED_BY_CHECKPOINT, FIXED_BY_ITS_GENERATOR, LEFT_OUT_OF_FAST
 from chinese_electra.release.stock_folders import stock_family
 from chinese_electra.studies.spec import Arm, Scale, Study
 from chinese_electra.tasks.settings import ModelTraits
 
 _HEAD_WIDTH = 64
 _CONTINUING_SEED_STEP = 1 << 20
-_NOT_CONTINUED = ("model.", "embeddings.", "generator.", "start.", "detection.shar", "optimizer.muon", "steps")
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,10 @@ class Planner:
         parent = self.run(arm.continues, seed, rate_factors, budget) if arm.continues else None
         base = preset_settings(arm.preset or self.scale.preset, arm.recipe, self.vocabulary_size)
         changes = {**self.study.settings, **arm.settings}
-        if parent:  # `--init-from` fixes the shapes, and trains without Muon
-            base = replace(parent.settings, optimizer=replace(parent.settings.optimizer, muon_learning_rate=None))
-            changes = {key: value for key, value in parent.changes.items() if not key.startswith(_NOT_CONTINUED)}
+        if parent:  # as `--init-from` will have it
+            base = override(parent.settings, LEFT_OUT_OF_FAST)
+            dropped = (*FIXED_BY_CHECKPOINT, *FIXED_BY_ITS_GENERATOR, *LEFT_OUT_OF_FAST, "steps")
+            changes = {key: value for key, value in parent.changes.items() if not key.startswith(dropped)}
             changes |= {"optimizer.learning_rate": base.optimizer.learning_rate / 2, **arm.settings}
         changes |= _relative_shapes(arm, customise(base, changes))
         # With its parent's seed, a run would be given the very rows and masks that the parent began with.

@@ -25,6 +25,16 @@ def test_a_counted_generator_draws_by_its_rule(kind, shares):
     assert drawn.unique().numel() == (2 if kind == "unigram" else 300)
 
 
+def test_a_bigram_generator_draws_what_was_seen_beside_either_neighbour():
+    objective, rows, _ = step_of({"detection.generator": "bigram"}, 200)
+    objective.start_from_text(torch.arange(300)[None])
+    drawn = objective.generator(rows, sampling_noise(rows))
+    left, right = (rows.ids.gather(1, (rows.positions + offset).clamp(0, 31)) for offset in (-1, 1))
+    judged = (rows.weights > 0) & (left < 299)
+    follows, precedes = (drawn == left + 1)[judged], (drawn == right - 1)[judged]
+    assert (follows | precedes).all() and follows.float().mean() == pytest.approx(0.5, abs=0.07)
+
+
 @pytest.mark.parametrize(
     ("sharing", "table_shared", "layers_shared", "detection_trains_table"),
     [

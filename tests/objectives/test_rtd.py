@@ -21,6 +21,24 @@ def figures_of(objective, settings, rows):
     return objective(masked, UpdateSize(rows.ids.numel(), masked.weights.sum())), masked
 
 
+def test_the_further_losses_name_the_originals_from_their_places_and_from_cls():
+    settings = toy_settings("fast")
+    objective = toy_objective(settings)
+    figures, masked = figures_of(objective, settings, random_rows())
+    hidden = objective.discriminator.encoder(objective.corrupt(masked)[1], masked.segments)
+    chosen = chosen_places(masked)
+    expected = {
+        name: functional.cross_entropy(head.logits(head.head(states[chosen])), masked.ids[chosen])
+        for name, head, states in (
+            ("correction_loss", objective.corrector, hidden),
+            ("summary_loss", objective.summariser, hidden[:, :1].expand_as(hidden)),
+        )
+    }
+    torch.testing.assert_close({name: figures[name] for name in expected}, expected)
+    further = expected["correction_loss"] + 0.5 * expected["summary_loss"]
+    torch.testing.assert_close(figures["loss"], figures["mlm_loss"] + 10 * figures["detection_loss"] + further)
+
+
 def test_a_sample_that_equals_the_original_is_labelled_original():
     settings = toy_settings()
     objective = toy_objective(settings).eval()

@@ -215,3 +215,18 @@ def test_two_processes_match_one_and_a_run_may_change_their_number(small_corpus,
 def test_a_signal_in_the_last_step_finishes_the_run_and_still_stops_the_caller(small_corpus, tmp_path, monkeypatch):
     stop_at(monkeypatch, 2, small_corpus, tmp_path, steps=2)
     assert json.loads((tmp_path / "run.json").read_bytes())["result"]["step"] == 2
+
+
+def test_a_run_stored_with_a_setting_that_is_gone_opens_unless_it_used_it(small_corpus, unbroken, tmp_path):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+
+    def reopen(pooling_token):
+        record = json.loads((run / "run.json").read_bytes())
+        record["settings"]["start"]["pooling_token"] = pooling_token
+        record["settings"]["ramp"]["small_batch_share"] = 0.0
+        (run / "run.json").write_text(json.dumps(record))
+        return train(small_corpus, run)
+
+    assert reopen(False)["step"] == SETTINGS["steps"]
+    with pytest.raises(UserError, match="pooling_token"):
+        reopen(True)
