@@ -19,3 +19,7 @@ arms:
     settings:
       {model.layers: 6, model.hidden: 192, model.heads: 6, model.feed_forward: 768, embeddings.width: 192,
        generator.layers: 2, generator.hidden: 64, generator.feed_forward: 256}
+  6x192-half-rate:
+    settings:
+      {model.layers: 6, model.hidden: 192, model.heads: 6, model.feed_forward: 768, embeddings.width: 192,
+       generator.layers: 2, generator.hidden: 64, generator.feed_forward: 256, optimizer.learning_rate: 5.0e-4}
