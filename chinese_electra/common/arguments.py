@@ -10,7 +10,7 @@ Name = TypeVar("Name", bound=str | Path)
 
 def one_or_many(given: Name | Iterable[Name]) -> list[Name]:
     """A string is one name, and not a sequence of one-letter names."""
-    return [given] if isinstance(given, str | Path) else list(given)  # type: ignore[list-item]
+    return [given] if isinstance(given, str | Path) else list(given)
 
 
 def user_path(given: str | Path) -> Path:
