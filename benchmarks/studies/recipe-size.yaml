@@ -13,13 +13,14 @@ arms:
   6x192:
     settings:
       {model.layers: 6, model.hidden: 192, model.heads: 6, model.feed_forward: 768, embeddings.width: 192,
-       generator.layers: 2, generator.hidden: 64, generator.feed_forward: 256}
+       generator.layers: 2, generator.hidden: 64, generator.heads: 2, generator.feed_forward: 256}
   6x192-untrained:
     budget: 0
     settings:
       {model.layers: 6, model.hidden: 192, model.heads: 6, model.feed_forward: 768, embeddings.width: 192,
-       generator.layers: 2, generator.hidden: 64, generator.feed_forward: 256}
+       generator.layers: 2, generator.hidden: 64, generator.heads: 2, generator.feed_forward: 256}
   6x192-half-rate:
     settings:
       {model.layers: 6, model.hidden: 192, model.heads: 6, model.feed_forward: 768, embeddings.width: 192,
-       generator.layers: 2, generator.hidden: 64, generator.feed_forward: 256, optimizer.learning_rate: 5.0e-4}
+       generator.layers: 2, generator.hidden: 64, generator.heads: 2, generator.feed_forward: 256,
+       optimizer.learning_rate: 5.0e-4}

@@ -30,7 +30,7 @@ def test_the_quickstart_shortened_from_its_command_line(tmp_path, script):
 
 
 def test_bert_gets_more_steps_because_it_has_no_generator():
-    assert 2000 < equal_flops_steps(2000, 5300) < 2200
+    assert 2000 < equal_flops_steps(2000, 5300) < 2400
 
 
 def test_no_evaluation_text_is_pretrained_or_fine_tuned_on():

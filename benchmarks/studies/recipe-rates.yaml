@@ -1,0 +1,31 @@
+description: The best learning rate for each rival of the fast recipe.
+# From a stock start, a short run learns too little to tell two rates apart, so `paper` is tuned on whole ones.
+split: tune
+first_seed: 100
+scales:
+  cpu: {flops: 9.0e+13, seeds: 1}
+arms:
+  paper-5e-4: {recipe: paper, settings: {optimizer.learning_rate: 5.0e-4}}
+  paper-1e-3: {recipe: paper}
+  paper-2e-3: {recipe: paper, settings: {optimizer.learning_rate: 2.0e-3}}
+  paper-our-start-2.5e-4:
+    recipe: paper
+    budget: 0.3333
+    settings:
+      {optimizer.learning_rate: 2.5e-4, start.local_attention: true, start.matching_head: true, start.counted_table: true,
+       start.topic_share: 0.3, start.frequency_biases: true}
+  paper-our-start-5e-4:
+    recipe: paper
+    budget: 0.3333
+    settings:
+      {optimizer.learning_rate: 5.0e-4, start.local_attention: true, start.matching_head: true, start.counted_table: true,
+       start.topic_share: 0.3, start.frequency_biases: true}
+  paper-our-start-1e-3:
+    recipe: paper
+    budget: 0.3333
+    settings:
+      {optimizer.learning_rate: 1.0e-3, start.local_attention: true, start.matching_head: true, start.counted_table: true,
+       start.topic_share: 0.3, start.frequency_biases: true}
+  mlm-5e-4: {budget: 0.3333, settings: {objective: mlm, optimizer.learning_rate: 5.0e-4}}
+  mlm-1e-3: {budget: 0.3333, settings: {objective: mlm, optimizer.learning_rate: 1.0e-3}}
+  mlm-2e-3: {budget: 0.3333, settings: {objective: mlm, optimizer.learning_rate: 2.0e-3}}
