@@ -3,14 +3,16 @@
 import os
 from pathlib import Path
 
+from chinese_electra.common.arguments import user_path
+
 DATA_VARIABLE = "CHINESE_ELECTRA_DATA"
 CACHE_VARIABLE = "CHINESE_ELECTRA_CACHE"
 
 
 def data_folder() -> Path | None:
-    return Path(folder).expanduser() if (folder := os.environ.get(DATA_VARIABLE)) else None
+    return user_path(folder) if (folder := os.environ.get(DATA_VARIABLE)) else None
 
 
 def download_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "chinese-electra")
-    return Path(os.environ.get(CACHE_VARIABLE) or default).expanduser() / "tasks"
+    return user_path(os.environ.get(CACHE_VARIABLE) or default) / "tasks"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.arguments import one_or_many
+from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.common.schema import build, override, read_yaml
@@ -85,7 +85,7 @@ class Recipe:
     def locations(self, name: str) -> list[str]:
         """A source's inputs, in the mirror where there is one."""
         return [
-            str(Path(self.mirror).expanduser() / re.sub(r"@[^/]+", "", spec.removeprefix(HUB_PREFIX), count=1))
+            str(user_path(self.mirror) / re.sub(r"@[^/]+", "", spec.removeprefix(HUB_PREFIX), count=1))
             if self.mirror and spec.startswith(HUB_PREFIX)
             else spec
             for spec in self.sources[name].input

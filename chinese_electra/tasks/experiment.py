@@ -32,10 +32,6 @@ class Outcome:
     predictions: list[Prediction]
     runner: Runner
 
-    @property
-    def model(self) -> Any:
-        return self.runner.model
-
 
 def _part_of(advance: Advance, share: float) -> Advance:
     return lambda amount=1, note="": advance(amount * share, note)

@@ -155,7 +155,7 @@ def _train_and_save(experiment: "Experiment", result: dict[str, Any], folder: Pa
         result = result | outcome.result | analysis | {"baselines": {"majority": outcome.result["majority"]}}
         result |= {"mistakes": len(mistakes), "worst_mistakes": mistakes[:_MISTAKES_KEPT]}
         if folder:
-            save_model(outcome.model, experiment.tokenizer, experiment.settings.max_length, folder)
+            save_model(outcome.runner.model, experiment.tokenizer, experiment.settings.max_length, folder)
             _write_lines(folder / "predictions.jsonl", outcome.predictions)
             _write_lines(folder / "mistakes.jsonl", mistakes)
             FINETUNED.write(folder, result)

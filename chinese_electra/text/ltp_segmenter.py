@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.extras import require_extra
 from chinese_electra.text.hub_reach import require_hub
@@ -28,7 +29,7 @@ Cut = Callable[[list[str]], list[list[str]]]
 
 def find_ltp_model(name: str | Path | None) -> Path:
     require_extra("ltp", "--segmenter ltp")
-    folder = Path(name or DEFAULT_MODEL).expanduser()
+    folder = user_path(name or DEFAULT_MODEL)
     if not folder.is_dir():
         if isinstance(name, Path) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name or DEFAULT_MODEL):
             raise UserError(f"--ltp-model {name}: no such folder. {_REMEDY}")
