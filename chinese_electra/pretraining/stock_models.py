@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.export_layout import EXPORTED_ENCODERS
+from chinese_electra.common.quiet import quiet_transformers
+from chinese_electra.common.shipped import model_path
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 from chinese_electra.model.stock import FAMILIES, shape_of
 from chinese_electra.text.hub_reach import could_be_hub_name, generator_beside, model_source
@@ -27,7 +28,7 @@ class StockModel:
 
 def find_pair(name: str) -> tuple[str, str | None]:
     """The main model of an export, or `name` itself; and where its generator would be."""
-    folder = user_path(name)
+    folder = model_path(name)
     if folder.is_dir():
         name = str(next((folder / part for part in EXPORTED_ENCODERS if (folder / part).is_dir()), folder))
     elif could_be_hub_name(name):
@@ -39,18 +40,17 @@ def find_pair(name: str) -> tuple[str, str | None]:
 def read_stock_model(name: str, auto_class: str) -> StockModel:
     import transformers
 
-    transformers.logging.set_verbosity_error()  # its report of the heads that we replace would only alarm
-    transformers.logging.disable_progress_bar()
     is_local = Path(name).exists() or not could_be_hub_name(name)
     if is_local and not Path(name, "config.json").is_file():
         raise UserError(f"{name} is not a model folder (config.json is missing). If it is a run, `export` it first.")
     try:
         source = name if is_local else model_source(name, "Give a local folder.")
-        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-        _require_our_computation(name, config)
-        model, report = getattr(transformers, auto_class).from_pretrained(
-            source, dtype=torch.float32, output_loading_info=True
-        )
+        with quiet_transformers():
+            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+            _require_our_computation(name, config)
+            model, report = getattr(transformers, auto_class).from_pretrained(
+                source, dtype=torch.float32, output_loading_info=True
+            )
     except UserError:
         raise
     except Exception as error:  # the loaders raise their own errors, safetensors' and the HTTP library's

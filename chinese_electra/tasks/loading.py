@@ -14,6 +14,7 @@ import transformers
 from safetensors import SafetensorError, safe_open
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.quiet import quiet_transformers
 from chinese_electra.common.storage import flush_to_disk, write_text
 from chinese_electra.tasks.settings import ModelTraits
 
@@ -24,29 +25,13 @@ _EMPTY_VOCABULARY = 10
 
 
 @contextmanager
-def _without_progress_bars() -> Iterator[None]:
-    bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if bars:
-            transformers.logging.enable_progress_bar()
-
-
-@contextmanager
 def _loading(source: str, what: str) -> Iterator[None]:
-    """Transformers reports a new head as a problem; the weights that matter are checked here instead."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
     try:
-        with _without_progress_bars():
+        with quiet_transformers():
             yield
     except (OSError, ValueError, ImportError, EOFError, RuntimeError, SafetensorError, UnpicklingError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise UserError(f"{source}: cannot load its {what} ({reason}). Restore it, or use another model.") from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
 
 
 def load_config(source: str) -> Any:
@@ -167,7 +152,7 @@ def load_as_saved(folder: Path) -> Any:
 
 def save_model(model: Any, tokenizer: Any, max_length: int, folder: Path) -> None:
     tokenizer.model_max_length = max_length
-    with _without_progress_bars():
+    with quiet_transformers():
         model.save_pretrained(folder)
     try:
         tokenizer.save_pretrained(folder)

@@ -9,6 +9,7 @@ import transformers
 
 from chinese_electra import UserError, export, pretrain
 from chinese_electra.corpus.store import Corpus
+from chinese_electra.pretraining.stock_models import read_stock_model
 from tests.toy import numbered_vocabulary
 
 SHAPE = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 96, "max_position_embeddings": 64}
@@ -41,6 +42,14 @@ def continued(small_corpus, tmp_path, capsys):
 
 def assert_same_weights(model, folder):
     torch.testing.assert_close(type(model).from_pretrained(folder).state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+def test_reading_a_model_leaves_the_callers_logging_as_it_was(toy_pair):
+    logging = transformers.logging
+    logging.set_verbosity_warning()
+    logging.enable_progress_bar()
+    read_stock_model(str(toy_pair / "discriminator"), "AutoModelForPreTraining")
+    assert logging.get_verbosity() == logging.WARNING and logging.is_progress_bar_enabled()
 
 
 @pytest.mark.parametrize("tied", [True, False])
