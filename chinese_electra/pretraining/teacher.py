@@ -11,14 +11,15 @@ from chinese_electra.model.networks import MaskedLanguageModel
 from chinese_electra.model.shape import Stack
 from chinese_electra.model.stock import load_stock_weights
 from chinese_electra.objectives.distillation import Distillation
-from chinese_electra.pretraining.stock_models import read_stock_model
+from chinese_electra.pretraining.stock_models import find_pair, read_stock_model
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 
 
 class Teacher:
     def __init__(self, settings: Distillation, vocabulary: Vocabulary) -> None:
-        model = read_stock_model(settings.teacher, "AutoModelForPreTraining")
+        name, _ = find_pair(settings.teacher)
+        model = read_stock_model(name, "AutoModelForPreTraining")
         stack = model.stack
         if (stack.hidden, stack.feed_forward) != (
             settings.hidden,
@@ -32,7 +33,7 @@ class Teacher:
         stack = Stack(settings.layers, stack.hidden, stack.heads, stack.feed_forward)
         self._encoder = Encoder(Embeddings(model.tables), stack, 0.0).eval().requires_grad_(False)
         load_stock_weights(MaskedLanguageModel(self._encoder), model.family, model.weights)
-        theirs = load_vocabulary(settings.teacher)
+        theirs = load_vocabulary(name)
         self._ids = torch.tensor([theirs.ids.get(token, theirs.special.unknown) for token in vocabulary.tokens])
         self._known = self._ids != theirs.special.unknown
 

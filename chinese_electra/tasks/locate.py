@@ -3,10 +3,10 @@
 import hashlib
 from pathlib import Path
 
-from chinese_electra.common.arguments import user_path
 from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.export_layout import EXPORTED_ENCODERS
+from chinese_electra.common.shipped import model_path
 from chinese_electra.text.hub_reach import could_be_hub_name, model_source
 
 _MODEL_FILE_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
@@ -14,7 +14,7 @@ _MODEL_FILE_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
 
 def locate_model(model: str | Path) -> tuple[str, str]:
     """Return what `from_pretrained` takes, and a fingerprint of the files or the hub's commit."""
-    folder = user_path(model)
+    folder = model_path(model)
     if not folder.exists():
         return _on_hub(model)
     for candidate in (folder, *(folder / name for name in EXPORTED_ENCODERS)):

@@ -5,9 +5,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import build, override
+from chinese_electra.common.shipped import model_path
 from chinese_electra.tasks.formats.columns import Columns
 from chinese_electra.tasks.formats.data_file import DataFile
 from chinese_electra.tasks.kinds import find_kind
@@ -50,7 +50,7 @@ def predict(
     Raises:
         UserError: The model or the file cannot be used. A fault deep in the file is raised when it is reached.
     """
-    folder = user_path(model)
+    folder = model_path(model)
     folder = folder / "model" if FINETUNED.exists(folder / "model") and not FINETUNED.exists(folder) else folder
     record, origin = read_finished(folder), folder / FINETUNED.file_name
     onnx_file = _onnx_file(folder, runtime, precision)

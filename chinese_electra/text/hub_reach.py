@@ -7,6 +7,7 @@ from pathlib import Path
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
+from chinese_electra.common.shipped import model_path
 
 _PATIENCE_SECONDS = 8
 _SILENCE_REMEMBERED_SECONDS = 60
@@ -55,7 +56,7 @@ def could_be_hub_name(name: str | Path) -> bool:
 
 def is_on_hub(model: str | Path) -> bool:
     """Of a model that has just been loaded: whether its name may be published."""
-    return could_be_hub_name(model) and not Path(model).exists()
+    return could_be_hub_name(model) and not model_path(model).exists()
 
 
 def generator_beside(repository: str) -> str:

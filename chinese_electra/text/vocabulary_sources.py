@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.export_layout import EXPORTED_ENCODERS
+from chinese_electra.common.shipped import model_path
 from chinese_electra.text.hub_reach import could_be_hub_name, require_hub
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
@@ -19,7 +19,7 @@ _FOLDERS = ("", "tokenizer", *EXPORTED_ENCODERS)
 
 
 def load_vocabulary(name: str | Path) -> Vocabulary:
-    path = user_path(name)
+    path = model_path(name)
     if path.is_dir():
         places = (*(path / part / "vocab.txt" for part in _FOLDERS), path / "tokenizer.json")
         path = next((place for place in places if place.is_file()), path)

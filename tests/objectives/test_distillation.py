@@ -1,5 +1,7 @@
 """`--objective distil`, taught by a stock BERT whose vocabulary is in another order than the corpus's."""
 
+import shutil
+
 import pytest
 import torch
 from torch.nn.functional import normalize
@@ -63,6 +65,16 @@ def test_the_student_nears_its_teacher_resumes_exactly_and_says_so(teacher_folde
 
     card = (export(tmp_path / "resumed", out=tmp_path / "export")["discriminator"] / "README.md").read_text("utf-8")
     assert "| Teacher |" in card and str(teacher_folder) not in card
+
+
+def test_a_teacher_may_be_a_whole_export_in_the_home_folder(teacher_folder, vocabulary, tmp_path, monkeypatch):
+    shutil.copytree(teacher_folder, tmp_path / "export" / "model")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    tables = [torch.ones(len(vocabulary), HIDDEN).tril() for _ in range(2)]
+    for name, table in zip((str(teacher_folder), "~/export"), tables, strict=True):
+        torch.manual_seed(0)
+        Teacher(Distillation(name, 0, HIDDEN), vocabulary).fill(table)
+    assert torch.equal(*tables)
 
 
 def test_a_teacher_of_another_width_is_refused_with_its_own(teacher_folder, vocabulary):
