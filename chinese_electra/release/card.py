@@ -1,7 +1,9 @@
 """A model card in English and Chinese, written from `export.json` and the folder's own config."""
 
+import hashlib
 import json
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -88,6 +90,11 @@ def _own_scores(tuning: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [common | {"suite": None, "metric": metric, "value": value} for metric, value in tuning["metrics"].items()]
 
 
+def _dataset_id(task: str) -> str:
+    """The hub refuses a whole upload over an id with a space or a Chinese character. Ids must also tell tasks apart."""
+    return task if re.fullmatch(r"[\w.-]+", task, re.ASCII) else f"own-{hashlib.sha256(task.encode()).hexdigest()[:8]}"
+
+
 def _metadata(facts: Mapping[str, Any]) -> str:
     from huggingface_hub import EvalResult, ModelCardData
 
@@ -95,7 +102,7 @@ def _metadata(facts: Mapping[str, Any]) -> str:
     results = [
         EvalResult(
             task_type=_HUB_TASKS[score["kind"]],
-            dataset_type=score["task"],
+            dataset_type=_dataset_id(score["task"]),
             dataset_name=score["task"],
             dataset_config=score["suite"],
             dataset_split=score["split"],

@@ -10,6 +10,7 @@ from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.extras import require_extra
 from chinese_electra.common.progress import say
+from chinese_electra.common.shipped import model_path
 from chinese_electra.common.storage import PARTIAL_SUFFIX, check_output_folder, flush_to_disk, locked_folder, write_text
 from chinese_electra.release.card import CARD_FILE, model_card
 from chinese_electra.release.hub_upload import Upload
@@ -64,14 +65,16 @@ def export(
     # Imported late, so that a mistake in a flag is reported without waiting for torch.
     from chinese_electra.release.sources import open_source
 
-    source = open_source(user_path(run), step, fp16)
+    source = open_source(model_path(run), step, fp16)
     if scores and "finetuning" in source.record:
         raise UserError("--scores is for a pretrained model. A fine-tuned one's card has its own. Leave it out.")
     if earlier and earlier.get("origin") != source.record["origin"]:
         raise UserError(
             f"{out} holds the export of another run, step or precision. Nothing was changed. Give --out a new folder."
         )
-    record: dict[str, Any] = {**(earlier or {}), **source.record} | ({"licence": licence} if licence else {})
+    # What was added to this export outlasts what the export that it was copied from says.
+    added = {key: earlier[key] for key in ("licence", "scores", "onnx") if key in earlier} if earlier else {}
+    record: dict[str, Any] = {**(earlier or {}), **source.record, **added} | ({"licence": licence} if licence else {})
     folders = {name: out / name for name in record["folders"]}
     with _claimed(out, None if earlier else record), _staged(folders) as places:
         source.write({name: place for name, place in places.items() if place != folders[name]})

@@ -87,6 +87,32 @@ def test_only_scores_of_these_very_weights_reach_the_card(toy_run, toy_pair, tmp
         export(toy_run, out=tmp_path / "early", step=3, scores=[tmp_path / "bench"])
 
 
+def test_tasks_of_any_name_get_ids_that_the_hub_accepts(toy_pair):
+    names = ["酒店 评论.csv", "外卖 评论.csv", "my file.csv", "resume_ner"]
+    score = {"kind": "ner", "suite": None, "split": "dev", "metric": "f1", "value": 50, "spread": None, "seeds": 1}
+    scores = [score | {"task": name, "rows": {"train": 1, "dev": 1}} for name in names]
+    card = model_card("discriminator", toy_pair / "discriminator", EXPORT_RECORD.read(toy_pair) | {"scores": scores})
+    ids = {each.dataset_name: each.dataset_type for each in ModelCard(card).data.eval_results}
+    assert len({ids[name] for name in names}) == 4 and ids["resume_ner"] == "resume_ner"
+    # The pattern is the one in the hub's refusals: github.com/embeddings-benchmark/mteb/issues/1111
+    assert all(re.fullmatch(r"(?:[\w-]+/)?[\w.-]+", each, re.ASCII) for each in ids.values())
+
+
+def test_a_repeated_export_keeps_its_own_licence_over_its_sources(toy_run, tmp_path):
+    export(toy_run, out=tmp_path / "first", licence="apache-2.0")
+    export(tmp_path / "first", out=tmp_path / "second", licence="cc-by-nc-4.0")
+    folder = export(tmp_path / "first", out=tmp_path / "second")["discriminator"]
+    assert ModelCard.load(folder / "README.md").data.license == "cc-by-nc-4.0"
+
+
+@pytest.mark.parametrize("start", [None, LOCAL_MODEL])
+def test_a_continued_model_is_bound_by_the_terms_of_its_start(toy_pair, start):
+    record = EXPORT_RECORD.read(toy_pair)
+    record["run"]["settings"]["init_from"] = start
+    card = model_card("generator", toy_pair / "generator", record)
+    assert ("apply too" in card) == ("同样适用" in card) == bool(start)
+
+
 def test_a_users_text_stays_text(toy_run, tmp_path):
     run = shutil.copytree(toy_run, tmp_path / "run")
     record = json.loads((run / "run.json").read_text(encoding="utf-8"))
