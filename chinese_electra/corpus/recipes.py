@@ -159,5 +159,7 @@ def _implied_sources(specs: list[str]) -> dict[str, RecipeSource]:
 def _source_name(spec: str) -> str:
     """The last part of the path that is not a pattern, without suffixes. It has no dot, so `--set` can name it."""
     parts = [part for part in Path(os.path.normpath(Path(spec).absolute())).parts if not re.search(r"[*?]", part)]
+    if Path(*parts) == user_path("~"):  # its name is the user's, and a source's name goes on a model's card
+        return "text"
     printable = parts[-1].encode("utf-8", "replace").decode()
     return printable.strip("./\\").partition(".")[0] or "text"

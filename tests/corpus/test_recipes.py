@@ -141,6 +141,14 @@ def test_a_source_with_a_dot_in_its_name_can_be_set(tmp_path):
     assert resolve_recipe(tmp_path / "mine.yaml", {"sources.zh.wiki.weight": "2"}).sources["zh.wiki"].weight == 2
 
 
+@pytest.mark.parametrize("given", [".", "*.txt", "../alice/"])
+def test_a_source_is_not_named_after_its_user(given, tmp_path, monkeypatch):
+    (tmp_path / "alice").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "alice"))
+    monkeypatch.chdir(tmp_path / "alice")
+    assert list(resolve_recipe([given], {}).sources) == ["text"]
+
+
 def test_sources_are_named_after_their_inputs():
     inputs = ["a/news.jsonl.gz", "b/news.txt", "wiki/**/*.txt"]
     assert list(resolve_recipe(inputs, {}).sources) == ["news", "news-2", "wiki"]
