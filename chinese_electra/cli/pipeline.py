@@ -45,7 +45,7 @@ def command(
 
     scripts/pretrain_180g.sh, pretrain_base.sh and pretrain_small.sh run this.
 
-    Example: bash scripts/pretrain_180g.sh my_text/ --preset small --dry-run
+    Example: chinese-electra pipeline my_text/ --preset small --dry-run
     """
     from chinese_electra.common.schema import parse_assignments
     from chinese_electra.workflows.pipeline import pipeline

@@ -38,4 +38,4 @@ Model    {result.electra / "discriminator"}, which loads in stock Transformers
 Next, fine-tune it on your own labelled file:
   {program} finetune --model {shlex.quote(str(result.electra))} --train comments.csv --out runs/comments
 or see what pretraining on your own text would cost:
-  bash scripts/pretrain_180g.sh my_text.txt --preset small --dry-run""")
+  {program} pipeline my_text.txt --preset small --dry-run""")

@@ -25,7 +25,7 @@ from chinese_electra.tasks.locate import locate_model
 from chinese_electra.workflows.launch import launch_pretraining, split_launcher
 from chinese_electra.workflows.pipeline_plan import STAGES, Job, plan_job
 
-PIPELINE_RECORD = RecordFormat("pipeline", "pipeline.json", 1, "bash scripts/pretrain_180g.sh")
+PIPELINE_RECORD = RecordFormat("pipeline", "pipeline.json", 1, "chinese-electra pipeline")
 _SMOKE_CORPUS = {"budget_gb": 0.02}
 _SMOKE_TINY = {"steps": 100, "batch_size": 16}
 _SMOKE_LARGER = {"steps": 4, "batch_size": 8, "seq_len": 128}

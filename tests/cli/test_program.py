@@ -31,7 +31,7 @@ def test_each_commands_help_has_an_example_that_it_accepts(name):
     shown = CliRunner().invoke(app, [name, "--help"]).stdout
     example = re.search(r"(?s)Example: (.*?)\n\s*\n", shown)[1]
     _program, named, *arguments = shlex.split(re.sub(r"-\n\s+", "-", example).partition(" > ")[0])
-    assert named in (name, "scripts/pretrain_180g.sh")
+    assert named == name
     typer.main.get_command(app).commands[name].make_context(name, arguments)
 
 
