@@ -1,13 +1,15 @@
 """Each page's commands in its own order, with toy models in place of real ones, and a few steps in place of many."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from chinese_electra import export, finetune, prepare, pretrain
+from chinese_electra import export, finetune, prepare, pretrain, run_bench
 from chinese_electra.cli.main import app
 from chinese_electra.text.starter import starter_text
 from tests.manual.pages import ROOT, blocks, commands, write_comments
@@ -16,7 +18,7 @@ from tests.toy import TOY
 
 SMALL_SHAPE = [word for key, value in TOY.items() if "." in key for word in ("--set", f"{key}={value}")]
 SHORTER = {
-    "prepare": ["--workers", "1", "--no-clean", "--vocab", "bert"],
+    "prepare": ["--workers", "1", "--vocab", "bert"],
     "pretrain": ["--steps", "2", "--batch-size", "2", "--seq-len", "32"],
     "finetune": ["--epochs", "1", "--no-baselines"],
     "bench": ["--suite", "suite.yaml", "--seeds", "1", "--workers", "1", "--no-costs"],
@@ -29,13 +31,17 @@ NEEDS = {
     "docs/continuing.md": {},
     "docs/detect.md": {"runs/export": "pair"},
     "docs/releasing.md": {"runs/tiny": "run", "runs/comments": "tuned"},
-    "docs/objectives.md": {"runs/corpus": "corpus"},
-    "docs/pretraining.md": {"runs/corpus": "corpus"},
-    "docs/from-chinese-electra.md": {"runs/corpus": "corpus"},
-    "docs/studies.md": {"runs/corpus": "corpus"},
+    "docs/objectives.md": {"runs/corpus": "prepared"},
+    "docs/pretraining.md": {"runs/corpus": "prepared"},
+    "docs/from-chinese-electra.md": {"runs/corpus": "prepared"},
+    "docs/studies.md": {"runs/corpus": "prepared"},
     "docs/finetuning.md": {},
     "docs/benchmarks.md": {"runs/export": "pair"},
     "docs/api.md": {},
+    "docs/own-data.md": {},
+    "docs/corpus.md": {"crawl": "my_text", "books/old": "my_text"},
+    "docs/cleaning.md": {"crawl": "my_text"},
+    "docs/leaderboard.md": {"results": "scores", "results-2": "scores"},
 }
 
 
@@ -48,22 +54,33 @@ def users_files(tmp_path_factory):
         write_comments(folder / name)
     for name in ("new_comments.txt", "new.txt"):
         (folder / name).write_text("\n".join(row["text"] for row in toy.reviews(40)), "utf-8")
+    (folder / "news.jsonl.gz").write_bytes(gzip.compress(json.dumps({"text": "今天的天气很好。"}).encode()))
+    comments = pd.read_csv(folder / "comments.csv")
+    comments.to_excel(folder / "comments.xlsx", index=False)
+    with pd.ExcelWriter(folder / "book.xlsx") as book:
+        comments[:30].to_excel(book, sheet_name="训练集", index=False)
+        comments[30:].to_excel(book, sheet_name="验证集", index=False)
     task = {"kind": "classification", "files": dict.fromkeys(("train", "dev", "test"), "comments.csv")}
     (folder / "mood.yaml").write_text(json.dumps(task | {"settings": {"all": {"epochs": 1}}}))
     (folder / "suite.yaml").write_text("tasks: [{task: mood.yaml}]")
-    prepare([folder / "my_text"], out=folder / "corpus", vocab="build", workers=1, clean=False)
+    prepare([folder / "my_text"], out=folder / "prepared", vocab="build", workers=1, clean=False)
     for objective, run in (("mlm", "bert-run"), ("rtd", "run")):
-        pretrain(preset="tiny", objective=objective, corpus=folder / "corpus", out=folder / run, steps=1, settings=TOY)
+        pretrain(
+            preset="tiny", objective=objective, corpus=folder / "prepared", out=folder / run, steps=1, settings=TOY
+        )
     export(folder / "run", out=folder / "pair")
     shutil.copytree(export(folder / "bert-run", out=folder / "bert-export")["model"], folder / "bert")
     finetune(folder / "bert", train=folder / "comments.csv", out=folder / "tuned", epochs=1, baselines=False)
+    models = {"bert": folder / "bert", "electra": folder / "pair"}
+    run_bench(folder / "suite.yaml", models, out=folder / "scores", seeds=1, workers=1, costs=False)
     return folder
 
 
 def shortened(name, arguments):
     arguments = ["bert" if word == "google-bert/bert-base-chinese" else word for word in arguments]
     shape = SMALL_SHAPE if name == "pretrain" and "--init-from" not in arguments and "--set" not in arguments else []
-    return [name, *arguments, *SHORTER.get(name, []), *shape]
+    cleaning = ["--no-clean"] if name == "prepare" and "--set" not in arguments else []
+    return [name, *arguments, *SHORTER.get(name, []), *shape, *cleaning]
 
 
 @pytest.mark.parametrize("page", NEEDS)
@@ -78,6 +95,6 @@ def test_its_examples_run(page, users_files, tmp_path, monkeypatch):
             result = CliRunner().invoke(app, shortened(name, [word for word in arguments if word != ">"]))
             assert result.exit_code == 0, f"{name} {arguments}: {result.exception!r}\n{result.output}"
             output.write_text(result.stdout, encoding="utf-8")
-    if page in ("README.md", "docs/api.md"):
+    if page in ("README.md", "docs/api.md", "docs/leaderboard.md"):
         for code in blocks(ROOT / page, "python"):
             exec(code, {"__name__": "__main__"})
