@@ -1,9 +1,15 @@
 #!/usr/bin/env bash
 # Train the pair in checkpoints/, and score it. Needs $CHINESE_ELECTRA_TEXT, $CHINESE_ELECTRA_DATA, an activated .venv and
 # two cores. The same command again resumes.
+#
+#     bash benchmarks/shipped_model.sh [WORK [OUT]]
+#
+# OUT gets checkpoints/ and benchmarks/results/. It is WORK by default, and was the checkout for the committed files.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 work=${1:-runs/shipped}
+out=${2:-$work}
+results=$out/benchmarks/results
 export OMP_NUM_THREADS=1
 
 chinese-electra prepare benchmarks/development_corpus.yaml --out "$work/corpus"
@@ -12,3 +18,17 @@ chinese-electra prepare benchmarks/development_corpus.yaml --out "$work/corpus"
 torchrun --standalone --nproc-per-node 2 -m chinese_electra pretrain --preset tiny --corpus "$work/corpus" --out "$work/run" \
     --steps 24000 --batch-size 8 --seq-len 512 --set ramp.short_rows_share=0.8 --set optimizer.weight_decay=0.05 \
     --set keep_checkpoints=10
+
+# The scores are measured on the fp16 files themselves, and only then written on their card.
+model=$out/checkpoints/chinese-electra-tiny
+chinese-electra export "$work/run" --out "$model" --fp16
+chinese-electra bench --suite cpu --model "chinese-electra-tiny=$model" --out "$results/cpu"
+chinese-electra export "$work/run" --out "$model" --fp16 --scores "$results/cpu"
+
+cp "$work/run/curves.png" "$results/shipped_model.png"
+python - "$work/run/metrics.jsonl" "$results/shipped_model.csv" <<'PYTHON'
+import sys
+import pandas as pd
+
+pd.read_json(sys.argv[1], lines=True).dropna(subset="heldout_auc").to_csv(sys.argv[2], index=False, float_format="%.6g")
+PYTHON
