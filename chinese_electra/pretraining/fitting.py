@@ -12,7 +12,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from chinese_electra.common.devices import describe_device, resolve_precision
+from chinese_electra.common.devices import describe_device, has_native_bf16, resolve_precision
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.objectives.base import Objective, UpdateSize
@@ -66,12 +66,16 @@ def free_memory(device: torch.device) -> int:
 def with_stored_execution(
     settings: Settings, record: Mapping[str, Any] | None, device: torch.device, processes: int
 ) -> Settings:
-    """A resumed run computes as it did before, unless told otherwise. On other devices only its precision is kept."""
+    """A resumed run computes as it did before, unless told otherwise.
+
+    On other devices only its precision is kept, and not even that if they would have to emulate it.
+    """
     if record is None:
         return settings
     stored = record["execution"]
     if (record["device"], record["processes"]) != (describe_device(device), processes):
-        stored = {"precision": stored["precision"]}
+        is_native = {"fp32": True, "bf16": has_native_bf16(device), "fp16": device.type == "cuda"}
+        stored = {"precision": stored["precision"]} if is_native[stored["precision"]] else {}
     return replace(
         settings, **{name: value for name, value in stored.items() if getattr(settings, name) in (None, "auto")}
     )

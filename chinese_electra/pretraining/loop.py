@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -186,11 +186,20 @@ class Loop:
             if not all(map(math.isfinite, line.values())):
                 self._stop_diverged()
             self._log.add(line)
-            for kind, warning in health_warnings(line, self.settings).items():
-                if kind not in self._warned or state.step == self.settings.steps:
-                    self._warned.add(kind)
-                    say(f"Warning: {warning}")
+            self._warn_of_health(line)
         return line["loss"]
+
+    def _warn_of_health(self, line: dict[str, float]) -> None:
+        warnings = health_warnings(line, self.settings)
+        length = self.stepper.phase_at(self.state.step - 1).length
+        if warnings and length < self.settings.seq_len:
+            # Held-out rows are long, and a ramp has not trained their later positions yet.
+            short_rows = HeldOut(self.corpus, replace(self.settings, seq_len=length))
+            warnings = health_warnings(line | short_rows.measure(self.stepper), self.settings)
+        for kind, warning in warnings.items():
+            if kind not in self._warned or self.state.step == self.settings.steps:
+                self._warned.add(kind)
+                say(f"Warning: {warning}")
 
     @torch.no_grad()
     def _log_start(self) -> None:

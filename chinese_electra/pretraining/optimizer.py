@@ -19,7 +19,10 @@ STEP_PAST_CORRECTION = 1e6
 def schedule(settings: Optimizer, step: int, steps: int) -> float:
     """The share of the peak rate for the update that follows `step` earlier ones. Decay runs during warm-up too."""
     warmed = min(1.0, step / settings.warmup_steps) if settings.warmup_steps else 1.0
-    return warmed * min(1.0, (1 - step / steps) / (1 - settings.hold_share))
+    done = step / steps
+    if done < settings.hold_share:
+        return warmed * (1 - (1 - settings.hold_end_rate) * done / settings.hold_share)
+    return warmed * (settings.hold_end_rate * (1 - done) / (1 - settings.hold_share))
 
 
 class RecipeOptimizer(torch.optim.Optimizer):

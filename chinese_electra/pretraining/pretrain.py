@@ -108,7 +108,7 @@ class _Job:
 
         objective = build_objective(self.settings).to(self.accelerator.device)
         execution = self._choose_execution(objective)
-        record = self._write_record(execution) if is_main else {}
+        record = self._write_record(execution, checkpoint.step if checkpoint else 0) if is_main else {}
         if checkpoint is None:
             (checkpoint,) = broadcast_object_list([self._save_start(record) if is_main else None])
         elif checkpoint.step:
@@ -150,7 +150,7 @@ class _Job:
         self._say(f"{self.accelerator.num_processes} × {describe_device(device)}: {execution}.")
         return execution
 
-    def _write_record(self, execution: Execution) -> dict[str, Any]:
+    def _write_record(self, execution: Execution, resumed_step: int) -> dict[str, Any]:
         record = {
             "settings": asdict(self.settings),
             "corpus": describe_corpus(self.corpus),
@@ -162,11 +162,26 @@ class _Job:
             "execution": asdict(execution),
             "device": describe_device(self.accelerator.device),
             "processes": self.accelerator.num_processes,
+            "earlier_hardware": self._earlier_hardware(resumed_step),
             "code": code_version(),
             "torch": torch.__version__,
         }
         RUN_RECORD.write(self.run, record)
         return record
+
+    def _earlier_hardware(self, resumed_step: int) -> list[dict[str, Any]]:
+        """What did the steps before a move, so that their time is not put down to the present devices."""
+        if not self.earlier:
+            return []
+        stretches = list(self.earlier.get("earlier_hardware", []))
+        last = {name: self.earlier[name] for name in ("device", "processes")}
+        moved = last != {
+            "device": describe_device(self.accelerator.device),
+            "processes": self.accelerator.num_processes,
+        }
+        if moved and resumed_step > (stretches[-1]["until_step"] if stretches else 0):
+            stretches.append(last | {"until_step": resumed_step})
+        return stretches
 
     def _hub_models(self) -> list[str]:
         """Those that the run learns from, and that a model card may name. The others are local paths."""

@@ -57,6 +57,8 @@ class Optimizer:
     bias_correction: bool = False
     weight_decay: float = 0.01
     clip_norm: float = 1.0
+    hold_end_rate: float = 1.0
+    """Share of the peak rate that is left when the hold ends. Below 1, the hold is a gentle slope."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ _AT_LEAST = {
 }
 _POSITIVE = (
     "optimizer.learning_rate optimizer.muon_learning_rate optimizer.generator_learning_rate optimizer.epsilon "
-    "optimizer.clip_norm detection.temperature masking.rate start.peak_logit"
+    "optimizer.clip_norm optimizer.hold_end_rate detection.temperature masking.rate start.peak_logit"
 )
 _SHARES = (
     "dropout masking.rate optimizer.hold_share optimizer.beta1 optimizer.beta2 start.topic_share ramp.short_rows_share "
@@ -148,7 +150,9 @@ def check(settings: Settings) -> None:
         require(keys, lambda value, least=least: value >= least, f"at least {least}")
     require(_POSITIVE, lambda value: value > 0, "above 0")
     require(_SHARES, lambda value: 0 <= value < 1, "at least 0 and below 1")
-    require("masking.hidden_share", lambda value: value <= 1, "at most 1")
+    require("masking.hidden_share optimizer.hold_end_rate", lambda value: value <= 1, "at most 1")
+    if not settings.optimizer.hold_share:
+        require("optimizer.hold_end_rate", lambda value: value == 1, "1 unless optimizer.hold_share is above 0")
     require("seed steps", lambda value: value < 1 << 32, "below 2^32")
     if settings.detection.training != "joint":
         reason = f"for detection.training={settings.detection.training}"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from chinese_electra import UserError, pretrain
+from chinese_electra.pretraining import health
 from chinese_electra.pretraining.health import health_warnings
 from chinese_electra.pretraining.run_folder import read_metrics
 from tests.toy import TOY, numbered_vocabulary, toy_settings, write_corpus
@@ -43,6 +44,24 @@ def test_a_stalled_generator_is_named_but_not_during_warm_up():
     }
     for objective in ("rtd", "electra-15"):
         assert list(health_warnings(line | flat, replace(settings, objective=objective))) == ["collapsed"]
+
+
+@pytest.mark.parametrize(("short_rows_loss", "warned"), [(0.2, False), (0.4, True)])
+def test_a_ramp_is_judged_on_the_rows_that_it_trains(
+    small_corpus, tmp_path, monkeypatch, capsys, short_rows_loss, warned
+):
+    long_rows_losses = iter([0.4, 0.2])  # no better than the guess until they are trained on
+
+    def measure(self, stepper):
+        long_rows_loss = next(long_rows_losses) if self._rows.ids.shape[1] == 32 else None
+        guesses = {"heldout_frequency_guess_loss": 6.5, "heldout_constant_guess_loss": 0.4, "heldout_auc": 50}
+        return guesses | {"heldout_detection_loss": long_rows_loss or short_rows_loss}
+
+    monkeypatch.setattr(health.HeldOut, "measure", measure)
+    monkeypatch.setattr(health, "_FEWEST_STEPS_TO_JUDGE", 0)
+    ramp = {"ramp.short_rows_share": 0.5, "ramp.short_row": 16, "eval_every": 2}
+    pretrain(preset="tiny", corpus=small_corpus, out=tmp_path, steps=4, settings=TOY | ramp)
+    assert ("has collapsed" in capsys.readouterr().err) == warned
 
 
 def test_no_steps_saves_the_start(small_corpus, tmp_path):

@@ -205,7 +205,9 @@ def test_two_processes_match_one_and_a_run_may_change_their_number(small_corpus,
         [*launcher, *arguments(small_corpus, tmp_path / "two", **changes)], check=True, env=os.environ | loopback
     )
 
-    assert json.loads((tmp_path / "two" / "run.json").read_bytes())["processes"] == 2
+    record = json.loads((tmp_path / "two" / "run.json").read_bytes())
+    assert record["processes"] == 2
+    assert [(each["processes"], each["until_step"]) for each in record["earlier_hardware"]] == [(1, 3)]
     assert_same_weights(tmp_path / "two", tmp_path / "one", rtol=0, atol=2e-5)
     for two, one in zip(read_metrics(tmp_path / "two"), read_metrics(tmp_path / "one"), strict=True):
         for name in ("step", "tokens", "loss", "gradient_norm", "replaced_share"):

@@ -9,7 +9,7 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.model import encoder
 from chinese_electra.pretraining import fitting
 from chinese_electra.pretraining.muon import muon_update
-from chinese_electra.pretraining.optimizer import RecipeOptimizer
+from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
 from chinese_electra.pretraining.settings import Optimizer
 from chinese_electra.pretraining.step import Execution, Stepper
 from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings
@@ -172,7 +172,21 @@ def test_without_a_compiler_the_default_falls_back_and_a_request_is_refused(monk
         fitting.fit(objective, toy_settings(compile=True), CPU, 1)
 
 
-def test_the_stored_micro_batch_is_kept_only_for_the_same_devices():
+@pytest.mark.parametrize(("stored", "resumed"), [("fp32", "fp32"), ("bf16", "auto"), ("fp16", "auto")])
+def test_a_moved_run_does_not_emulate_its_old_precision(monkeypatch, stored, resumed):
+    monkeypatch.setattr(fitting, "has_native_bf16", lambda _: False)
+    record = {"execution": {"precision": stored}, "device": "A GPU", "processes": 1}
+    assert fitting.with_stored_execution(toy_settings(precision="auto"), record, CPU, 1).precision == resumed
+
+
+def test_a_hold_may_slope():
+    flat, sloping = (Optimizer(1e-3, 0, hold_share=0.6, hold_end_rate=rate) for rate in (1, 0.5))
+    assert [schedule(flat, step, 10) for step in (0, 3, 6, 8, 10)] == pytest.approx([1, 1, 1, 0.5, 0])
+    assert [schedule(sloping, step, 10) for step in (0, 3, 6, 8, 10)] == pytest.approx([1, 0.75, 0.5, 0.25, 0])
+
+
+def test_the_stored_micro_batch_is_kept_only_for_the_same_devices(monkeypatch):
+    monkeypatch.setattr(fitting, "has_native_bf16", lambda _: True)
     record = {"execution": {"precision": "bf16", "micro_batch": 2}, "device": describe_device(CPU), "processes": 8}
     same, fewer = (
         fitting.with_stored_execution(toy_settings(precision="auto"), record, CPU, count) for count in (8, 1)

@@ -66,6 +66,14 @@ def test_the_teacher_is_named_in_each_language(toy_pair, teacher, in_chinese):
     assert f"| Teacher | {teacher}." in card and f"| 教师模型 | {in_chinese}。" in card
 
 
+def test_a_run_that_moved_names_all_its_hardware(toy_pair):
+    record = EXPORT_RECORD.read(toy_pair)
+    record["run"] |= {"device": "H100", "earlier_hardware": [{"device": "T4", "processes": 8, "until_step": 1500}]}
+    card = model_card("discriminator", toy_pair / "discriminator", record)
+    assert "| 8 × T4 up to step 1,500; then 1 × H100, for " in card
+    assert "| 第 1,500 步及以前为 8 × T4；此后为 1 × H100，共用时 " in card
+
+
 def test_only_scores_of_these_very_weights_reach_the_card(toy_run, toy_pair, tmp_path):
     files = {
         split: toy.write_lines(tmp_path / f"{split}.jsonl", toy.reviews(20, seed)).name
