@@ -17,7 +17,8 @@ chinese-electra prepare benchmarks/development_corpus.yaml --out "$work/corpus"
 # the weights are decayed five times as hard, to keep them from growing past what fine-tuning's rates can move.
 # Positions past 128 go stale while the rows are short: the long rows begin while the rate is still high enough to mend them.
 torchrun --standalone --nproc-per-node 2 -m chinese_electra pretrain --preset tiny --corpus "$work/corpus" --out "$work/run" \
-    --steps 28000 --batch-size 8 --seq-len 512 --set ramp.short_rows_share=0.6 --set optimizer.weight_decay=0.05 \
+    --steps 18000 --batch-size 8 --seq-len 512 --set ramp.short_rows_share=0.75 --set optimizer.weight_decay=0.05 \
+    --set optimizer.warmup_steps=462 --set optimizer.hold_share=0.7 --set optimizer.hold_end_rate=0.55 \
     --set keep_checkpoints=10
 
 # The scores are measured on the fp16 files themselves, and only then written on their card.
