@@ -10,7 +10,7 @@ tasks:
     settings: {max_length: 128}
     settings_for:
       all: {epochs: 2, batch_size: 16, bias_correction: null}
-      tiny: {epochs: 3}
+      tiny: {epochs: 3, token_learning_rate: 1.0e-3}
       small: {epochs: 3}
       base: {learning_rate: 5.0e-5}
       electra-base: {learning_rate: 1.5e-4}

@@ -79,8 +79,7 @@ class Cell:
         """All but the seed that decides the score. It leaves names out, so that moving a model loses nothing."""
         settings = {}
         if traits := self.entrant.traits:
-            tables = [self.trial.task.kind.defaults, self.trial.task.spec.settings]
-            settings = asdict(resolve_settings(traits, tables, self.trial.changes_for(traits)))
+            settings = asdict(resolve_settings(traits, self.trial.task.settings_tables, self.trial.changes_for(traits)))
         # An unset setting is left out, so that adding one makes no stored result stale.
         chosen = {name: value for name, value in settings.items() if value is not None}
         return short_digest([self.entrant.fingerprint, self.trial.basis, chosen])

@@ -10,6 +10,7 @@ from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind
+from chinese_electra.tasks.settings import SettingsTable
 from chinese_electra.tasks.sources.fetching import absent, explain_absence, fetch, obstacle
 from chinese_electra.tasks.sources.finding import find_split
 from chinese_electra.tasks.sources.reading import read_split
@@ -26,6 +27,11 @@ class Task:
     @property
     def kind(self) -> Kind:
         return find_kind(self.spec.kind)
+
+    @property
+    def settings_tables(self) -> list[SettingsTable]:
+        """The kind's fine-tuning settings, and then the task's."""
+        return [self.kind.defaults_for(self.splits["train"]), self.spec.settings]
 
     def sliced(self, rows: Mapping[str, int]) -> "Task":
         for split, count in rows.items():

@@ -44,9 +44,7 @@ class Experiment:
         self.source, self.task, self.split, self.seed = source, task, split, seed
         self.accelerator = start_accelerator()
         self.config = loading.load_config(source)
-        settings = resolve_settings(
-            loading.model_traits(self.config), [task.kind.defaults, task.spec.settings], changes
-        )
+        settings = resolve_settings(loading.model_traits(self.config), task.settings_tables, changes)
         self.tokenizer = loading.load_tokenizer(source, self.config, settings.lower_case)
         precision = resolve_precision(settings.precision, self.accelerator.device)
         self.settings = override(settings, {"precision": precision, "lower_case": loading.lowers_case(self.tokenizer)})

@@ -212,6 +212,14 @@ def test_defaults_follow_the_model_then_the_task_then_the_user():
     assert resolve("bert", 128) == resolve("electra", 128)
 
 
+@pytest.mark.parametrize(("second", "rate"), [("", 1e-2), (",很好", 2e-4)])
+def test_a_tiny_models_tokens_learn_slowly_on_pairs(second, rate, model, tmp_path):
+    rows = [f"{row['text']}{second},{row['label']}" for row in toy.reviews(40)]
+    (tmp_path / "a.csv").write_text("\n".join(["sentence1" + ",sentence2" * bool(second) + ",label", *rows]), "utf-8")
+    result = finetune(model, train=tmp_path / "a.csv", epochs=0.1, baselines=False)
+    assert result["settings"]["token_learning_rate"] == rate
+
+
 def weights(folder):
     return load_file(folder / "model.safetensors")
 

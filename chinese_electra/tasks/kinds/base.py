@@ -35,6 +35,10 @@ class Kind(ABC, Generic[Example]):
     """The scoring mode, recorded with each result."""
     defaults: ClassVar[SettingsTable] = {}
 
+    def defaults_for(self, examples: Sequence[Example]) -> SettingsTable:
+        """`defaults`, as they suit these training examples."""
+        return self.defaults
+
     @abstractmethod
     def recognises(self, file: DataFile) -> bool:
         """Whether a labelled file looks like this kind."""

@@ -66,6 +66,12 @@ class Classification(Kind[Text]):
         "tiny": {"learning_rate": 2e-4, "head_learning_rate": 3e-4, "token_learning_rate": 1e-2}
     }
 
+    def defaults_for(self, examples: Sequence[Text]) -> SettingsTable:
+        # A pair's label lies in how its texts relate. Quick tokens memorise the training pairs before that is learnt.
+        if any(example.pair is not None for example in examples):
+            return {**self.defaults, "tiny": {**self.defaults["tiny"], "token_learning_rate": 2e-4}}
+        return self.defaults
+
     def recognises(self, file: DataFile) -> bool:
         return True
 
