@@ -5,7 +5,8 @@ import subprocess
 import sys
 import zipfile
 
-from chinese_electra.common.shipped import shipped_files
+from chinese_electra.common.shipped import SHIPPED_MODEL, shipped_files
+from chinese_electra.tasks.locate import locate_model
 from tests.manual.pages import ROOT
 
 FOLDERS = ["corpora", *(f"benchmarks/{name}" for name in ("tasks", "suites", "studies", "claims", "published"))]
@@ -13,12 +14,13 @@ LISTING = f"""
 import json, chinese_electra
 from chinese_electra.bench.tables.claims import claims_table
 from chinese_electra.common.shipped import shipped_files
+from chinese_electra.tasks.locate import locate_model
 listed = [list(shipped_files(each)) for each in {FOLDERS}]
-print(json.dumps([chinese_electra.__file__, len(claims_table().rows), listed]))
+print(json.dumps([chinese_electra.__file__, len(claims_table().rows), listed, locate_model("{SHIPPED_MODEL}")]))
 """
 
 
-def test_the_wheel_carries_the_code_templates_and_recipes(tmp_path):
+def test_the_wheel_carries_the_code_templates_recipes_and_model(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
@@ -26,6 +28,7 @@ def test_the_wheel_carries_the_code_templates_and_recipes(tmp_path):
     ours = [path for path in (ROOT / "chinese_electra").rglob("*.*") if path.suffix != ".pyc"]
     assert {path.relative_to(ROOT).as_posix() for path in ours} <= names and "chinese_electra/py.typed" in names
     found = subprocess.run([sys.executable, "-c", LISTING], cwd=tmp_path, capture_output=True, check=True)
-    home, claims, listed = json.loads(found.stdout)
+    home, claims, listed, (model, fingerprint) = json.loads(found.stdout)
     assert home.startswith(str(tmp_path)) and claims == 20
+    assert model.startswith(str(tmp_path)) and fingerprint == locate_model(ROOT / SHIPPED_MODEL)[1]
     assert listed == [list(shipped_files(folder)) for folder in FOLDERS]

@@ -1,0 +1,73 @@
+"""The pair in checkpoints/. It is a released export, so these also show that such a one still opens."""
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForPreTraining, AutoTokenizer, pipeline
+
+from chinese_electra import UserError, detect, export, finetune, predict, prepare, pretrain
+from chinese_electra.common.shipped import SHIPPED_MODEL
+from chinese_electra.release.card import model_card
+from chinese_electra.release.record import EXPORT_RECORD
+from chinese_electra.release.scores import measured_scores
+from chinese_electra.text.starter import starter_text
+from tests.manual.pages import ROOT, write_comments
+
+PAIR = ROOT / SHIPPED_MODEL
+ROLES = ("discriminator", "generator")
+
+
+def weights(pair, role="discriminator"):
+    return load_file(pair / role / "model.safetensors")
+
+
+def test_it_is_small_enough_to_live_in_the_repository():
+    assert sum(path.stat().st_size for path in PAIR.parent.rglob("*") if path.is_file()) <= 15e6
+    assert {weight.dtype for role in ROLES for weight in weights(PAIR, role).values()} == {torch.float16}
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_its_card_is_current_and_gives_every_sources_terms(role):
+    """After a change to the template, export the pair onto itself."""
+    card, record = (PAIR / role / "README.md").read_text(encoding="utf-8"), EXPORT_RECORD.read(PAIR)
+    assert card == model_card(role, PAIR / role, record)
+    assert "| not stated |" not in card and len(record["run"]["licences"]) == 16
+
+
+def test_its_scores_are_the_committed_cells_of_these_very_files():
+    def by_task(scores):
+        return {score["task"]: round(score["value"], 6) for score in scores}
+
+    measured = by_task(measured_scores(PAIR / "discriminator", [ROOT / "benchmarks/results/cpu"]))
+    assert by_task(EXPORT_RECORD.read(PAIR)["scores"]) == measured and len(measured) == 6
+
+
+def test_stock_classes_find_and_mend_a_wrong_character():
+    folder = PAIR / "discriminator"
+    inputs = AutoTokenizer.from_pretrained(folder)("中华人民共河国成立于1949年。", return_tensors="pt")
+    logits = AutoModelForPreTraining.from_pretrained(folder)(**inputs).logits[0]
+    assert inputs.tokens()[logits.argmax()] == "河"
+    assert pipeline("fill-mask", str(PAIR / "generator"))("中华人民共[MASK]国")[0]["token_str"] == "和"
+
+
+def test_its_name_works_in_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert detect(SHIPPED_MODEL, "中华人民共河国", threshold=0)["flagged"][5]["suggestions"]
+    write_comments(tmp_path / "comments.csv")
+    assert finetune(SHIPPED_MODEL, train="comments.csv", out="tuned", epochs=1, baselines=False)["hub_model"] is None
+    with pytest.raises(UserError, match="holds no fine-tuned model"):
+        next(predict(SHIPPED_MODEL, "comments.csv"))
+
+    (tmp_path / "news.txt").write_text("\n".join(starter_text().pretraining["news"][:50]), "utf-8")
+    prepare("news.txt", out="corpus", vocab=SHIPPED_MODEL, workers=1, clean=False)
+    pretrain(preset="tiny", corpus="corpus", out="run", init_from=SHIPPED_MODEL, steps=0)
+    for source, out in (("run", "continued"), (SHIPPED_MODEL, "copy")):
+        export(source, out=out, fp16=True)
+        torch.testing.assert_close(weights(tmp_path / out), weights(PAIR), rtol=0, atol=0)
+
+
+def test_a_users_folder_of_that_name_comes_first(toy_pair, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    export(toy_pair, out=SHIPPED_MODEL)
+    export(SHIPPED_MODEL, out="copy")
+    torch.testing.assert_close(weights(tmp_path / "copy"), weights(toy_pair), rtol=0, atol=0)
