@@ -63,6 +63,8 @@ def _group(results: Iterable[Result], keys: Iterable[str]) -> dict[str, list[Res
 
 
 def _rows(table: str, results: Sequence[Result], wanted: str | None) -> Iterator[dict[str, Any]]:
+    places = {task: place for place, task in enumerate(results[0]["suite"]["tasks"])}
+    results = sorted(results, key=lambda result: places.get(result["task"], len(places)))
     runs = {
         task: _group(cells, (cell["model"] for cell in cells))
         for task, cells in _group(results, (result["task"] for result in results)).items()

@@ -41,6 +41,12 @@ def test_means_spreads_and_flags():
         assert note in text
 
 
+def test_columns_keep_the_suites_order_whichever_task_ran_first():
+    both = suite("toy") | {"tasks": ["b", "a"]}
+    results = first_right("m", "a", [10], suite=both) + first_right("m", "b", [30], suite=both)
+    assert cells(format_leaderboard(summarise(results)), "m")[3:5] == ["30.0", "10.0"]
+
+
 def test_the_default_baseline_is_the_best_one_on_each_task():
     scores = {"tf-idf": {"a": 80}, "word-overlap": {"b": 40}, "majority": {"a": 50, "b": 10}, "m": {"a": 81, "b": 70}}
     results = [run for m, tasks in scores.items() for t, score in tasks.items() for run in first_right(m, t, [score])]
