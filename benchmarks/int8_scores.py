@@ -38,11 +38,12 @@ def measure(entrant: Entrant, trial: Trial, folder: Path) -> dict[str, object]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
-    parser.add_argument("--task", nargs="+", default=["chnsenticorp", "resume_ner"])
+    parser.add_argument("--task", nargs="+", help="by default, all")
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     path, suite = load_suite("cpu")
-    trials = load_trials(path, [entry for entry in suite.tasks if entry.name in arguments.task], None, {})
+    entries = [entry for entry in suite.tasks if not arguments.task or entry.name in arguments.task]
+    trials = load_trials(path, entries, None, {})
     with tempfile.TemporaryDirectory() as scratch:
         located = locate_entrant("model", arguments.model)
         report([measure(located, trial, Path(scratch, trial.task.name)) for trial in trials], arguments.out)

@@ -24,3 +24,4 @@ arms:
       {model.layers: 6, model.hidden: 192, model.heads: 6, model.feed_forward: 768, embeddings.width: 192,
        generator.layers: 2, generator.hidden: 64, generator.heads: 2, generator.feed_forward: 256,
        optimizer.learning_rate: 5.0e-4}
+  shipped: {model: checkpoints/chinese-electra-tiny}

@@ -8,3 +8,4 @@ arms:
   bert: {settings: {objective: mlm}}
   electra: {}
   bert-base-chinese: {model: google-bert/bert-base-chinese, seeds: 1}
+  shipped: {model: checkpoints/chinese-electra-tiny}

@@ -10,3 +10,4 @@ arms:
   bert: {settings: {objective: mlm}}
   electra: {}
   bert-base-chinese: {model: google-bert/bert-base-chinese}
+  shipped: {model: checkpoints/chinese-electra-tiny}

@@ -16,4 +16,4 @@ def test_a_table_in_the_manual_is_the_one_that_the_stored_cells_give(suite, page
     folder = ROOT / "benchmarks" / "results" / suite
     report = make_report([folder], baseline=None, published=False, out=None, language=language)
     _, scores, *_ = render(report, "markdown", language).split("\n\n")
-    assert "tiny-electra" in scores and scores in (ROOT / page).read_text(encoding="utf-8")
+    assert "chinese-electra-tiny" in scores and scores in (ROOT / page).read_text(encoding="utf-8")

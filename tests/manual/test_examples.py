@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from chinese_electra import export, finetune, prepare, pretrain, run_bench
 from chinese_electra.cli.main import app
+from chinese_electra.common.shipped import SHIPPED_MODEL
 from chinese_electra.text.starter import starter_text
 from tests.manual.pages import ROOT, blocks, commands, write_comments
 from tests.tasks import toy
@@ -18,7 +19,7 @@ from tests.toy import TOY
 
 SMALL_SHAPE = [word for key, value in TOY.items() if "." in key for word in ("--set", f"{key}={value}")]
 SHORTER = {
-    "prepare": ["--workers", "1", "--vocab", "bert"],
+    "prepare": ["--workers", "1"],
     "pretrain": ["--steps", "2", "--batch-size", "2", "--seq-len", "32"],
     "finetune": ["--epochs", "1", "--no-baselines"],
     "bench": ["--suite", "suite.yaml", "--seeds", "1", "--workers", "1", "--no-costs"],
@@ -27,9 +28,10 @@ SHORTER = {
 RUN_WHOLE_ELSEWHERE = ("quickstart", "pipeline")
 # What each page takes for granted, and is given.
 NEEDS = {
-    "README.md": {"runs/quickstart/export/electra": "pair"},
+    "README.md": {SHIPPED_MODEL: "shipped"},
     "docs/continuing.md": {},
-    "docs/detect.md": {"runs/export": "pair"},
+    "docs/detect.md": {},
+    "docs/shipped-model.md": {},
     "docs/releasing.md": {"runs/tiny": "run", "runs/comments": "tuned"},
     "docs/objectives.md": {"runs/corpus": "prepared"},
     "docs/pretraining.md": {"runs/corpus": "prepared"},
@@ -48,6 +50,7 @@ NEEDS = {
 @pytest.fixture(scope="module")
 def users_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
+    shutil.copytree(ROOT / SHIPPED_MODEL, folder / "shipped")
     (folder / "my_text").mkdir()
     (folder / "my_text" / "news.txt").write_text("\n".join(starter_text().pretraining["news"][:200]), "utf-8")
     for name in ("comments.csv", "labelled.csv"):
@@ -80,7 +83,8 @@ def shortened(name, arguments):
     arguments = ["bert" if word == "google-bert/bert-base-chinese" else word for word in arguments]
     shape = SMALL_SHAPE if name == "pretrain" and "--init-from" not in arguments and "--set" not in arguments else []
     cleaning = ["--no-clean"] if name == "prepare" and "--set" not in arguments else []
-    return [name, *arguments, *SHORTER.get(name, []), *shape, *cleaning]
+    vocabulary = ["--vocab", "bert"] if name == "prepare" and "--vocab" not in arguments else []
+    return [name, *arguments, *SHORTER.get(name, []), *shape, *cleaning, *vocabulary]
 
 
 @pytest.mark.parametrize("page", NEEDS)

@@ -16,6 +16,7 @@ from tests.tasks import toy
 NOT_AT_HAND = {"bq", "csl", "drcd", "iflytek", "lcqmc", "ocnli_50k", "thucnews", "xnli"}
 TRAITS = {
     "bert-base-chinese": ModelTraits("bert", 768, 512, None),
+    "chinese-electra-tiny": ModelTraits("electra", 128, 512, 512),
     "tiny-electra": ModelTraits("electra", 128, 512, 128),
     "tiny-bert": ModelTraits("bert", 128, 512, 128),
 }
