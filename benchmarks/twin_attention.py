@@ -1,6 +1,6 @@
 """How much of the matching head is left after pretraining: the attention that a character gives to its twin.
 
-    python -m benchmarks.twin_attention DISCRIMINATOR...
+    python -m benchmarks.twin_attention DISCRIMINATOR... [--out benchmarks/results/twin_attention.csv]
 
 The pairs are OCNLI's first 300 training pairs. A twin is the same token in the other text, and a model's figure is that
 of whichever head, in any layer, attends to twins most.
@@ -31,6 +31,7 @@ def percent_on_twins(folder: Path, texts: list[str], pairs: list[str]) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     examples = load_task("ocnli_3k").splits["train"][:300]
     texts, pairs = [example.text for example in examples], [example.pair for example in examples]
@@ -38,4 +39,4 @@ if __name__ == "__main__":
         {"model": folder.parent.name, "percent_on_twins": percent_on_twins(folder, texts, pairs)}
         for folder in arguments.folders
     ]
-    report(rows, None)
+    report(rows, arguments.out)

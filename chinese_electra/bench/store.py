@@ -1,6 +1,6 @@
 """A bench folder: `bench.json` lists the current cells, `cells/KEY/` holds each result, and `costs/` each model's."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,12 @@ def read_results(folder: Path) -> list[dict[str, Any]]:
             for entry in record["cells"]
             if (result := load_cell(place, entry["key"]))
         ]
+
+
+def in_suite_order(results: Sequence[Any]) -> list[Any]:
+    """One suite's results. A folder lists a task that was run again after the others."""
+    places = {task: place for place, task in enumerate(results[0]["suite"]["tasks"])}
+    return sorted(results, key=lambda result: places.get(result["task"], len(places)))
 
 
 def read_failures(folder: Path) -> list[str]:

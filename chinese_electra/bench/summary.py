@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from chinese_electra.bench.comparison import Estimate, Result, average, compare, estimate_task, ranks
+from chinese_electra.bench.store import in_suite_order
 from chinese_electra.bench.tables.measured import measured_tables
 from chinese_electra.bench.tables.terminal import to_terminal
 from chinese_electra.common.errors import UserError, require_choice
@@ -63,8 +64,7 @@ def _group(results: Iterable[Result], keys: Iterable[str]) -> dict[str, list[Res
 
 
 def _rows(table: str, results: Sequence[Result], wanted: str | None) -> Iterator[dict[str, Any]]:
-    places = {task: place for place, task in enumerate(results[0]["suite"]["tasks"])}
-    results = sorted(results, key=lambda result: places.get(result["task"], len(places)))
+    results = in_suite_order(results)
     runs = {
         task: _group(cells, (cell["model"] for cell in cells))
         for task, cells in _group(results, (result["task"] for result in results)).items()

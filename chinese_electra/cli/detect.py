@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Show which Chinese characters of a text look wrong, and what might stand there.
 
-    Example: chinese-electra detect runs/tiny-export "今天的天汽很好。"
+    Example: chinese-electra detect runs/tiny-export "如果你有什么问题，可已给我打电话。"
     """
     from rich.console import Console
 

@@ -74,7 +74,9 @@ def export(
         )
     # What was added to this export outlasts what the export that it was copied from says.
     added = {key: earlier[key] for key in ("licence", "scores", "onnx") if key in earlier} if earlier else {}
-    record: dict[str, Any] = {**(earlier or {}), **source.record, **added} | ({"licence": licence} if licence else {})
+    record: dict[str, Any] = {**(earlier or {}), **source.record, **added}
+    if licence:
+        record["licence"] = licence
     folders = {name: out / name for name in record["folders"]}
     with _claimed(out, None if earlier else record), _staged(folders) as places:
         source.write({name: place for name, place in places.items() if place != folders[name]})

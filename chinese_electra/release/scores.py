@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from chinese_electra.bench.store import read_results
+from chinese_electra.bench.store import in_suite_order, read_results
 from chinese_electra.common.errors import UserError
 from chinese_electra.tasks.locate import locate_model
 
@@ -22,7 +22,7 @@ def measured_scores(model: Path, bench_folders: Sequence[Path]) -> list[dict[str
                 f"{folder} has no result for these weights. Export without --scores, run `bench` on the export, "
                 "then repeat this command."
             )
-        for cell in cells:
+        for cell in in_suite_order(cells):
             groups[cell["recipe"]][cell["seed"]] = cell
     return [_score(list(by_seed.values())) for by_seed in groups.values()]
 

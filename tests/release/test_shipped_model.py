@@ -11,7 +11,7 @@ from chinese_electra.release.card import model_card
 from chinese_electra.release.record import EXPORT_RECORD
 from chinese_electra.release.scores import measured_scores
 from chinese_electra.text.starter import starter_text
-from tests.manual.pages import ROOT, write_comments
+from tests.manual.pages import ROOT, commands, write_comments
 
 PAIR = ROOT / SHIPPED_MODEL
 ROLES = ("discriminator", "generator")
@@ -48,6 +48,13 @@ def test_stock_classes_find_and_mend_a_wrong_character():
     logits = AutoModelForPreTraining.from_pretrained(folder)(**inputs).logits[0]
     assert inputs.tokens()[logits.argmax()] == "河"
     assert pipeline("fill-mask", str(PAIR / "generator"))("中华人民共[MASK]国")[0]["token_str"] == "和"
+
+
+@pytest.mark.parametrize("page", ["README.md", "README_zh.md", "docs/detect.md"])
+def test_the_manuals_example_finds_its_typo(page):
+    _, model, sentence = next(words for words in commands(ROOT / page) if words[0] == "detect")
+    (flag,) = detect(model, sentence)["flagged"]
+    assert (flag["text"], flag["suggestions"][0]["text"]) == ("已", "以")
 
 
 def test_its_name_works_in_any_folder(tmp_path, monkeypatch):
