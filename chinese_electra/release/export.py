@@ -73,7 +73,7 @@ def export(
             f"{out} holds the export of another run, step or precision. Nothing was changed. Give --out a new folder."
         )
     # What was added to this export outlasts what the export that it was copied from says.
-    added = {key: earlier[key] for key in ("licence", "scores", "onnx") if key in earlier} if earlier else {}
+    added = {key: value for key, value in (earlier or {}).items() if key in ("licence", "scores", "onnx")}
     record: dict[str, Any] = {**(earlier or {}), **source.record, **added}
     if licence:
         record["licence"] = licence
