@@ -80,7 +80,8 @@ def users_files(tmp_path_factory):
 
 
 def shortened(name, arguments):
-    arguments = ["bert" if word == "google-bert/bert-base-chinese" else word for word in arguments]
+    stand_ins = {"google-bert/bert-base-chinese": "bert"} | ({"ocnli_3k": "mood"} if name == "bench" else {})
+    arguments = [stand_ins.get(word, word) for word in arguments]
     shape = SMALL_SHAPE if name == "pretrain" and "--init-from" not in arguments and "--set" not in arguments else []
     cleaning = ["--no-clean"] if name == "prepare" and "--set" not in arguments else []
     vocabulary = ["--vocab", "bert"] if name == "prepare" and "--vocab" not in arguments else []

@@ -22,7 +22,7 @@ def run_snippet(folder, monkeypatch, capsys):
     return capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("name", "printed"), [("discriminator", r"\('今', 0\.\d+\)"), ("generator", r"\['.+'\]")])
+@pytest.mark.parametrize(("name", "printed"), [("discriminator", r"\('如', 0\.\d+\)"), ("generator", r"\['.+'\]")])
 def test_a_pairs_snippets_run(toy_pair, name, printed, monkeypatch, capsys):
     assert re.search(printed, run_snippet(toy_pair / name, monkeypatch, capsys))
 

@@ -14,6 +14,7 @@ from chinese_electra.text.starter import starter_text
 from tests.manual.pages import ROOT, commands, write_comments
 
 PAIR = ROOT / SHIPPED_MODEL
+MISTYPED = "如果你有什么问题，可已给我打电话。"
 ROLES = ("discriminator", "generator")
 
 
@@ -44,10 +45,10 @@ def test_its_scores_are_the_committed_cells_of_these_very_files():
 
 def test_stock_classes_find_and_mend_a_wrong_character():
     folder = PAIR / "discriminator"
-    inputs = AutoTokenizer.from_pretrained(folder)("中华人民共河国成立于1949年。", return_tensors="pt")
+    inputs = AutoTokenizer.from_pretrained(folder)(MISTYPED, return_tensors="pt")
     logits = AutoModelForPreTraining.from_pretrained(folder)(**inputs).logits[0]
-    assert inputs.tokens()[logits.argmax()] == "河"
-    assert pipeline("fill-mask", str(PAIR / "generator"))("中华人民共[MASK]国")[0]["token_str"] == "和"
+    assert inputs.tokens()[logits.argmax()] == "已"
+    assert pipeline("fill-mask", str(PAIR / "generator"))(MISTYPED.replace("已", "[MASK]"))[0]["token_str"] == "以"
 
 
 @pytest.mark.parametrize("page", ["README.md", "README_zh.md", "docs/detect.md"])
