@@ -18,7 +18,7 @@ tasks:
     leak_free: true
     rows: {train: 3000, dev: 1000}
     settings:
-      {epochs: 1, batch_size: 16, learning_rate: 2.0e-4, head_learning_rate: 3.0e-4, token_learning_rate: 1.0e-2,
+      {epochs: 1, batch_size: 16, learning_rate: 2.0e-4, head_learning_rate: 3.0e-4, token_learning_rate: 2.0e-4,
        max_length: 128, dropout: 0}
   - task: cmrc2018
     leak_free: true

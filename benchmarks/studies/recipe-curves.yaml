@@ -1,0 +1,11 @@
+description: Score against FLOPs for the fast recipe and its rivals, each at its best learning rate.
+scales:
+  cpu: {flops: 9.0e+13}
+arms:
+  fast-untrained: {budget: 0}
+  fast@1/16: {budget: 0.0625}
+  fast@1/4: {budget: 0.25}
+  fast@1: {}
+  paper@1/4: {recipe: paper, budget: 0.25, seeds: 1, settings: {optimizer.learning_rate: 5.0e-4}}
+  paper@1: {recipe: paper, seeds: 1, settings: {optimizer.learning_rate: 5.0e-4}}
+  paper@3: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 5.0e-4}}
