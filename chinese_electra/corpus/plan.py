@@ -1,8 +1,10 @@
 """Everything that decides the stored tokens, checked before any work starts."""
 
+import glob
 from collections import Counter
 from dataclasses import asdict, dataclass
-from itertools import chain
+from fnmatch import fnmatch
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -89,16 +91,22 @@ def find_source_inputs(recipe: Recipe, name: str) -> list[Input]:
 def refuse_output_among_inputs(recipe: Recipe, out: Path) -> None:
     for name in recipe.sources:
         for spec in recipe.locations(name):
-            folder = user_path(spec.partition("**")[0])
-            if (
-                not spec.startswith(STARTER_PREFIX)
-                and folder.is_dir()
-                and out.resolve().is_relative_to(folder.resolve())
-            ):
+            if not spec.startswith(STARTER_PREFIX) and _reaches_into(user_path(spec), out):
                 raise UserError(
                     f"--out {out} lies inside the input {spec}, so a second run would read it as text. "
                     "Give --out a folder elsewhere."
                 )
+
+
+def _reaches_into(folder_or_glob: Path, out: Path) -> bool:
+    """`out` may not exist yet, so its name is matched against the glob's, part by part."""
+    parts = folder_or_glob.parts
+    plain = parts if folder_or_glob.exists() else tuple(takewhile(lambda part: not glob.has_magic(part), parts))
+    folder = Path(*plain).resolve()
+    if not folder.is_dir() or not out.resolve().is_relative_to(folder):
+        return False
+    patterns = takewhile(lambda part: part != "**", parts[len(plain) :])
+    return all(map(fnmatch, out.resolve().relative_to(folder).parts, patterns))
 
 
 def name_changes(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

@@ -152,6 +152,18 @@ def test_someone_elses_folder_is_never_written_to(tmp_path, write_jsonl):
     assert sorted((tmp_path / "data").rglob("*")) == [path.parent, path]
 
 
+@pytest.mark.parametrize("pattern", ["*", "*/*.jsonl", "[cw]*", "**/*.jsonl"])
+def test_an_output_that_a_glob_would_match_is_refused(tmp_path, write_jsonl, pattern):
+    write_jsonl(tmp_path / "work" / "a.jsonl", ["今天的天气很好。"])
+    with pytest.raises(UserError, match="lies inside the input"):
+        prepare(str(tmp_path / pattern), out=tmp_path / "corpus", **QUICK)
+
+
+def test_an_output_beside_what_a_glob_matches_is_allowed(tmp_path, write_jsonl):
+    write_jsonl(tmp_path / "work" / "a.jsonl", ["今天的天气很好。"])
+    assert prepare(str(tmp_path / "w*"), out=tmp_path / "corpus", clean=False, **QUICK)["documents"] == 1
+
+
 def test_an_output_inside_an_input_named_from_home_is_refused(tmp_path, write_jsonl, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     write_jsonl(tmp_path / "data" / "a.jsonl", ["今天的天气很好。"])
