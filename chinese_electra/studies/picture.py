@@ -1,5 +1,6 @@
 """A study's plot: scores against FLOPs where its arms form curves, and else each arm's seeds side by side."""
 
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -25,11 +26,18 @@ def draw_study(path: Path, findings: Findings) -> None:
 
 
 def _draw_curves(axes: Any, findings: Findings) -> None:
+    """An arm that is on no curve, such as the starting weights, is a level line."""
+    on_curves = set()
     for name, points in curves(findings).items():
+        on_curves |= {point.arm for point in points}
         costs, scores = [point.flops for point in points], [point.score for point in points]
         (line,) = axes.plot(costs, scores, "o-", label=name.replace("$", r"\$"))
         for point in points:
             axes.plot([point.flops] * len(point.scores), point.scores, ".", color=line.get_color(), alpha=0.4)
+    others = [arm for arm, found in findings.arms.items() if arm not in on_curves and found[0].cells]
+    for arm, style in zip(others, cycle([":", "--", "-."])):
+        score = fmean(map(mean_score, findings.arms[arm]))
+        axes.axhline(score, color="grey", linestyle=style, linewidth=1, label=arm.replace("$", r"\$"))
     axes.set(xscale="log", xlabel="Pretraining FLOPs", ylabel=f"Mean score on {findings.listing['suite']}")
     axes.legend()
 
