@@ -4,6 +4,11 @@ first_seed: 100
 scales:
   cpu: {flops: 3.0e+13, seeds: 1}
 arms:
+  paper-our-start-1.25e-4:
+    recipe: paper
+    settings:
+      {optimizer.learning_rate: 1.25e-4, start.local_attention: true, start.matching_head: true, start.counted_table: true,
+       start.topic_share: 0.3, start.frequency_biases: true}
   paper-our-start-2.5e-4:
     recipe: paper
     settings:
