@@ -1,4 +1,4 @@
-description: The best learning rate for `paper` given our start, and for an MLM given all of `fast`.
+description: The best learning rate for each rival of the fast recipe.
 split: tune
 first_seed: 100
 scales:
@@ -27,3 +27,5 @@ arms:
   mlm-5e-4: {settings: {objective: mlm, optimizer.learning_rate: 5.0e-4}}
   mlm-1e-3: {settings: {objective: mlm, optimizer.learning_rate: 1.0e-3}}
   mlm-2e-3: {settings: {objective: mlm, optimizer.learning_rate: 2.0e-3}}
+  # From a stock start, a short run learns too little to tell two rates apart.
+  paper-2.5e-4: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 2.5e-4}}
