@@ -9,7 +9,7 @@ arms:
   paper-untrained: {recipe: paper, budget: 0}
   paper@1/4: {recipe: paper, budget: 0.25, seeds: 1, settings: {optimizer.learning_rate: 5.0e-4}}
   paper@1: {recipe: paper, seeds: 1, settings: {optimizer.learning_rate: 5.0e-4}}
-  paper@3: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 5.0e-4}}
+  paper@3: {recipe: paper, budget: 3, seeds: 1, settings: {optimizer.learning_rate: 5.0e-4}}
   paper-our-start@1/4:
     recipe: paper
     budget: 0.25
