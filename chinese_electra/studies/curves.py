@@ -1,12 +1,12 @@
 """Arms named `fast@1` and `fast@4` are points of the curve `fast`. How much sooner does one curve reach a score?"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from chinese_electra.studies.estimates import mean_score
-from chinese_electra.studies.store import Findings
+from chinese_electra.studies.store import Findings, Replicate
 
 _CURVE_MARK = "@"
 
@@ -15,7 +15,8 @@ class Point(NamedTuple):
     arm: str
     scores: list[float]
     flops: float
-    cpu_seconds: float
+    cpu_seconds: Mapping[str, float]
+    """By device."""
 
     @property
     def score(self) -> float:
@@ -25,10 +26,17 @@ class Point(NamedTuple):
 class Saving(NamedTuple):
     """What a point cost, over what another curve needs for its score."""
 
-    flops: float
-    cpu_seconds: float
+    ratio: float
     bound: str
     """`≥` if the curve's cheapest point already scores more, `<` if none does, and otherwise empty."""
+
+
+def cpu_seconds_by_device(replicates: Sequence[Replicate]) -> dict[str, float]:
+    """A study may be resumed on another machine, and times from two are never averaged. The most used comes first."""
+    times = defaultdict(list)
+    for run in (each.run for each in replicates if each.run):
+        times[run["device"]].append(run["cost"]["cpu_seconds"])
+    return {device: fmean(times[device]) for device in sorted(times, key=lambda device: -len(times[device]))}
 
 
 def curves(findings: Findings) -> dict[str, list[Point]]:
@@ -36,23 +44,34 @@ def curves(findings: Findings) -> dict[str, list[Point]]:
     found = defaultdict(list)
     for arm, replicates in findings.arms.items():
         if _CURVE_MARK in arm and replicates[0].run and replicates[0].cells:
-            costs = [each.run["cost"] for each in replicates if each.run]
-            flops, seconds = (fmean(cost[name] for cost in costs) for name in ("flops", "cpu_seconds"))
-            if flops and seconds:
+            flops = fmean(each.run["cost"]["flops"] for each in replicates if each.run)
+            seconds = cpu_seconds_by_device(replicates)
+            if flops and all(seconds.values()):
                 found[arm.partition(_CURVE_MARK)[0]].append(Point(arm, [*map(mean_score, replicates)], flops, seconds))
     return {name: sorted(points, key=lambda point: point.flops) for name, points in found.items()}
 
 
-def saving(point: Point, curve: Sequence[Point]) -> Saving:
+def flops_saving(point: Point, curve: Sequence[Point]) -> Saving:
+    return _saving(point.score, point.flops, [(each.score, each.flops) for each in curve])
+
+
+def time_saving(point: Point, curve: Sequence[Point]) -> Saving | None:
+    """Against the curve's points that were timed on the same device. None if there are none."""
+    timed = {
+        device: [(each.score, each.cpu_seconds[device]) for each in curve if device in each.cpu_seconds]
+        for device in point.cpu_seconds
+    }
+    device = max(timed, key=lambda device: len(timed[device]))
+    return _saving(point.score, point.cpu_seconds[device], timed[device]) if timed[device] else None
+
+
+def _saving(score: float, cost: float, curve: Sequence[tuple[float, float]]) -> Saving:
     """Between two points, the score is taken to rise with the logarithm of the cost. Nothing is extrapolated."""
-    reached = next((index for index, each in enumerate(curve) if each.score >= point.score), None)
-    if not reached:
-        end, bound = (curve[-1], "<") if reached is None else (curve[0], "≥")
-        return Saving(point.flops / end.flops, point.cpu_seconds / end.cpu_seconds, bound)
-    below, above = curve[reached - 1], curve[reached]
-    share = (point.score - below.score) / (above.score - below.score)
-    return Saving(
-        point.flops / (below.flops ** (1 - share) * above.flops**share),
-        point.cpu_seconds / (below.cpu_seconds ** (1 - share) * above.cpu_seconds**share),
-        "",
-    )
+    scores, costs = zip(*curve, strict=True)
+    reached = next((index for index, each in enumerate(scores) if each >= score), None)
+    if reached is None:
+        return Saving(cost / costs[-1], "<")
+    if reached == 0:
+        return Saving(cost / costs[0], "≥")
+    share = (score - scores[reached - 1]) / (scores[reached] - scores[reached - 1])
+    return Saving(cost / (costs[reached - 1] ** (1 - share) * costs[reached] ** share), "")

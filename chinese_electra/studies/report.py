@@ -9,7 +9,7 @@ import pandas as pd
 from chinese_electra.bench.comparison import compare
 from chinese_electra.bench.reports.spreadsheet import records_csv
 from chinese_electra.bench.tables.markdown import escape
-from chinese_electra.studies.curves import curves, saving
+from chinese_electra.studies.curves import Saving, cpu_seconds_by_device, curves, flops_saving, time_saving
 from chinese_electra.studies.estimates import arm_estimates, has_learnt, mean_score, task_score
 from chinese_electra.studies.store import Findings, Replicate
 
@@ -18,12 +18,13 @@ _RESULT_COLUMNS = ["model", "task", "seed", "metric", "value", "study", "scale",
 
 
 def summarise(findings: Findings) -> pd.DataFrame:
-    """A row for each arm. `difference`, `low` and `high` are against the first arm."""
+    """A row for each arm. `difference`, `low` and `high` are against the first arm; the time is on `device`."""
     estimates, rows = arm_estimates(findings), []
     for arm, found in findings.arms.items():
         row: dict[str, Any] = {"arm": arm, "seeds": len(found)}
         if runs := [each.run for each in found if each.run]:
-            row |= {name: fmean(run["cost"][name] for run in runs) for name in ("flops", "tokens", "cpu_seconds")}
+            row |= {name: fmean(run["cost"][name] for run in runs) for name in ("flops", "tokens")}
+            row["device"], row["cpu_seconds"] = next(iter(cpu_seconds_by_device(found).items()))
             row |= {
                 name: fmean(run["heldout"][name] for run in runs) for name in _HELDOUT if name in runs[0]["heldout"]
             }
@@ -44,7 +45,8 @@ def markdown(findings: Findings, summary: pd.DataFrame) -> str:
     listing = findings.listing
     heading = [f"# {escape(listing['name'])}, at the scale {listing['scale']}", "", escape(listing["description"]), ""]
     rows = [{name: value for name, value in row.items() if pd.notna(value)} for row in summary.to_dict("records")]
-    lines = heading + _table([_main_cells(row, listing) for row in rows])
+    marks = _device_marks(findings)
+    lines = heading + _table([_main_cells(row, listing, marks) for row in rows])
     if savings := list(_savings(findings)):
         lines += ["", *_table(savings)]
     if figures := list(dict.fromkeys(name for found in findings.arms.values() for name in found[0].probes)):
@@ -53,11 +55,16 @@ def markdown(findings: Findings, summary: pd.DataFrame) -> str:
     return "\n".join([*lines, "", *(f"- {note}" for note in _notes(findings, rows))]) + "\n"
 
 
-def _main_cells(row: dict[str, Any], listing: Any) -> dict[str, str]:
+def _device_marks(findings: Findings) -> dict[str, str]:
+    devices = sorted({device for found in findings.arms.values() for each in found for device in each.devices})
+    return {device: f" [{number}]" * (len(devices) > 1) for number, device in enumerate(devices, 1)}
+
+
+def _main_cells(row: dict[str, Any], listing: Any, device_marks: dict[str, str]) -> dict[str, str]:
     cells = {"Arm": row["arm"] + " ‡" * (row.get("learnt") is False), "Seeds": str(row["seeds"])}
     if "flops" in row:
         cells |= {"FLOPs": f"{row['flops']:.2g}", "Tokens": f"{row['tokens'] / 1e6:,.1f}M"}
-        cells["CPU minutes"] = f"{row['cpu_seconds'] / 60:.1f}"
+        cells["CPU minutes"] = f"{row['cpu_seconds'] / 60:.1f}" + device_marks[row["device"]]
     cells |= {title: f"{row[name]:.1f}" for name, title in _HELDOUT.items() if name in row}
     cells |= {task: f"{row[task]:.1f}" for task in listing["tasks"]}
     if "mean" in row:
@@ -73,13 +80,16 @@ def _savings(findings: Findings) -> Iterator[dict[str, str]]:
     found = curves(findings)
     first = next(iter(found), "")
     for point in (point for name, points in found.items() if name != first for point in points):
-        ratio = saving(point, found[first])
         yield {
             "Point": point.arm,
             "Mean": f"{point.score:.1f}",
-            f"Its FLOPs ÷ {first}'s for that score": f"{ratio.bound} {ratio.flops:,.1f}".strip(),
-            "The same in CPU time": f"{ratio.bound} {ratio.cpu_seconds:,.1f}".strip(),
+            f"Its FLOPs ÷ {first}'s for that score": _ratio(flops_saving(point, found[first])),
+            "The same in CPU time": _ratio(time_saving(point, found[first])),
         }
+
+
+def _ratio(saving: Saving | None) -> str:
+    return f"{saving.bound} {saving.ratio:,.1f}".strip() if saving else "timed on different devices"
 
 
 def _table(rows: Sequence[dict[str, str]]) -> list[str]:
@@ -99,8 +109,10 @@ def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield f"Suite {escape(listing['suite'])}, split {splits}. ± is the deviation over seeds; intervals are 95%."
     if any(each.run for each in replicates):
         yield "FLOPs and time include the generator, the optimiser and the starting weights."
-    if devices := sorted({device for each in replicates for device in each.devices}):
-        yield f"Timed on: {'; '.join(devices)}."
+    if marks := _device_marks(findings):
+        yield f"Timed on: {'; '.join(device + mark for device, mark in marks.items())}."
+    if len(marks) > 1 and any(each.run for each in replicates):
+        yield "An arm's time is the mean of its seeds on the device marked. A ratio of times stays on one device."
     if any(row.get("one_seed") for row in rows):
         yield "† One side has a single seed, so the interval leaves out the noise between seeds, and is too narrow."
     if any(row.get("learnt") is False for row in rows):
