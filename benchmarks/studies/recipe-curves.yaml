@@ -13,7 +13,6 @@ arms:
   paper-our-start@1/4:
     recipe: paper
     budget: 0.25
-    seeds: 1
     settings:
       {optimizer.learning_rate: 2.5e-4, start.local_attention: true, start.matching_head: true, start.counted_table: true,
        start.topic_share: 0.3, start.frequency_biases: true}
