@@ -27,5 +27,6 @@ arms:
   mlm-5e-4: {settings: {objective: mlm, optimizer.learning_rate: 5.0e-4}}
   mlm-1e-3: {settings: {objective: mlm, optimizer.learning_rate: 1.0e-3}}
   mlm-2e-3: {settings: {objective: mlm, optimizer.learning_rate: 2.0e-3}}
+  mlm-4e-3: {settings: {objective: mlm, optimizer.learning_rate: 4.0e-3}}
   # From a stock start, a short run learns too little to tell two rates apart.
   paper-2.5e-4: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 2.5e-4}}
