@@ -16,6 +16,8 @@ from chinese_electra.model.encoder import Embeddings, Encoder, Layer
 _PAIRS = 16
 _OFFSETS = (-1, 1, -2, 2)
 _VALUE_GAIN = 0.6
+_LEAST_POSITION_VARIANCE = 0.7
+_TRIAL_TOKENS = 64
 
 
 def position_width(width: int) -> int:
@@ -67,6 +69,27 @@ def point_heads_at_neighbours(encoder: Encoder, peak_logit: float) -> None:
         projection[reserved:, reserved_below:].normal_(std=(width - reserved_below) ** -0.5)
     for depth, layer in enumerate(encoder.each_layer()):
         _point_layer(layer, reserved, depth * layer.heads, peak_logit)
+
+
+@torch.no_grad()
+def keep_position_strong(encoder: Encoder) -> int:
+    """Call it last, once every weight has its starting value. Return the FLOPs that it took.
+
+    Each layer adds to the other dimensions, so LayerNorm shrinks position's, and with them the next layer's logits: by
+    the top of `base`, a head would look almost anywhere. Where a trial row finds them low, the norm's gain lifts them.
+    """
+    tables, below_the_top = encoder.embeddings.tables, encoder.each_layer()[:-1]
+    reserved = min(position_width(tables.width), position_width(encoder.stack.hidden))
+    ids = torch.linspace(0, tables.vocabulary - 1, min(_TRIAL_TOKENS, tables.positions)).long()[None]
+    hidden = encoder.embeddings(ids, torch.zeros_like(ids))
+    if encoder.projection is not None:
+        hidden = encoder.projection(hidden)
+    for layer in below_the_top:
+        hidden = layer(hidden, None, 0.0)
+        lift = (_LEAST_POSITION_VARIANCE / hidden[..., :reserved].square().mean()).sqrt().clamp(min=1)
+        layer.norm.weight[:reserved] *= lift
+        hidden[..., :reserved] *= lift
+    return 2 * ids.numel() * sum(weight.numel() for layer in below_the_top for weight in layer.parameters())
 
 
 def _point_layer(layer: Layer, reserved: int, first_head: int, peak_logit: float) -> None:

@@ -110,6 +110,8 @@ class _Starter:
         # In two stages, a generator of the same shape becomes the discriminator.
         if self._matches and (is_main or encoder.stack == self.settings.model):
             matching_head.add_matching_head(encoder, self._position_width)
+        if self.settings.start.local_attention:
+            self.flops += local_attention.keep_position_strong(encoder)
 
     def _start_vocabulary_bias(self, bias: Tensor) -> None:
         if self.settings.start.frequency_biases and self.passages is not None:

@@ -7,7 +7,7 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
 from chinese_electra.pretraining.optimizer import schedule
-from chinese_electra.pretraining.presets import PRESETS, customise, preset_settings
+from chinese_electra.pretraining.presets import PRESETS, RECIPES, customise, preset_settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
 # Chinese-ELECTRA's README and configs: model, embedding, generator, rate, batch, steps, millions of parameters.
@@ -47,8 +47,11 @@ def test_published_shapes_and_schedules(preset):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_takes_a_step(preset):
-    settings = customise(preset_settings(preset, "paper", 21128), {"steps": 1, "batch_size": 1, "seq_len": 16})
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_every_preset_takes_a_step(preset, recipe):
+    # Muon's cost does not fall with the batch, so a whole stack would be slow.
+    depth = {"model.layers": 1, "generator.layers": 1} if recipe == "fast" else {}
+    settings = customise(preset_settings(preset, recipe, 21128), {"steps": 1, "batch_size": 1, "seq_len": 16} | depth)
     objective = build_objective(settings)
     before = objective.discriminator.encoder.layers[0].qkv.weight.clone()
     stepper = Stepper(objective, settings, Execution("fp32", 1), MADE_UP_SPECIAL_IDS)

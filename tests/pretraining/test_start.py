@@ -39,6 +39,17 @@ def test_heads_start_on_their_neighbours_at_every_width_and_all_512_positions(sm
             assert right[: -1 if has_matching_head else None].float().mean(1).min() > 0.97
 
 
+@pytest.mark.parametrize("preset", ["tiny", "small", "small-ex", "base"])
+def test_the_neighbour_stays_in_focus_up_to_the_top_layer(small_corpus, preset):
+    """An even spread would give it 0.2% of the attention."""
+    objective, loader = started(small_corpus, preset, {})
+    ids, places = loader.rows(torch.arange(1)).ids, torch.arange(2, 510)
+    for network in objective.networks().values():
+        for depth, heads in enumerate(attention(network, input_ids=ids)):
+            offset = [-1, 1, -2, 2][depth * len(heads) % 4]
+            assert heads[0, places, places + offset].mean() > 0.03
+
+
 @pytest.mark.parametrize(("preset", "least"), [("tiny", 0.8), ("small", 0.8), ("base", 0.5)])
 def test_one_head_starts_on_a_tokens_twin_in_the_other_segment(small_corpus, preset, least):
     """A head compares as many dimensions as it is wide, which at base's width is a coarse sketch of a token."""
