@@ -134,6 +134,13 @@ def _summary(folder: Path, parent: dict[str, Any] | None) -> dict[str, Any]:
             for name in ("step", "heldout_mlm_loss", "heldout_detection_loss", "heldout_auc")
             if checks and name in checks[-1]
         },
-        **{name: record[name] for name in ("device", "execution", "code", "torch")},
+        "device": _timed_on(record, parent),
+        **{name: record[name] for name in ("execution", "code", "torch")},
         "corpus": record["corpus"]["fingerprint"],
     }
+
+
+def _timed_on(record: dict[str, Any], parent: dict[str, Any] | None) -> str:
+    """A run that moved names all its devices, so that its time is never compared with that of a run on one of them."""
+    stretches = [*([parent] if parent else []), *record.get("earlier_hardware", []), record]
+    return ", then ".join(dict.fromkeys(stretch["device"] for stretch in stretches))

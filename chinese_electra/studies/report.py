@@ -1,5 +1,6 @@
 """A study's table, and the rows that it adds to `results.csv`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
 from typing import Any
@@ -46,8 +47,8 @@ def markdown(findings: Findings, summary: pd.DataFrame) -> str:
     heading = [f"# {escape(listing['name'])}, at the scale {listing['scale']}", "", escape(listing["description"]), ""]
     rows = [{name: value for name, value in row.items() if pd.notna(value)} for row in summary.to_dict("records")]
     marks = _device_marks(findings)
-    lines = heading + _table([_main_cells(row, listing, marks) for row in rows])
-    if savings := list(_savings(findings)):
+    lines = heading + _table([_main_cells(row, findings, marks) for row in rows])
+    if savings := list(_savings(findings, {row["arm"]: _arm_label(row) for row in rows})):
         lines += ["", *_table(savings)]
     if figures := list(dict.fromkeys(name for found in findings.arms.values() for name in found[0].probes)):
         probed = [{"Probe": name} | {row["arm"]: f"{row[name]:.4g}" for row in rows if name in row} for name in figures]
@@ -60,13 +61,22 @@ def _device_marks(findings: Findings) -> dict[str, str]:
     return {device: f" [{number}]" * (len(devices) > 1) for number, device in enumerate(devices, 1)}
 
 
-def _main_cells(row: dict[str, Any], listing: Any, device_marks: dict[str, str]) -> dict[str, str]:
-    cells = {"Arm": row["arm"] + " ‡" * (row.get("learnt") is False), "Seeds": str(row["seeds"])}
+def _arm_label(row: dict[str, Any]) -> str:
+    return row["arm"] + " ‡" * (row.get("learnt") is False)
+
+
+def _collapsed(replicates: Sequence[Replicate], task: str) -> bool:
+    return any(each.cells[task].get("collapsed") for each in replicates)
+
+
+def _main_cells(row: dict[str, Any], findings: Findings, device_marks: dict[str, str]) -> dict[str, str]:
+    listing, replicates = findings.listing, findings.arms[row["arm"]]
+    cells = {"Arm": _arm_label(row), "Seeds": str(row["seeds"])}
     if "flops" in row:
         cells |= {"FLOPs": f"{row['flops']:.2g}", "Tokens": f"{row['tokens'] / 1e6:,.1f}M"}
         cells["CPU minutes"] = f"{row['cpu_seconds'] / 60:.1f}" + device_marks[row["device"]]
     cells |= {title: f"{row[name]:.1f}" for name, title in _HELDOUT.items() if name in row}
-    cells |= {task: f"{row[task]:.1f}" for task in listing["tasks"]}
+    cells |= {task: f"{row[task]:.1f}" + " !" * _collapsed(replicates, task) for task in listing["tasks"]}
     if "mean" in row:
         cells["Mean"] = f"{row['mean']:.1f}" + (f" ± {row['spread']:.1f}" if "spread" in row else "")
     if "difference" in row:
@@ -75,13 +85,13 @@ def _main_cells(row: dict[str, Any], listing: Any, device_marks: dict[str, str])
     return cells
 
 
-def _savings(findings: Findings) -> Iterator[dict[str, str]]:
+def _savings(findings: Findings, labels: dict[str, str]) -> Iterator[dict[str, str]]:
     """Each point of the later curves, against the first curve."""
     found = curves(findings)
     first = next(iter(found), "")
     for point in (point for name, points in found.items() if name != first for point in points):
         yield {
-            "Point": point.arm,
+            "Point": labels[point.arm],
             "Mean": f"{point.score:.1f}",
             f"Its FLOPs ÷ {first}'s for that score": _ratio(flops_saving(point, found[first])),
             "The same in CPU time": _ratio(time_saving(point, found[first])),
@@ -89,7 +99,11 @@ def _savings(findings: Findings) -> Iterator[dict[str, str]]:
 
 
 def _ratio(saving: Saving | None) -> str:
-    return f"{saving.bound} {saving.ratio:,.1f}".strip() if saving else "timed on different devices"
+    """A bound is rounded outwards, so that it stays true."""
+    if saving is None:
+        return "timed on different devices"
+    rounded = {"≥": math.floor, "<": math.ceil, "": round}[saving.bound](saving.ratio * 100) / 100
+    return f"{saving.bound} {rounded:,.2f}".strip()
 
 
 def _table(rows: Sequence[dict[str, str]]) -> list[str]:
@@ -117,6 +131,8 @@ def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield "† One side has a single seed, so the interval leaves out the noise between seeds, and is too narrow."
     if any(row.get("learnt") is False for row in rows):
         yield "‡ Pretraining did not clearly beat a guess that ignores the context. A comparison with it is no result."
+    if any(_collapsed(replicates, task) for task in listing["tasks"]):
+        yield "! With at least one seed, fine-tuning did hardly better than always giving the commonest answer."
     if factors := listing["rate_factors"]:
         yield "Learning rates, chosen on the tune split: " + ", ".join(
             f"{escape(arm)} ×{factor:g}" for arm, factor in factors.items()

@@ -1,6 +1,7 @@
 import pytest
 
-from chinese_electra.studies.curves import Point, cpu_seconds_by_device, flops_saving, time_saving
+from chinese_electra.studies.curves import Point, Saving, cpu_seconds_by_device, flops_saving, time_saving
+from chinese_electra.studies.report import _ratio
 from chinese_electra.studies.store import Replicate
 
 CURVE = [
@@ -31,3 +32,10 @@ def test_seeds_from_two_machines_are_not_averaged():
     runs = [{"device": device, "cost": {"cpu_seconds": time}} for device, time in [("a", 90), ("b", 10), ("b", 20)]]
     replicates = [Replicate("arm", seed, run, {}, {}, frozenset()) for seed, run in enumerate(runs)]
     assert list(cpu_seconds_by_device(replicates).items()) == [("b", 15), ("a", 90)]
+
+
+@pytest.mark.parametrize(
+    ("ratio", "bound", "shown"), [(3.9989, "≥", "≥ 3.99"), (1.001, "<", "< 1.01"), (3.9989, "", "4.00")]
+)
+def test_rounding_never_strengthens_a_bound(ratio, bound, shown):
+    assert _ratio(Saving(ratio, bound)) == shown

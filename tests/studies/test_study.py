@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from chinese_electra import UserError, finetune, study
+from chinese_electra.bench.store import load_cell, save_cell
 from chinese_electra.cli.main import app
 from chinese_electra.common.shipped import shipped_files
 from chinese_electra.studies.spec import SCALES, SHIPPED_STUDIES, load_study
@@ -36,6 +37,32 @@ def test_arms_get_equal_flops_and_the_table_is_what_finetune_gives(write_study, 
     alone = finetune(out / "work" / run / "export" / "model", task=toy_suite.with_name("names.yaml"), seed=1)
     (value,) = table.query("model == 'bert' and task == 'names' and metric == 'f1' and seed == 1")["value"]
     assert value == pytest.approx(alone["metrics"]["f1"], abs=1e-3)
+
+
+def test_a_ratio_carries_its_rivals_mark_and_a_collapsed_task_is_flagged(write_study, small_corpus, tmp_path):
+    path, store = write_study(arms={"a@1": {}, "b@2": BERT | {"budget": 2}}, tasks=["mood"]), Store(tmp_path / "out")
+    study(path, corpus=small_corpus, out=store.folder, workers=1)
+    for entry in store.findings("mine").listing["replicates"]:
+        key = entry["cells"]["mood"]
+        save_cell(store.folder, key, load_cell(store.folder, key) | {"collapsed": entry["arm"] == "a@1"})
+    table = study(path, out=store.folder, report_only=True).table.read_text(encoding="utf-8")
+    first, second, ratio = (line for line in table.splitlines() if "@" in line and "Against" not in line)
+    assert " ! |" in first and " ! |" not in second and "\n- ! " in table
+    assert ratio.startswith(r"| b\@2 ‡ |")
+
+
+def test_a_run_that_moved_is_not_timed_as_one_devices(write_study, small_corpus, tmp_path, monkeypatch):
+    path = write_study(arms={"a": {"settings": {"save_every": 1}}}, tasks=["mood"])
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("chinese_electra.pretraining.pretrain.describe_device", lambda _: "the first")
+    with before_step(monkeypatch, 2, stop), pytest.raises(KeyboardInterrupt):
+        study(path, corpus=small_corpus, out=tmp_path / "out", workers=1)
+    monkeypatch.setattr("chinese_electra.pretraining.pretrain.describe_device", lambda _: "the second")
+    study(path, corpus=small_corpus, out=tmp_path / "out", workers=1)
+    assert Store(tmp_path / "out").findings("mine").arms["a"][0].run["device"] == "the first, then the second"
 
 
 def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_corpus, tmp_path, monkeypatch):
