@@ -7,6 +7,8 @@
 # OUT gets checkpoints/ and benchmarks/results/. It is WORK by default, and was the checkout for the committed files.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# Scoring comes last, so a missing folder would otherwise show only after the training.
+: "${CHINESE_ELECTRA_DATA:?Set it to the folder of task data.}"
 work=${1:-runs/shipped}
 out=${2:-$work}
 results=$out/benchmarks/results
