@@ -102,8 +102,10 @@ def _ratio(saving: Saving | None) -> str:
     """A bound is rounded outwards, so that it stays true."""
     if saving is None:
         return "timed on different devices"
-    rounded = {"≥": math.floor, "<": math.ceil, "": round}[saving.bound](saving.ratio * 100) / 100
-    return f"{saving.bound} {rounded:,.2f}".strip()
+    if not saving.bound:
+        return f"{saving.ratio:,.2f}"
+    outwards = math.floor if saving.bound == "≥" else math.ceil
+    return f"{saving.bound} {outwards(saving.ratio * 100) / 100:,.2f}"
 
 
 def _table(rows: Sequence[dict[str, str]]) -> list[str]:
