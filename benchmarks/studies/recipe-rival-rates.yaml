@@ -30,3 +30,5 @@ arms:
   mlm-4e-3: {settings: {objective: mlm, optimizer.learning_rate: 4.0e-3}}
   # From a stock start, a short run learns too little to tell two rates apart.
   paper-2.5e-4: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 2.5e-4}}
+  # In a short row, attention has fewer places to search for a token's neighbours.
+  paper-5e-4-short-rows: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 5.0e-4, ramp.short_rows_share: 0.9}}
