@@ -57,7 +57,7 @@ def preset_settings(preset: str, recipe: str, vocabulary_size: int) -> Settings:
 
 
 def _fast(paper: Settings) -> Settings:
-    """Measured on `tiny` alone. Larger presets keep their published rate and warm-up as the base of these rules."""
+    """Only the preset `tiny` is measured. The rest keep their published rate and warm-up as these rules' base."""
     rate = paper.optimizer.learning_rate
     warmup_steps = min(paper.optimizer.warmup_steps, paper.steps // 60)
     return replace(

@@ -58,7 +58,7 @@ def pipeline(
         inputs: What `prepare` takes, or a prepared corpus. By default `180g`; with `smoke`, `quickstart`.
         out: Gets `corpus`, `run`, `export` and `bench`.
         preset: By default `base`; with `smoke`, `tiny`.
-        recipe: By default `fast` for `tiny`, the one size where it has been measured, and otherwise `paper`.
+        recipe: By default `fast` for `tiny`, the one preset on which it has been measured, and otherwise `paper`.
         init_from: A stock ELECTRA or BERT to continue. The corpus then takes its vocabulary.
         settings: Pretraining settings by their dotted names, such as `{"steps": 100_000}`.
         vocab: As for `prepare`.
