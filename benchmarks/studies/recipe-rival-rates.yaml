@@ -31,4 +31,7 @@ arms:
   # From a stock start, a short run learns too little to tell two rates apart.
   paper-2.5e-4: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 2.5e-4}}
   # In a short row, attention has fewer places to search for a token's neighbours.
-  paper-5e-4-short-rows: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 5.0e-4, ramp.short_rows_share: 0.9}}
+  paper-5e-4-short-rows:
+    recipe: paper
+    budget: 3
+    settings: {optimizer.learning_rate: 5.0e-4, ramp.short_rows_share: 0.9, ramp.short_row: 32}
