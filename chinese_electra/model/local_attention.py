@@ -6,12 +6,14 @@ of stock weights: the result is an ordinary ELECTRA.
 """
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import torch
 from torch import Tensor
 
 from chinese_electra.model.encoder import Embeddings, Encoder, Layer
+from chinese_electra.model.flops import FORWARD, stack_products
 
 _PAIRS = 16
 _OFFSETS = (-1, 1, -2, 2)
@@ -61,8 +63,7 @@ def reserve_position_dimensions(embeddings: Embeddings) -> None:
 def point_heads_at_neighbours(encoder: Encoder, peak_logit: float) -> None:
     """For an encoder whose tables went through `reserve_position_dimensions`."""
     width = encoder.embeddings.tables.width
-    reserved_below = position_width(width)
-    reserved = min(reserved_below, position_width(encoder.stack.hidden))
+    reserved_below, reserved = position_width(width), _position_width_in_layers(encoder)
     if encoder.projection is not None:
         projection = encoder.projection.weight.zero_()
         projection[:reserved, :reserved] = torch.eye(reserved)
@@ -79,7 +80,7 @@ def keep_position_strong(encoder: Encoder) -> int:
     the top of `base`, a head would look almost anywhere. Where a trial row finds them low, the norm's gain lifts them.
     """
     tables, below_the_top = encoder.embeddings.tables, encoder.each_layer()[:-1]
-    reserved = min(position_width(tables.width), position_width(encoder.stack.hidden))
+    reserved = _position_width_in_layers(encoder)
     ids = torch.linspace(0, tables.vocabulary - 1, min(_TRIAL_TOKENS, tables.positions)).long()[None]
     hidden = encoder.embeddings(ids, torch.zeros_like(ids))
     if encoder.projection is not None:
@@ -89,7 +90,11 @@ def keep_position_strong(encoder: Encoder) -> int:
         lift = (_LEAST_POSITION_VARIANCE / hidden[..., :reserved].square().mean()).sqrt().clamp(min=1)
         layer.norm.weight[:reserved] *= lift
         hidden[..., :reserved] *= lift
-    return 2 * ids.numel() * sum(weight.numel() for layer in below_the_top for weight in layer.parameters())
+    return FORWARD * stack_products(replace(encoder.stack, layers=len(below_the_top)), ids.numel())
+
+
+def _position_width_in_layers(encoder: Encoder) -> int:
+    return min(position_width(encoder.embeddings.tables.width), position_width(encoder.stack.hidden))
 
 
 def _point_layer(layer: Layer, reserved: int, first_head: int, peak_logit: float) -> None:
