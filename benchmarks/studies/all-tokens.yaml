@@ -1,4 +1,6 @@
 description: Where ELECTRA's gain comes from. The paper's four objectives beside BERT.
+scales:
+  cpu: {rates: {bert: 2.0e-3, replace-mlm: 2.0e-3, all-tokens-mlm: 2.0e-3}}
 settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert: {settings: {objective: mlm}}

@@ -1,5 +1,6 @@
 description: ELECTRA's lead over BERT, by kind of task.
 scales:
+  cpu: {rates: {bert: 2.0e-3}}
   small: {suite: cpu-full}
   base: {suite: cpu-full}
 settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published

@@ -1,4 +1,6 @@
 description: Whether ELECTRA needs only a quarter of BERT's FLOPs.
+scales:
+  cpu: {rates: {bert@1: 2.0e-3, bert@1/4: 2.0e-3}}
 settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert@1: {settings: {objective: mlm}}

@@ -2,7 +2,7 @@ description: The drop in score when questions and sentences get synonyms, or hom
 tasks: []
 probes: [robustness]
 scales:
-  cpu: {suite: cpu}
+  cpu: {suite: cpu, rates: {bert: 2.0e-3}}
 settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
 arms:
   bert: {settings: {objective: mlm}}

@@ -2,7 +2,7 @@ description: Cloze and prompting by a BERT, ELECTRA's generator and its discrimi
 tasks: []
 probes: [cloze, prompt]
 scales:
-  cpu: {suite: cpu}
+  cpu: {suite: cpu, rates: {bert: 2.0e-3}}
   small: {suite: cpu}
   base: {suite: cpu}
 settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published

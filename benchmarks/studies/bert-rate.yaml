@@ -1,0 +1,9 @@
+description: BERT's learning rate at the full budget of the studies of claims. Short runs could not tell these two apart.
+# The seed is the one that those studies begin with, so the better run serves there too. That can only favour BERT.
+split: tune
+scales:
+  cpu: {seeds: 1}
+settings: {objective: mlm, detection.correction_weight: 0, detection.summary_weight: 0}
+arms:
+  bert-2e-3: {settings: {optimizer.learning_rate: 2.0e-3}}
+  bert-1e-3: {settings: {optimizer.learning_rate: 1.0e-3}}
