@@ -148,6 +148,8 @@ class _Job:
         if self.earlier and (changes := describe_changes(self.earlier["execution"], asdict(execution))):
             self._say(f"Steps are now computed another way ({'; '.join(changes)}), so rounding and dropout differ.")
         self._say(f"{self.accelerator.num_processes} × {describe_device(device)}: {execution}.")
+        if settings.ramp.short_rows_share and settings.ramp.short_row >= settings.seq_len:
+            self._say(f"Warning: no row is shortened. Set ramp.short_row below seq_len, which is {settings.seq_len}.")
         return execution
 
     def _write_record(self, execution: Execution, resumed_step: int) -> dict[str, Any]:

@@ -64,6 +64,13 @@ def test_a_ramp_is_judged_on_the_rows_that_it_trains(
     assert ("has collapsed" in capsys.readouterr().err) == warned
 
 
+@pytest.mark.parametrize(("short_row", "warned"), [(16, False), (32, True)])
+def test_a_ramp_that_shortens_nothing_is_warned_of(small_corpus, tmp_path, capsys, short_row, warned):
+    ramp = {"ramp.short_rows_share": 0.5, "ramp.short_row": short_row}
+    pretrain(preset="tiny", corpus=small_corpus, out=tmp_path, steps=2, settings=TOY | ramp)
+    assert ("no row is shortened" in capsys.readouterr().err) == warned
+
+
 def test_no_steps_saves_the_start(small_corpus, tmp_path):
     for _ in range(2):
         pretrain(preset="tiny", corpus=small_corpus, out=tmp_path, steps=0, settings=TOY)
