@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -17,11 +17,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def format_duration(seconds: float) -> str:
-    for limit, size, unit in ((100, 1, "s"), (6000, 60, "min")):
+def format_duration(seconds: float, units: Sequence[str] = ("s", "min", "h", "days")) -> str:
+    for limit, size, unit in ((100, 1, units[0]), (6000, 60, units[1])):
         if seconds < limit:
             return f"{seconds / size:.0f} {unit}"
-    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:,.1f} days"
+    return f"{seconds / 3600:.1f} {units[2]}" if seconds < 48 * 3600 else f"{seconds / 86400:,.1f} {units[3]}"
 
 
 def format_bytes(count: float) -> str:
