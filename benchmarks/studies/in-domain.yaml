@@ -1,5 +1,5 @@
 description: A quarter more pretraining, on the tasks' own training text or on general text.
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   electra: {}
   general-text: {continues: electra, budget: 0.25}

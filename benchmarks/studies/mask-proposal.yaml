@@ -1,7 +1,7 @@
 description: A second network that chooses the masks, against one that replaces tokens.
 scales:
   cpu: {seeds: 1, rates: {bert: 2.0e-3, mask-proposal: 2.0e-3}}
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   electra: {}
   bert: {settings: {objective: mlm}}

@@ -2,7 +2,7 @@ description: The same number of tokens, of fresh text and of a slice that is rep
 scales:
   cpu: {seeds: 1}
 equal: tokens
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   nine-passes: {settings: {repeats: 9}}
   fresh: {}

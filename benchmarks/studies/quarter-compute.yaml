@@ -1,7 +1,7 @@
 description: Whether ELECTRA needs only a quarter of BERT's FLOPs.
 scales:
   cpu: {rates: {bert@1: 2.0e-3, bert@1/4: 2.0e-3}}
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   bert@1: {settings: {objective: mlm}}
   bert@1/4: {budget: 0.25, settings: {objective: mlm}}

@@ -1,8 +1,10 @@
 description: ELECTRA against a BERT of the discriminator's shape, at equal FLOPs.
 scales:
-  cpu: {rates: {bert: 2.0e-3}}
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+  cpu: {rates: {bert: 2.0e-3, bert-bare: 2.0e-3}}
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}
   untrained: {budget: 0}  # the starting weights, which both share
+  bert-bare: {seeds: 1, settings: {objective: mlm, detection.summary_weight: 0}}
+  electra-bare: {seeds: 1, settings: {detection.summary_weight: 0}}

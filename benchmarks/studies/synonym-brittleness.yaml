@@ -3,7 +3,7 @@ tasks: []
 probes: [robustness]
 scales:
   cpu: {suite: cpu, rates: {bert: 2.0e-3}}
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

@@ -5,7 +5,7 @@ scales:
   cpu: {suite: cpu, rates: {bert: 2.0e-3}}
   small: {suite: cpu}
   base: {suite: cpu}
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

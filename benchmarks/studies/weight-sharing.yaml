@@ -1,7 +1,7 @@
 description: What the two networks share. The generator has the discriminator's shape, as sharing everything needs.
 scales:
   cpu: {seeds: 1}
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   embeddings: {generator_width: 1, generator_depth: 1, settings: {detection.sharing: embeddings}}
   none: {generator_width: 1, generator_depth: 1, settings: {detection.sharing: none}}

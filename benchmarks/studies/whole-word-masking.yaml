@@ -1,5 +1,5 @@
 description: What is masked as one.
-settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # each objective as it was published
+settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   characters: {settings: {masking.unit: token}}
   words: {settings: {masking.unit: word}}
