@@ -2,5 +2,5 @@ description: A quarter more pretraining, on the tasks' own training text or on g
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   electra: {}
-  general-text: {continues: electra, budget: 0.25}
-  task-text: {continues: electra, budget: 0.25, text: tasks}
+  general-text: {continues: electra, budget: 0.25, settings: {detection.summary_weight: 0.5}}
+  task-text: {continues: electra, budget: 0.25, text: tasks, settings: {detection.summary_weight: 0.5}}

@@ -5,4 +5,4 @@ settings: {detection.correction_weight: 0}  # it would add masked modelling to d
 arms:
   electra: {}
   bert: {settings: {objective: mlm}}
-  mask-proposal: {settings: {objective: mask-proposal}}
+  mask-proposal: {settings: {objective: mask-proposal, detection.rival_summary_weight: 0.5}}

@@ -19,21 +19,23 @@ class AllTokensMlm(ReplaceMlm):
         super().__init__(model, generator, detection)
         self.gate = nn.Linear(model.encoder.stack.hidden, 1)
 
-    def log_chances(self, ids: Tensor, segments: Tensor, targets: Tensor) -> Tensor:
+    def log_chances(self, ids: Tensor, hidden: Tensor, targets: Tensor) -> Tensor:
         """[rows, length]: the gate's share goes to the input token, and the rest is spread by the softmax."""
-        hidden = self.model.encoder(ids, segments)
         copying = self.gate(hidden).squeeze(-1).float()
         logits = self.model.logits(self.model.head(hidden)).float().flatten(0, 1)
         named = -functional.cross_entropy(logits, targets.flatten(), reduction="none").view_as(ids)
         named = named + functional.logsigmoid(-copying)
         return torch.where(ids == targets, torch.logaddexp(functional.logsigmoid(copying), named), named)
 
-    def restoring_loss(self, rows: MaskedRows, size: UpdateSize) -> Tensor:
+    def restoring_loss(self, rows: MaskedRows, size: UpdateSize, hidden: Tensor) -> Tensor:
         """Over the number of chosen positions, which hold most of the loss: so it weighs as much as the generator's."""
-        return -self.log_chances(rows.masked_ids, rows.segments, rows.ids).sum() / size.chosen
+        return -self.log_chances(rows.masked_ids, hidden, rows.ids).sum() / size.chosen
 
     def evaluate_restoring(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
-        chances = [self.log_chances(rows.masked_ids, rows.segments, rows.ids) for rows in batches]
+        encode = self.model.encoder
+        chances = [
+            self.log_chances(rows.masked_ids, encode(rows.masked_ids, rows.segments), rows.ids) for rows in batches
+        ]
         chosen = [each.gather(1, rows.positions)[rows.weights > 0] for each, rows in zip(chances, batches, strict=True)]
         return {"all_tokens_loss": -torch.cat(chances).mean().item(), "mlm_loss": -torch.cat(chosen).mean().item()}
 

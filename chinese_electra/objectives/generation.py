@@ -29,6 +29,8 @@ class Detection:
     """Of a loss under which the discriminator also names the original token at each chosen position."""
     summary_weight: float = 0.0
     """Of a loss under which its [CLS] names the chosen tokens, in no order. `mlm` takes this one too."""
+    rival_summary_weight: float = 0.0
+    """The same for `electra-15`, `replace-mlm`, `all-tokens-mlm` and `mask-proposal`, which `fast` leaves without."""
 
 
 Generator = MaskedLanguageModel | CountedGenerator

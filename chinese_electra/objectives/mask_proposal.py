@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.flops import FORWARD, network_products
+from chinese_electra.model.flops import FORWARD, TRAINING, network_products
 from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.masking import MaskedRows, Masking, Rows, mask_rows
-from chinese_electra.objectives.mlm import MaskedLanguageModelling, predict_masked
+from chinese_electra.objectives.mlm import predict_from_states
+from chinese_electra.objectives.summary import MaskedModellingWithSummary, add_summary
 from chinese_electra.text.vocabulary import SpecialIds
 
 _UNIFORM_SHARE = 1 / 3
@@ -22,9 +23,9 @@ _PROPOSAL_WEIGHT = 0.01
 _ROWS_AT_ONCE = 64
 
 
-class MaskProposal(MaskedLanguageModelling):
-    def __init__(self, model: MaskedLanguageModel, proposer: Discriminator) -> None:
-        super().__init__(model)
+class MaskProposal(MaskedModellingWithSummary):
+    def __init__(self, model: MaskedLanguageModel, proposer: Discriminator, summary_weight: float = 0.0) -> None:
+        super().__init__(model, summary_weight)
         self.proposer = proposer
 
     def preference(self, ids: Tensor, segments: Tensor) -> Tensor:
@@ -42,15 +43,19 @@ class MaskProposal(MaskedLanguageModelling):
     def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
         preference = self.preference(rows.ids, rows.segments).gather(1, rows.positions)
         importance = preference.detach().reciprocal().clamp(*_WEIGHT_LIMITS)
-        result = predict_masked(self.model, rows._replace(weights=rows.weights * importance))
+        hidden = self.model.encoder(rows.masked_ids, rows.segments)
+        result = predict_from_states(self.model, hidden, rows._replace(weights=rows.weights * importance))
         losses = result.losses.view_as(rows.weights)
         usual = (losses * rows.weights).sum(1, keepdim=True) / rows.weights.sum(1, keepdim=True).clamp(min=1)
         proposal_loss = -(preference.log() * (losses - usual) * rows.weights).sum() / size.chosen
-        return {
+        figures = {
             "loss": result.loss / size.chosen + _PROPOSAL_WEIGHT * proposal_loss,
             "mlm_loss": (losses * rows.weights).sum() / size.chosen,
         }
+        return add_summary(figures, self.summariser, self.weight, hidden, rows, size)
 
     def flops_per_row(self, length: int, slots: int) -> int:
         """The proposer runs twice: to draw the masks, and to learn."""
-        return super().flops_per_row(length, slots) + FORWARD * network_products(self.proposer, length, slots)
+        return super().flops_per_row(length, slots) + (FORWARD + TRAINING) * network_products(
+            self.proposer, length, slots
+        )

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.networks import MaskedLanguageModel
+from chinese_electra.model.networks import MaskedLanguageModel, at_positions
 from chinese_electra.model.vocabulary_loss import VocabularyResult, vocabulary_loss
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import MaskedRows
@@ -28,6 +28,11 @@ def predict_masked(
     model: MaskedLanguageModel, rows: MaskedRows, noise: Tensor | None = None, temperature: float = 1.0
 ) -> VocabularyResult:
     return name_originals(model, model(rows.masked_ids, rows.segments, rows.positions), rows, noise, temperature)
+
+
+def predict_from_states(model: MaskedLanguageModel, hidden: Tensor, rows: MaskedRows) -> VocabularyResult:
+    """For a caller that needs the encoder's states, [rows, length, hidden], for another loss too."""
+    return name_originals(model, model.head(at_positions(hidden, rows.positions)), rows)
 
 
 def evaluate_masked(model: MaskedLanguageModel, batches: Sequence[MaskedRows]) -> dict[str, float]:

@@ -5,25 +5,30 @@ from typing import Any
 
 from torch import Tensor
 
+from chinese_electra.model.flops import TRAINING, network_products
 from chinese_electra.model.networks import MaskedLanguageModel
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.generation import Detection, Generator, Replacing
 from chinese_electra.objectives.masking import MaskedRows
-from chinese_electra.objectives.mlm import evaluate_masked, predict_masked
+from chinese_electra.objectives.mlm import evaluate_masked, predict_from_states
+from chinese_electra.objectives.summary import add_summary, summary_flops
 
 
 class ReplaceMlm(Replacing):
     def __init__(self, model: MaskedLanguageModel, generator: Generator, detection: Detection) -> None:
         super().__init__()
         self.model, self.generator, self.detection = model, generator, detection
+        self.summariser = MaskedLanguageModel(model.encoder) if detection.rival_summary_weight else None
 
     def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
         generator_loss, corrupted = self.corrupt(rows)
-        loss = self.restoring_loss(rows._replace(masked_ids=corrupted), size)
-        return {"loss": loss + generator_loss / size.chosen, "mlm_loss": loss}
+        hidden = self.model.encoder(corrupted, rows.segments)
+        loss = self.restoring_loss(rows._replace(masked_ids=corrupted), size, hidden)
+        figures = {"loss": loss + generator_loss / size.chosen, "mlm_loss": loss}
+        return add_summary(figures, self.summariser, self.detection.rival_summary_weight, hidden, rows, size)
 
-    def restoring_loss(self, rows: MaskedRows, size: UpdateSize) -> Tensor:
-        return predict_masked(self.model, rows).loss / size.chosen
+    def restoring_loss(self, rows: MaskedRows, size: UpdateSize, hidden: Tensor) -> Tensor:
+        return predict_from_states(self.model, hidden, rows).loss / size.chosen
 
     def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
         generator = {f"generator_{name}": value for name, value in self.evaluate_generator(batches).items()}
@@ -35,3 +40,9 @@ class ReplaceMlm(Replacing):
 
     def networks(self) -> dict[str, Any]:
         return {"model": self.model}
+
+    def flops_per_row(self, length: int, slots: int) -> int:
+        whole = (network for network in self.all_networks() if network is not self.summariser)
+        return TRAINING * sum(network_products(network, length, slots) for network in whole) + summary_flops(
+            self.summariser, length
+        )

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from chinese_electra.model.flops import TRAINING, head_products, network_products
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel, at_positions
+from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.generation import Detection, Generator, Replacing
 from chinese_electra.objectives.masking import MaskedRows
-from chinese_electra.objectives.mlm import name_originals
-from chinese_electra.objectives.summary import summary_loss
+from chinese_electra.objectives.mlm import predict_from_states
+from chinese_electra.objectives.summary import summary_flops, summary_loss
 
 
 def constant_guess_loss(replaced_share: float) -> float:
@@ -59,8 +59,7 @@ class ReplacedTokenDetection(Replacing):
         """Each with its weight."""
         losses = {}
         if self.corrector:
-            features = self.corrector.head(at_positions(hidden, rows.positions))
-            loss = name_originals(self.corrector, features, rows).loss
+            loss = predict_from_states(self.corrector, hidden, rows).loss
             losses["correction_loss"] = self.detection.correction_weight, loss / size.chosen
         if self.summariser:
             loss = summary_loss(self.summariser, hidden, rows)
@@ -91,8 +90,7 @@ class ReplacedTokenDetection(Replacing):
     def flops_per_row(self, length: int, slots: int) -> int:
         products = sum(network_products(network, length, slots) for network in self.networks().values())
         products += head_products(self.corrector, length, slots) if self.corrector else 0
-        products += head_products(self.summariser, length, 1) if self.summariser else 0
-        return TRAINING * products
+        return TRAINING * products + summary_flops(self.summariser, length)
 
 
 def auc(scores: Tensor, replaced: Tensor) -> float:

@@ -36,7 +36,7 @@ def build_objective(settings: Settings) -> Objective:
             encoder = Encoder(Embeddings(tables), stack, dropout)
             # Without dropout, it gives the same scores when it draws the masks and when it learns.
             proposer = Discriminator(Encoder(encoder.embeddings, settings.generator, 0.0))
-            return MaskProposal(MaskedLanguageModel(encoder), proposer)
+            return MaskProposal(MaskedLanguageModel(encoder), proposer, detection.rival_summary_weight)
 
     encoder, generator = _encoder_and_generator(settings)
     match settings.objective:
@@ -45,7 +45,7 @@ def build_objective(settings: Settings) -> Objective:
         case "all-tokens-mlm":
             return AllTokensMlm(MaskedLanguageModel(encoder), generator, detection)
         case "electra-15":
-            alone = replace(detection, correction_weight=0, summary_weight=0)
+            alone = replace(detection, correction_weight=0, summary_weight=detection.rival_summary_weight)
             return ChosenTokenDetection(Discriminator(encoder), generator, alone)
         case "distil":
             return DistilledDetection(Discriminator(encoder), generator, detection, settings.distillation)

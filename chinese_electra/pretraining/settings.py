@@ -119,7 +119,8 @@ FREE_TO_CHANGE = (
 _STACK_FIELDS = ("layers", "hidden", "heads", "feed_forward")
 _AT_LEAST = {
     0: "steps seed optimizer.warmup_steps optimizer.weight_decay detection.weight masking.hidden_share "
-    "detection.correction_weight detection.summary_weight distillation.layers distillation.weight",
+    "detection.correction_weight detection.summary_weight detection.rival_summary_weight distillation.layers "
+    "distillation.weight",
     1: "batch_size repeats micro_batch save_every log_every eval_every eval_tokens start.counted_tokens "
     "distillation.hidden " + " ".join(f"{stack}.{name}" for stack in ("model", "generator") for name in _STACK_FIELDS),
     2: "keep_checkpoints embeddings.segments",  # one checkpoint alone leaves nothing to fall back to

@@ -22,6 +22,7 @@ from tests.toy import (
 )
 
 PAIR, ALONE = {"discriminator": "electra", "generator": "electra"}, {"discriminator": "electra"}
+RIVALS_SUMMARY = {"detection.rival_summary_weight": 0.5}
 VARIANTS = {
     "electra-15": ({"objective": "electra-15"}, PAIR),
     "replace-mlm": ({"objective": "replace-mlm"}, {"model": "bert"}),
@@ -33,6 +34,8 @@ VARIANTS = {
     "bigram": ({"detection.generator": "bigram"}, ALONE),
     "further-losses": ({"detection.correction_weight": 1, "detection.summary_weight": 0.5}, PAIR),
     "mlm-with-summary": ({"objective": "mlm", "detection.summary_weight": 0.5}, {"model": "bert"}),
+    "all-tokens-with-summary": ({"objective": "all-tokens-mlm", **RIVALS_SUMMARY}, {"model": "bert"}),
+    "mask-proposal-with-summary": ({"objective": "mask-proposal", **RIVALS_SUMMARY}, {"model": "bert"}),
     "uniform": ({"detection.generator": "uniform"}, ALONE),
     "no-sharing": ({"detection.sharing": "none"}, PAIR),
     "everything": ({"detection.sharing": "everything"}, PAIR),

@@ -46,15 +46,31 @@ def test_replace_mlm_sees_no_mask_and_names_the_originals_where_samples_stand():
 def test_all_tokens_mlm_is_a_distribution_whose_gate_copies_the_input():
     objective, rows, size = step_of("all-tokens-mlm", random_rows(1, 16))
     every_target = torch.arange(300)[:, None].expand(-1, 16)
-    inputs = rows.ids.expand(300, -1), rows.segments.expand(300, -1)
+    hidden = objective.model.encoder(rows.ids, rows.segments)
+    inputs = rows.ids.expand(300, -1), hidden.expand(300, -1, -1)
     torch.testing.assert_close(objective.log_chances(*inputs, every_target).exp().sum(0), torch.ones(16))
 
     objective.gate.bias.fill_(30)
-    assert objective.log_chances(rows.ids, rows.segments, rows.ids).min() > -1e-4
+    assert objective.log_chances(rows.ids, hidden, rows.ids).min() > -1e-4
     objective.gate.bias.fill_(-30)  # shut, it is a plain softmax at every position
     logits = to_stock(objective.model, "bert")(rows.masked_ids, token_type_ids=rows.segments).logits
     everywhere = functional.cross_entropy(logits[0], rows.ids[0], reduction="sum")
-    torch.testing.assert_close(objective.restoring_loss(rows, size), everywhere / size.chosen)
+    hidden = objective.model.encoder(rows.masked_ids, rows.segments)
+    torch.testing.assert_close(objective.restoring_loss(rows, size, hidden), everywhere / size.chosen)
+
+
+@pytest.mark.parametrize("name", ["electra-15", "replace-mlm", "all-tokens-mlm", "mask-proposal"])
+def test_a_rival_takes_the_summary_loss_only_when_asked(name):
+    plain, rows, size = step_of(name, **{"detection.summary_weight": 0.5})
+    objective, *_ = step_of(name, **{"detection.rival_summary_weight": 0.5})
+    objective.load_state_dict(plain.state_dict(), strict=False)
+    states, head, chosen = [], objective.summariser, chosen_places(rows)
+    head.encoder.register_forward_hook(lambda _, __, output: states.append(output))
+    without, figures = plain(rows, size), objective(rows, size)
+    first_states = states[0][:, :1].expand_as(states[0])[chosen]
+    expected = functional.cross_entropy(head.logits(head.head(first_states)), rows.ids[chosen])
+    torch.testing.assert_close(figures["loss"], without["loss"] + 0.5 * expected)
+    assert "summary_loss" not in without
 
 
 def test_the_proposer_comes_to_mask_the_hard_token_but_not_in_held_out_rows():
