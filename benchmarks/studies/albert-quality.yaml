@@ -1,6 +1,6 @@
 description: ALBERT against a BERT of its shape, with its layers shared and un-shared in fine-tuning.
 scales:
-  cpu: {seeds: 1, rates: {bert: 2.0e-3, bert-narrow-table: 2.0e-3, albert: 2.0e-3, albert-unshared: 2.0e-3}}
+  cpu: {seeds: 1}
 settings: {detection.correction_weight: 0, detection.summary_weight: 0}  # the rival cannot take the summary loss
 arms:
   bert: {settings: {objective: mlm}}

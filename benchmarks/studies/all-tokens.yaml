@@ -1,6 +1,4 @@
 description: Where ELECTRA's gain comes from. The paper's four objectives beside BERT.
-scales:
-  cpu: {rates: {bert: 2.0e-3, replace-mlm: 2.0e-3, all-tokens-mlm: 2.0e-3}}
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   bert: {settings: {objective: mlm}}

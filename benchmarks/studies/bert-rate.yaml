@@ -1,5 +1,5 @@
 description: BERT's learning rate at the full budget of the studies of claims. Short runs could not tell these two apart.
-# The seed is the one that those studies begin with, so the better run serves there too. That can only favour BERT.
+# Its runs take the seed and the settings of `bert-bare` in rtd-beats-mlm. Choosing with that seed can only favour BERT.
 split: tune
 scales:
   cpu: {seeds: 1}

@@ -1,6 +1,6 @@
 description: How the generator is trained.
 scales:
-  cpu: {seeds: 1, rates: {bert: 2.0e-3}}
+  cpu: {seeds: 1}
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   joint: {}

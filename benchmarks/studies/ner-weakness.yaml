@@ -1,6 +1,5 @@
 description: ELECTRA's lead over BERT, by kind of task.
 scales:
-  cpu: {rates: {bert: 2.0e-3}}
   small: {suite: cpu-full}
   base: {suite: cpu-full}
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection

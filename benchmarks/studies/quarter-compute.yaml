@@ -1,6 +1,4 @@
 description: Whether ELECTRA needs only a quarter of BERT's FLOPs.
-scales:
-  cpu: {rates: {bert@1: 2.0e-3, bert@1/4: 2.0e-3}}
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   bert@1: {settings: {objective: mlm}}

@@ -1,6 +1,4 @@
 description: ELECTRA against a BERT of the discriminator's shape, at equal FLOPs.
-scales:
-  cpu: {rates: {bert: 2.0e-3, bert-bare: 2.0e-3}}
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   bert: {settings: {objective: mlm}}

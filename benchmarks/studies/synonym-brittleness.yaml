@@ -2,7 +2,7 @@ description: The drop in score when questions and sentences get synonyms, or hom
 tasks: []
 probes: [robustness]
 scales:
-  cpu: {suite: cpu, rates: {bert: 2.0e-3}}
+  cpu: {suite: cpu}
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   bert: {settings: {objective: mlm}}

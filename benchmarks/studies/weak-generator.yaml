@@ -2,7 +2,7 @@ description: Cloze and prompting by a BERT, ELECTRA's generator and its discrimi
 tasks: []
 probes: [cloze, prompt]
 scales:
-  cpu: {suite: cpu, rates: {bert: 2.0e-3}}
+  cpu: {suite: cpu}
   small: {suite: cpu}
   base: {suite: cpu}
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection

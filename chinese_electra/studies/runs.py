@@ -1,7 +1,7 @@
 """Turn a study's arms into runs. A run's key depends only on what is computed, so studies share the runs they can."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from typing import Any
 
 from chinese_electra.bench.cells import Entrant
@@ -46,8 +46,6 @@ class Planner:
 
     def run(self, name: str, seed: int, rate_factors: Mapping[str, float], budget: float = 1.0) -> Run:
         arm = self.study.arms[name]
-        if name in self.scale.rates:
-            arm = replace(arm, settings=arm.settings | {"optimizer.learning_rate": self.scale.rates[name]})
         try:
             return self._run(arm, seed, rate_factors, rate_factors.get(name, 1.0), budget)
         except UserError as error:

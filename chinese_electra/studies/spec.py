@@ -23,8 +23,6 @@ class Scale:
     """A corpus recipe, which is prepared unless --corpus is given."""
     suite: str
     seeds: int
-    rates: dict[str, float] = field(default_factory=dict)
-    """Learning rates by arm, in place of the recipe's. A rate that is best at one scale says little of another."""
 
 
 SCALES = {
@@ -79,7 +77,7 @@ class Study:
     settings: dict[str, Any] = field(default_factory=dict)
     """For every arm that is pretrained, under its own."""
     scales: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Changes to a scale's preset, flops, corpus, suite, seeds or rates."""
+    """Changes to a scale's preset, flops, corpus, suite or seeds."""
     equal: Literal["flops", "tokens"] = "flops"
     split: str | None = None
     """`tune` for a study that chooses something. By default, the split that each task reports."""
@@ -121,10 +119,6 @@ class Study:
         require_positive(f"scales.{name}.seeds", scale.seeds)
         if scale.flops <= 0:
             raise UserError(f"scales.{name}.flops should be above 0; found {scale.flops}.")
-        for arm in scale.rates:
-            require_choice(
-                f"arm in scales.{name}.rates", arm, [key for key, each in self.arms.items() if not each.model]
-            )
         return scale
 
 

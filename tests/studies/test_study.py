@@ -8,7 +8,6 @@ from chinese_electra import UserError, finetune, study
 from chinese_electra.bench.store import load_cell, save_cell
 from chinese_electra.cli.main import app
 from chinese_electra.common.shipped import shipped_files
-from chinese_electra.studies.runs import Planner
 from chinese_electra.studies.spec import SCALES, SHIPPED_STUDIES, load_study
 from chinese_electra.studies.store import Store
 from tests.tasks import toy
@@ -139,16 +138,6 @@ def test_the_cost_counts_a_shared_run_once_and_runs_on_other_text_apart():
     assert study("in-domain", dry_run=True).summary["total_flops"].all()
 
 
-def test_a_scales_rate_reaches_its_arm_and_no_other_scale():
-    spec = load_study("rtd-beats-mlm")[1]
-
-    def rate(arm, scale):
-        return Planner(spec, spec.scale(scale), 8192).run(arm, 0, {}).settings.optimizer.learning_rate
-
-    assert rate("bert", "cpu") == spec.scale("cpu").rates["bert"] != rate("electra", "cpu")
-    assert rate("bert", "base") == rate("electra", "base")
-
-
 def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
     arguments = ["study", "rtd-beats-mlm", "--scale", "base", "--out", str(tmp_path / "out"), "--dry-run"]
     assert "1.2e+20 FLOPs" in CliRunner().invoke(app, arguments).stdout and not (tmp_path / "out").exists()
@@ -164,8 +153,6 @@ def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
         ({"arms": {"a": {"continues": "b"}, "b": {}}}, "no pretrained arm above"),
         ({"arms": {"a": {}}, "tasks": ["tnews"]}, "mood, names"),
         ({"arms": {"a": {}}, "probes": ["clozed"]}, "cloze"),
-        ({"arms": {"a": {}}, "scales": {"cpu": {"rates": {"b": 1e-3}}}}, "arm in scales.cpu.rates"),
-        ({"arms": {"a": {}}, "scales": {"cpu": {"rates": {"a": -1}}}}, "The arm a: .*learning_rate"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(write_study, small_corpus, tmp_path, keys, message):
