@@ -1,6 +1,6 @@
 description: A second network that chooses the masks, against one that replaces tokens.
 scales:
-  cpu: {seeds: 1}
+  cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
   electra: {}

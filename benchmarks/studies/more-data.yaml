@@ -1,6 +1,6 @@
 description: The same number of tokens, of fresh text and of a slice that is repeated. Nine is 180 GB over 20.
 scales:
-  cpu: {seeds: 1}
+  cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 equal: tokens
 settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
 arms:
