@@ -140,7 +140,7 @@ def test_the_cost_counts_a_shared_run_once_and_runs_on_other_text_apart():
 
 def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
     arguments = ["study", "rtd-beats-mlm", "--scale", "base", "--out", str(tmp_path / "out"), "--dry-run"]
-    assert "1.2e+20 FLOPs" in CliRunner().invoke(app, arguments).stdout and not (tmp_path / "out").exists()
+    assert "1.6e+20 FLOPs" in CliRunner().invoke(app, arguments).stdout and not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(
