@@ -20,6 +20,7 @@ _OFFSETS = (-1, 1, -2, 2)
 _VALUE_GAIN = 0.6
 _LEAST_POSITION_VARIANCE = 0.7
 _TRIAL_TOKENS = 64
+_SHARED_LAYER_TRIALS = 8
 
 
 def position_width(width: int) -> int:
@@ -79,18 +80,35 @@ def keep_position_strong(encoder: Encoder) -> int:
     Each layer adds to the other dimensions, so LayerNorm shrinks position's, and with them the next layer's logits: by
     the top of `base`, a head would look almost anywhere. Where a trial row finds them low, the norm's gain lifts them.
     """
-    tables, below_the_top = encoder.embeddings.tables, encoder.each_layer()[:-1]
+    tables, layers, below_the_top = encoder.embeddings.tables, encoder.each_layer(), encoder.stack.layers - 1
     reserved = _position_width_in_layers(encoder)
     ids = torch.linspace(0, tables.vocabulary - 1, min(_TRIAL_TOKENS, tables.positions)).long()[None]
     hidden = encoder.embeddings(ids, torch.zeros_like(ids))
     if encoder.projection is not None:
         hidden = encoder.projection(hidden)
-    for layer in below_the_top:
+    trial_flops = FORWARD * stack_products(replace(encoder.stack, layers=below_the_top), ids.numel())
+    if len(layers) < encoder.stack.layers:
+        _lift_shared_layer(layers[0], hidden, reserved, below_the_top)
+        return _SHARED_LAYER_TRIALS * trial_flops
+    for layer in layers[:-1]:
         hidden = layer(hidden, None, 0.0)
-        lift = (_LEAST_POSITION_VARIANCE / hidden[..., :reserved].square().mean()).sqrt().clamp(min=1)
+        lift = _missing_gain(hidden[..., :reserved])
         layer.norm.weight[:reserved] *= lift
         hidden[..., :reserved] *= lift
-    return FORWARD * stack_products(replace(encoder.stack, layers=len(below_the_top)), ids.numel())
+    return trial_flops
+
+
+def _lift_shared_layer(layer: Layer, entering: Tensor, reserved: int, depths: int) -> None:
+    """ALBERT has one gain for every depth. Each norm undoes part of the lift below it, so it takes several trials."""
+    for _ in range(_SHARED_LAYER_TRIALS):
+        hidden = entering
+        for _ in range(depths):
+            hidden = layer(hidden, None, 0.0)
+        layer.norm.weight[:reserved] *= _missing_gain(hidden[..., :reserved]) ** (1 / depths)
+
+
+def _missing_gain(position: Tensor) -> Tensor:
+    return (_LEAST_POSITION_VARIANCE / position.square().mean()).sqrt().clamp(min=1)
 
 
 def _position_width_in_layers(encoder: Encoder) -> int:

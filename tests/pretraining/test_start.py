@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from chinese_electra.corpus.store import Corpus
+from chinese_electra.model.networks import Albert
 from chinese_electra.model.stock import to_stock
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.initialise import initialise
@@ -22,9 +23,9 @@ def started(folder, preset, changes):
 @torch.no_grad()
 def attention(network, **inputs):
     """For each layer, [heads, length, length]."""
-    stock = to_stock(network)
+    stock = to_stock(network, "albert" if isinstance(network, Albert) else "electra")
     stock.set_attn_implementation("eager")
-    return [layer[0] for layer in stock.electra(**inputs, output_attentions=True).attentions]
+    return [layer[0] for layer in stock.base_model(**inputs, output_attentions=True).attentions]
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -39,10 +40,12 @@ def test_heads_start_on_their_neighbours_at_every_width_and_all_512_positions(sm
             assert right[: -1 if has_matching_head else None].float().mean(1).min() > 0.97
 
 
-@pytest.mark.parametrize("preset", ["tiny", "small", "small-ex", "base"])
-def test_the_neighbour_stays_in_focus_up_to_the_top_layer(small_corpus, preset):
+@pytest.mark.parametrize(
+    ("preset", "name"), [("tiny", "rtd"), ("small", "rtd"), ("small-ex", "rtd"), ("base", "rtd"), ("small", "albert")]
+)
+def test_the_neighbour_stays_in_focus_up_to_the_top_layer(small_corpus, preset, name):
     """An even spread would give it 0.2% of the attention."""
-    objective, loader = started(small_corpus, preset, {})
+    objective, loader = started(small_corpus, preset, {"objective": name})
     ids, places = loader.rows(torch.arange(1)).ids, torch.arange(2, 510)
     for network in objective.networks().values():
         for depth, heads in enumerate(attention(network, input_ids=ids)):
