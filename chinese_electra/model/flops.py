@@ -3,7 +3,7 @@
 The ELECTRA paper counts otherwise (look-ups as dense products, backward as once forward), so its totals differ.
 """
 
-from chinese_electra.model.networks import MaskedLanguageModel, Network
+from chinese_electra.model.networks import MaskedLanguageModel, Network, SummaryHead
 from chinese_electra.model.shape import Stack
 
 FORWARD, TRAINING = 2, 6
@@ -25,6 +25,8 @@ def head_products(network: Network, length: int, slots: int) -> int:
 
 
 def network_products(network: Network, length: int, slots: int) -> int:
+    if isinstance(network, SummaryHead):
+        return head_products(network, length, 1)
     encoder = network.encoder
     projection = 0 if encoder.projection is None else length * encoder.projection.weight.numel()
     return stack_products(encoder.stack, length) + projection + head_products(network, length, slots)

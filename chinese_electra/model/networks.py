@@ -52,6 +52,10 @@ class Albert(MaskedLanguageModel):
         return self.order(self.pooler(hidden[:, 0]).tanh())
 
 
+class SummaryHead(MaskedLanguageModel):
+    """A further head on another network's encoder. It reads that network's state of [CLS], and is not exported."""
+
+
 class Discriminator(nn.Module):
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.flops import FORWARD, TRAINING, network_products
+from chinese_electra.model.flops import FORWARD, network_products
 from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.masking import MaskedRows, Masking, Rows, mask_rows
-from chinese_electra.objectives.mlm import predict_from_states
-from chinese_electra.objectives.summary import MaskedModellingWithSummary, add_summary
+from chinese_electra.objectives.mlm import MaskedLanguageModelling, predict_from_states
+from chinese_electra.objectives.summary import add_summary
 from chinese_electra.text.vocabulary import SpecialIds
 
 _UNIFORM_SHARE = 1 / 3
@@ -23,7 +23,7 @@ _PROPOSAL_WEIGHT = 0.01
 _ROWS_AT_ONCE = 64
 
 
-class MaskProposal(MaskedModellingWithSummary):
+class MaskProposal(MaskedLanguageModelling):
     def __init__(self, model: MaskedLanguageModel, proposer: Discriminator, summary_weight: float = 0.0) -> None:
         super().__init__(model, summary_weight)
         self.proposer = proposer
@@ -52,10 +52,8 @@ class MaskProposal(MaskedModellingWithSummary):
             "loss": result.loss / size.chosen + _PROPOSAL_WEIGHT * proposal_loss,
             "mlm_loss": (losses * rows.weights).sum() / size.chosen,
         }
-        return add_summary(figures, self.summariser, self.weight, hidden, rows, size)
+        return add_summary(figures, self.summariser, self.summary_weight, hidden, rows, size)
 
     def flops_per_row(self, length: int, slots: int) -> int:
         """The proposer runs twice: to draw the masks, and to learn."""
-        return super().flops_per_row(length, slots) + (FORWARD + TRAINING) * network_products(
-            self.proposer, length, slots
-        )
+        return super().flops_per_row(length, slots) + FORWARD * network_products(self.proposer, length, slots)

@@ -6,10 +6,11 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.networks import MaskedLanguageModel, at_positions
+from chinese_electra.model.networks import MaskedLanguageModel, SummaryHead, at_positions
 from chinese_electra.model.vocabulary_loss import VocabularyResult, vocabulary_loss
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import MaskedRows
+from chinese_electra.objectives.summary import add_summary
 
 
 def name_originals(
@@ -52,13 +53,15 @@ def masked_metrics(chosen_logits: Callable[[MaskedRows], Tensor], batches: Seque
 
 
 class MaskedLanguageModelling(Objective):
-    def __init__(self, model: MaskedLanguageModel) -> None:
+    def __init__(self, model: MaskedLanguageModel, summary_weight: float = 0.0) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.summary_weight = model, summary_weight
+        self.summariser = SummaryHead(model.encoder) if summary_weight else None
 
     def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
-        loss = predict_masked(self.model, rows).loss / size.chosen
-        return {"loss": loss, "mlm_loss": loss}
+        hidden = self.model.encoder(rows.masked_ids, rows.segments)
+        loss = predict_from_states(self.model, hidden, rows).loss / size.chosen
+        return add_summary({"loss": loss, "mlm_loss": loss}, self.summariser, self.summary_weight, hidden, rows, size)
 
     def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
         return evaluate_masked(self.model, batches)

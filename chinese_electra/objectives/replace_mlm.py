@@ -5,20 +5,19 @@ from typing import Any
 
 from torch import Tensor
 
-from chinese_electra.model.flops import TRAINING, network_products
-from chinese_electra.model.networks import MaskedLanguageModel
+from chinese_electra.model.networks import MaskedLanguageModel, SummaryHead
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.generation import Detection, Generator, Replacing
 from chinese_electra.objectives.masking import MaskedRows
 from chinese_electra.objectives.mlm import evaluate_masked, predict_from_states
-from chinese_electra.objectives.summary import add_summary, summary_flops
+from chinese_electra.objectives.summary import add_summary
 
 
 class ReplaceMlm(Replacing):
     def __init__(self, model: MaskedLanguageModel, generator: Generator, detection: Detection) -> None:
         super().__init__()
         self.model, self.generator, self.detection = model, generator, detection
-        self.summariser = MaskedLanguageModel(model.encoder) if detection.rival_summary_weight else None
+        self.summariser = SummaryHead(model.encoder) if detection.rival_summary_weight else None
 
     def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
         generator_loss, corrupted = self.corrupt(rows)
@@ -40,9 +39,3 @@ class ReplaceMlm(Replacing):
 
     def networks(self) -> dict[str, Any]:
         return {"model": self.model}
-
-    def flops_per_row(self, length: int, slots: int) -> int:
-        whole = (network for network in self.all_networks() if network is not self.summariser)
-        return TRAINING * sum(network_products(network, length, slots) for network in whole) + summary_flops(
-            self.summariser, length
-        )

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from chinese_electra.model.flops import TRAINING, head_products, network_products
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
+from chinese_electra.model.networks import Discriminator, MaskedLanguageModel, SummaryHead
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.generation import Detection, Generator, Replacing
 from chinese_electra.objectives.masking import MaskedRows
 from chinese_electra.objectives.mlm import predict_from_states
-from chinese_electra.objectives.summary import summary_flops, summary_loss
+from chinese_electra.objectives.summary import summary_loss
 
 
 def constant_guess_loss(replaced_share: float) -> float:
@@ -28,7 +28,7 @@ class ReplacedTokenDetection(Replacing):
         self.discriminator, self.generator, self.detection = discriminator, generator, detection
         # Further heads on the discriminator's encoder, which are not exported.
         self.corrector = MaskedLanguageModel(discriminator.encoder) if detection.correction_weight else None
-        self.summariser = MaskedLanguageModel(discriminator.encoder) if detection.summary_weight else None
+        self.summariser = SummaryHead(discriminator.encoder) if detection.summary_weight else None
 
     def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
         generator_loss, corrupted = self.corrupt(rows)
@@ -88,9 +88,12 @@ class ReplacedTokenDetection(Replacing):
         return {"discriminator": self.discriminator} | ({"generator": self.generator} if has_network else {})
 
     def flops_per_row(self, length: int, slots: int) -> int:
-        products = sum(network_products(network, length, slots) for network in self.networks().values())
-        products += head_products(self.corrector, length, slots) if self.corrector else 0
-        return TRAINING * products + summary_flops(self.summariser, length)
+        """The corrector reads the discriminator's states, so its head alone counts."""
+        products = sum(
+            (head_products if network is self.corrector else network_products)(network, length, slots)
+            for network in self.all_networks()
+        )
+        return TRAINING * products
 
 
 def auc(scores: Tensor, replaced: Tensor) -> float:

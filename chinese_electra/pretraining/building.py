@@ -16,7 +16,6 @@ from chinese_electra.objectives.mask_proposal import MaskProposal
 from chinese_electra.objectives.mlm import MaskedLanguageModelling
 from chinese_electra.objectives.replace_mlm import ReplaceMlm
 from chinese_electra.objectives.rtd import ReplacedTokenDetection
-from chinese_electra.objectives.summary import MaskedModellingWithSummary
 from chinese_electra.objectives.two_stage import TwoStageDetection
 from chinese_electra.objectives.xlnet import PermutationModelling
 from chinese_electra.pretraining.settings import Settings
@@ -26,8 +25,8 @@ def build_objective(settings: Settings) -> Objective:
     tables, stack, dropout, detection = settings.embeddings, settings.model, settings.dropout, settings.detection
     match settings.objective:
         case "mlm":
-            model, weight = MaskedLanguageModel(Encoder(Embeddings(tables), stack, dropout)), detection.summary_weight
-            return MaskedModellingWithSummary(model, weight) if weight else MaskedLanguageModelling(model)
+            model = MaskedLanguageModel(Encoder(Embeddings(tables), stack, dropout))
+            return MaskedLanguageModelling(model, detection.summary_weight)
         case "albert":
             return MaskedModellingWithOrder(Albert(Encoder(Embeddings(tables), stack, dropout, one_layer=True)))
         case "xlnet":
