@@ -7,24 +7,21 @@ with an arm that did not learn. One that a tiny model cannot speak to needs GPU 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, variance
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from chinese_electra.bench.comparison import DRAWS, Difference, Estimate, compare
+from chinese_electra.bench.comparison import Difference
 from chinese_electra.bench.published import published_scores
 from chinese_electra.common.schema import build, read_yaml
 from chinese_electra.common.shipped import shipped_files
-from chinese_electra.studies.estimates import arm_estimates, has_learnt
+from chinese_electra.studies.estimates import ArmEstimate, arm_estimates, has_learnt, sample_estimate, weighted_sum
 from chinese_electra.studies.forecast import describe_cost, forecast
 from chinese_electra.studies.spec import SCALES, load_study
 from chinese_electra.studies.store import Findings, Replicate, Store, study_label
 
 FEWEST_SEEDS = 3
 HOLDS, REVERSED, NOT_RESOLVED, NEEDS_GPU = "holds", "reversed", "not resolved", "needs GPU scale"
-_ZERO = Estimate(0.0, np.zeros(DRAWS), (), one_seed=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,31 +136,24 @@ def _largest_scale_measured(claim: Claim, store: Store) -> tuple[list[Measured],
 
 
 def _from_study(contrast: Contrast, findings: Findings) -> Measured | None:
-    estimates = [found for term in contrast.terms if (found := _estimate(term, findings))]
-    if len(estimates) < len(contrast.terms):
+    terms = [(term.weight, found) for term in contrast.terms if (found := _estimate(term, findings))]
+    if len(terms) < len(contrast.terms):
         return None
-    weighted = list(zip((term.weight for term in contrast.terms), estimates, strict=True))
-    total = Estimate(
-        sum(weight * each.mean for weight, each in weighted),
-        np.sum([weight * each.deviations for weight, each in weighted], axis=0),
-        tuple((weight**2 * noise, freedom) for weight, each in weighted for noise, freedom in each.seed_noise),
-        any(each.one_seed for each in estimates),
-    )
     arms = [findings.arms[term.arm] for term in contrast.terms]
     is_about_learning = all(term.figure == "heldout_auc" for term in contrast.terms)  # so a low one is a result
     learnt = is_about_learning or all(has_learnt(each) is not False for found in arms for each in found)
-    return Measured(contrast, compare(total, _ZERO), min(map(len, arms)), learnt)
+    return Measured(contrast, weighted_sum(terms), min(map(len, arms)), learnt)
 
 
-def _estimate(term: Term, findings: Findings) -> Estimate | None:
+def _estimate(term: Term, findings: Findings) -> ArmEstimate | None:
     if not (replicates := findings.arms.get(term.arm)):
         return None
     if term.figure is None:
         tasks = [task for task, cell in replicates[0].cells.items() if cell["kind"] in (term.kinds or [cell["kind"]])]
         tasks = [task for task in tasks if task not in term.without]
         return arm_estimates(findings, tasks)[term.arm] if tasks else None
-    values = [value for each in replicates if (value := _figures(each).get(term.figure)) is not None]
-    return _of_sample(values) if values else None
+    values = {each.origin: value for each in replicates if (value := _figures(each).get(term.figure)) is not None}
+    return sample_estimate(values) if values else None
 
 
 def _figures(replicate: Replicate) -> dict[str, float]:
@@ -171,14 +161,9 @@ def _figures(replicate: Replicate) -> dict[str, float]:
     return {f"heldout_{name}": value for name, value in heldout.items()} | dict(replicate.probes)
 
 
-def _of_sample(values: Sequence[float]) -> Estimate:
-    noise = ((variance(values) / len(values), len(values) - 1),) if len(values) > 1 else ()
-    return Estimate(fmean(values), _ZERO.deviations, noise, one_seed=not noise)
-
-
 def _from_tables(contrast: Contrast) -> Measured:
     """Chinese-ELECTRA's test scores, each a mean of ten. The interval is over its tasks, which stand in for seeds."""
     scores = published_scores().query("source == 'chinese_electra' and split == 'test' and statistic == 'mean of 10'")
     table = scores.query("metric != 'em'").pivot(index="task", columns="model", values="value")
-    values = sum(term.weight * table[term.arm] for term in contrast.terms).dropna().tolist()  # type: ignore[union-attr]
-    return Measured(contrast, compare(_of_sample(values), _ZERO), len(values))
+    values = sum(term.weight * table[term.arm] for term in contrast.terms).dropna().to_dict()  # type: ignore[union-attr]
+    return Measured(contrast, weighted_sum([(1, sample_estimate(values))]), len(values))

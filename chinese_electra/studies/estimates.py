@@ -1,16 +1,26 @@
 """An arm's score and its error. A seed is one pretraining run, so its tasks' scores rise and fall together."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean, variance
 
-from chinese_electra.bench.comparison import Estimate, average, estimate_task
+import numpy as np
+
+from chinese_electra.bench.comparison import DRAWS, Difference, Estimate, average, compare, estimate_task
 from chinese_electra.studies.store import Findings, Replicate
 
 # Of the pairs that a guess without context ranks wrongly. Against chance, that asks for an AUC of 70.
 _MOST_OF_MISRANKED = 0.6
 # Some chosen tokens stay visible. Copying those and guessing the rest by frequency already gives 0.88.
 _MOST_OF_FREQUENCY_GUESS = 0.8
+_ZERO = Estimate(0.0, np.zeros(DRAWS), (), one_seed=False)
+
+
+@dataclass(frozen=True)
+class ArmEstimate:
+    estimate: Estimate
+    by_origin: Mapping[str, float]
+    """The value of each seed, by `Replicate.origin`."""
 
 
 def task_score(replicate: Replicate, task: str) -> float:
@@ -22,7 +32,7 @@ def mean_score(replicate: Replicate, tasks: Sequence[str] = ()) -> float:
     return fmean(task_score(replicate, task) for task in tasks or replicate.cells)
 
 
-def arm_estimates(findings: Findings, tasks: Sequence[str] = ()) -> dict[str, Estimate]:
+def arm_estimates(findings: Findings, tasks: Sequence[str] = ()) -> dict[str, ArmEstimate]:
     """Of the mean over `tasks`, or over all."""
     tasks = tasks or findings.listing["tasks"]
     if not (tasks and findings.arms):
@@ -34,11 +44,36 @@ def arm_estimates(findings: Findings, tasks: Sequence[str] = ()) -> dict[str, Es
     estimates = {}
     for arm, found in findings.arms.items():
         estimate = average([each[arm] for each in by_task])
-        if len(found) > 1:  # all of the seeds' variance, though the resampling already holds a little of it
-            noise = variance(mean_score(each, tasks) for each in found) / len(found)
-            estimate = replace(estimate, seed_noise=((noise, len(found) - 1),))
-        estimates[arm] = estimate
+        scores = {each.origin: mean_score(each, tasks) for each in found}
+        # All of the seeds' variance, though the resampling already holds a little of it.
+        estimates[arm] = ArmEstimate(replace(estimate, seed_noise=_noise_of_mean(list(scores.values()))), scores)
     return estimates
+
+
+def sample_estimate(by_origin: Mapping[str, float]) -> ArmEstimate:
+    """For a figure that has no scored sample to draw from again."""
+    values = list(by_origin.values())
+    return ArmEstimate(Estimate(fmean(values), _ZERO.deviations, _noise_of_mean(values), len(values) == 1), by_origin)
+
+
+def weighted_sum(terms: Sequence[tuple[float, ArmEstimate]]) -> Difference:
+    """Terms that come from the same pretraining runs are paired: summed run by run, before their variance is taken."""
+    sums: dict[frozenset[str], dict[str, float]] = {}
+    for weight, term in terms:
+        paired = sums.setdefault(frozenset(term.by_origin), dict.fromkeys(term.by_origin, 0.0))
+        for origin, value in term.by_origin.items():
+            paired[origin] += weight * value
+    total = Estimate(
+        sum(weight * term.estimate.mean for weight, term in terms),
+        np.sum([weight * term.estimate.deviations for weight, term in terms], axis=0),
+        tuple(noise for paired in sums.values() for noise in _noise_of_mean(list(paired.values()))),
+        any(term.estimate.one_seed for _, term in terms),
+    )
+    return compare(total, _ZERO)
+
+
+def _noise_of_mean(values: Sequence[float]) -> tuple[tuple[float, int], ...]:
+    return ((variance(values) / len(values), len(values) - 1),) if len(values) > 1 else ()
 
 
 def has_learnt(replicate: Replicate) -> bool | None:

@@ -52,10 +52,12 @@ class Job:
     @property
     def entry(self) -> dict[str, Any]:
         """Its line of the study's listing."""
+        run = self.pretraining if self.needs_weights else None
         return {
             "arm": self.entrant.name,
             "seed": self.seed,
-            "run": self.pretraining.key if self.pretraining and self.needs_weights else None,
+            "run": run.key if run else None,
+            **({"origin": run.origin} if run and run.parent else {}),
             "cells": {cell.trial.task.name: cell.key for cell in self.cells},
             "probes": {name: self._probe_key(name) for name in self.probes},
         }

@@ -7,11 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from chinese_electra.bench.comparison import compare
 from chinese_electra.bench.reports.spreadsheet import records_csv
 from chinese_electra.bench.tables.markdown import escape
 from chinese_electra.studies.curves import Saving, cpu_seconds_by_device, curves, flops_saving, time_saving
-from chinese_electra.studies.estimates import arm_estimates, has_learnt, mean_score, task_score
+from chinese_electra.studies.estimates import arm_estimates, has_learnt, mean_score, task_score, weighted_sum
 from chinese_electra.studies.store import Findings, Replicate
 
 _HELDOUT = {"mlm_accuracy": "MLM accuracy", "auc": "AUC"}
@@ -33,9 +32,10 @@ def summarise(findings: Findings) -> pd.DataFrame:
             row["learnt"] = None if None in learnt else all(learnt)
         row |= {task: fmean(task_score(each, task) for each in found) for task in findings.listing["tasks"]}
         if estimates:
-            row |= {"mean": estimates[arm].mean, "spread": stdev(map(mean_score, found)) if len(found) > 1 else None}
+            row["mean"] = estimates[arm].estimate.mean
+            row["spread"] = stdev(map(mean_score, found)) if len(found) > 1 else None
             if (baseline := findings.listing["baseline"]) != arm and baseline in estimates:
-                difference = compare(estimates[arm], estimates[baseline])
+                difference = weighted_sum([(1, estimates[arm]), (-1, estimates[baseline])])
                 row |= {"difference": difference.value, "low": difference.low, "high": difference.high}
                 row["one_seed"] = difference.one_seed
         rows.append(row | {name: fmean(each.probes[name] for each in found) for name in found[0].probes})

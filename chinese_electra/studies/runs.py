@@ -29,6 +29,11 @@ class Run:
     text: str
     parent: "Run | None" = None
 
+    @property
+    def origin(self) -> str:
+        """The key of the run that started from no other."""
+        return self.parent.origin if self.parent else self.key
+
     def entrant(self, name: str, source: str) -> Entrant:
         settings = self.settings
         positions = None if settings.objective == "xlnet" else settings.embeddings.positions

@@ -38,6 +38,8 @@ class Replicate:
     cells: Mapping[str, Mapping[str, Any]]
     probes: Mapping[str, float]
     devices: frozenset[str]
+    origin: str
+    """Replicates that have the same one come from one pretraining run, and share its luck."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,8 @@ class Store:
             return None
         figures = {name: value for probe in probes for name, value in probe["figures"].items()}
         devices = frozenset(record["device"] for record in (run, *probes) if record)
-        return Replicate(entry["arm"], entry["seed"], run, cells, figures, devices)
+        origin = entry.get("origin") or entry["run"] or f"{entry['arm']}, seed {entry['seed']}"
+        return Replicate(entry["arm"], entry["seed"], run, cells, figures, devices, origin)
 
 
 def study_label(name: str, scale: str) -> str:

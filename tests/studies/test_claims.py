@@ -12,14 +12,15 @@ from chinese_electra.studies.spec import load_study
 from chinese_electra.studies.store import Replicate, Store, study_label
 
 
-def judged(folder, claim, arms, scale="cpu", as_written=True):
-    """`arms` gives each one's held-out AUC, seed by seed."""
+def judged(folder, claim, arms, scale="cpu", as_written=True, continuing=None):
+    """`arms` gives each one's held-out AUC, seed by seed. With `continuing`, every arm continues that one."""
     store, name, listed = Store(folder), load_claims()[claim].study, []
     store.claim()
     for arm, values in arms.items():
         for seed, auc in enumerate(values):
             store.save("runs", f"{arm}-{seed}", {"heldout": {"auc": auc}, "cost": {"tokens": 1}, "device": "cpu"})
             listed.append({"arm": arm, "seed": seed, "run": f"{arm}-{seed}", "cells": {}, "probes": {}})
+            listed[-1] |= {"origin": f"{continuing}-{seed}"} if continuing else {}
     store.list_study(study_label(name, scale), {"as_written": as_written, "replicates": listed})
     return ledger(store).set_index("claim").loc[claim]
 
@@ -48,6 +49,14 @@ def test_the_interval_is_welchs(tmp_path):
     assert found == pytest.approx(list(stats.ttest_ind(HIGH, LOW, equal_var=False).confidence_interval()), abs=0.3)
 
 
+def test_arms_that_continue_the_same_runs_are_paired(tmp_path):
+    further = [78, 90, 99]
+    arms = {"unigram": further, "quarter": further, "full": WIDE}
+    row = judged(tmp_path, "discriminator-collapse", arms, continuing="full")
+    found = json.loads(row["interval"].split("; ")[0])
+    assert found == pytest.approx(list(stats.ttest_rel(further, WIDE).confidence_interval()), abs=0.06)
+
+
 def test_a_trial_settles_nothing_and_a_larger_scale_overrules_a_smaller(tmp_path):
     arms = {"unigram": HIGH, "quarter": HIGH, "full": LOW}
     assert judged(tmp_path, "discriminator-collapse", arms, as_written=False)["measured"] == "not run"
@@ -67,7 +76,8 @@ def test_a_trial_settles_nothing_and_a_larger_scale_overrules_a_smaller(tmp_path
     ],
 )
 def test_an_arm_that_a_guess_without_context_could_match_settles_nothing(heldout, learnt):
-    assert has_learnt(Replicate("a", 0, {"heldout": heldout, "cost": {"tokens": 1}}, {}, {}, frozenset())) == learnt
+    run = {"heldout": heldout, "cost": {"tokens": 1}}
+    assert has_learnt(Replicate("a", 0, run, {}, {}, frozenset(), "a")) == learnt
     clear = Measured(Contrast(name="a", terms=[]), SimpleNamespace(low=1, high=2), 3, learnt)
     assert claims.verdict([clear]) == ("holds" if learnt else "not resolved")
 

@@ -100,8 +100,9 @@ def test_an_arm_continues_another_on_training_text_alone(write_study, small_corp
     arms = {"first": {}, "further": {"continues": "first", "text": "tasks", "budget": 0.5}}
     summary = study(write_study(arms=arms), out=tmp_path / "out", corpus=small_corpus, workers=1).summary
     assert summary["flops"][1] == pytest.approx(1.5 * summary["flops"][0], rel=0.2)
-    seeds = {found[0].run["settings"]["seed"] for found in Store(tmp_path / "out").findings("mine").arms.values()}
-    assert len(seeds) == 2  # or it would train on its parent's first rows again
+    (first,), (further,) = Store(tmp_path / "out").findings("mine").arms.values()
+    assert first.run["settings"]["seed"] != further.run["settings"]["seed"]  # or it would see the same rows again
+    assert first.origin == further.origin
     (text,) = (tmp_path / "out" / "work").glob("text-*/text.jsonl")
     passages = {json.loads(line)["text"] for line in text.read_text(encoding="utf-8").splitlines()}
     assert toy.reviews(60, 0)[0]["text"] in passages and not passages & {row["text"] for row in toy.reviews(60, 1)}
