@@ -102,6 +102,8 @@ def _judge(claim: Claim, store: Store) -> dict[str, Any]:
         spec = load_study(claim.study)[1]
         cost = describe_cost(forecast(spec, spec.scale("base"), None)[0]["total_flops"].sum())
         found, note = NEEDS_GPU, f"chinese-electra study {claim.study} --scale base --out DIR: {cost}"
+        if not all(each.learnt for each in measured):
+            note += "; the tiny figure is no result, since an arm did not learn"
     intervals = (
         f"[{each.difference.low:.3g}, {each.difference.high:.3g}]" if each.seeds > 1 else "one seed"
         for each in measured
