@@ -1,7 +1,7 @@
 """An arm's score and its error. A seed is one pretraining run, so its tasks' scores rise and fall together."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean, variance
 
 import numpy as np
@@ -16,9 +16,13 @@ _MOST_OF_FREQUENCY_GUESS = 0.8
 _ZERO = Estimate(0.0, np.zeros(DRAWS), (), one_seed=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ArmEstimate:
-    estimate: Estimate
+    """An `Estimate` whose seeds' noise waits for `weighted_sum`, since it depends on what the arm is set against."""
+
+    mean: float
+    deviations: np.ndarray
+    one_seed: bool
     by_origin: Mapping[str, float]
     """The value of each seed, by `Replicate.origin`."""
 
@@ -45,15 +49,13 @@ def arm_estimates(findings: Findings, tasks: Sequence[str] = ()) -> dict[str, Ar
     for arm, found in findings.arms.items():
         estimate = average([each[arm] for each in by_task])
         scores = {each.origin: mean_score(each, tasks) for each in found}
-        # All of the seeds' variance, though the resampling already holds a little of it.
-        estimates[arm] = ArmEstimate(replace(estimate, seed_noise=_noise_of_mean(list(scores.values()))), scores)
+        estimates[arm] = ArmEstimate(estimate.mean, estimate.deviations, estimate.one_seed, scores)
     return estimates
 
 
 def sample_estimate(by_origin: Mapping[str, float]) -> ArmEstimate:
     """For a figure that has no scored sample to draw from again."""
-    values = list(by_origin.values())
-    return ArmEstimate(Estimate(fmean(values), _ZERO.deviations, _noise_of_mean(values), len(values) == 1), by_origin)
+    return ArmEstimate(fmean(by_origin.values()), _ZERO.deviations, len(by_origin) == 1, by_origin)
 
 
 def weighted_sum(terms: Sequence[tuple[float, ArmEstimate]]) -> Difference:
@@ -64,16 +66,13 @@ def weighted_sum(terms: Sequence[tuple[float, ArmEstimate]]) -> Difference:
         for origin, value in term.by_origin.items():
             paired[origin] += weight * value
     total = Estimate(
-        sum(weight * term.estimate.mean for weight, term in terms),
-        np.sum([weight * term.estimate.deviations for weight, term in terms], axis=0),
-        tuple(noise for paired in sums.values() for noise in _noise_of_mean(list(paired.values()))),
-        any(term.estimate.one_seed for _, term in terms),
+        sum(weight * term.mean for weight, term in terms),
+        np.sum([weight * term.deviations for weight, term in terms], axis=0),
+        # All of the seeds' variance, though the resampling already holds a little of it.
+        tuple((variance(runs.values()) / len(runs), len(runs) - 1) for runs in sums.values() if len(runs) > 1),
+        any(term.one_seed for _, term in terms),
     )
     return compare(total, _ZERO)
-
-
-def _noise_of_mean(values: Sequence[float]) -> tuple[tuple[float, int], ...]:
-    return ((variance(values) / len(values), len(values) - 1),) if len(values) > 1 else ()
 
 
 def has_learnt(replicate: Replicate) -> bool | None:

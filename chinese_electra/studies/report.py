@@ -32,8 +32,7 @@ def summarise(findings: Findings) -> pd.DataFrame:
             row["learnt"] = None if None in learnt else all(learnt)
         row |= {task: fmean(task_score(each, task) for each in found) for task in findings.listing["tasks"]}
         if estimates:
-            row["mean"] = estimates[arm].estimate.mean
-            row["spread"] = stdev(map(mean_score, found)) if len(found) > 1 else None
+            row |= {"mean": estimates[arm].mean, "spread": stdev(map(mean_score, found)) if len(found) > 1 else None}
             if (baseline := findings.listing["baseline"]) != arm and baseline in estimates:
                 difference = weighted_sum([(1, estimates[arm]), (-1, estimates[baseline])])
                 row |= {"difference": difference.value, "low": difference.low, "high": difference.high}
