@@ -93,6 +93,7 @@ joint-training:
   statement_zh: 联合训练优于对抗训练，对抗训练优于两阶段训练，三者都优于 BERT。
   published: the adversarial generator's MLM accuracy is 58% against 65%; Clark et al. 2020
   study: joint-training
+  caveat: in a tiny run the adversarial generator stays at guessing by frequency
   contrasts:
     - {name: joint − adversarial, terms: [{arm: joint}, {arm: adversarial, weight: -1}]}
     - {name: adversarial − two stages, terms: [{arm: adversarial}, {arm: two-stage, weight: -1}]}
