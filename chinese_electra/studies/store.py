@@ -38,6 +38,7 @@ class Replicate:
     cells: Mapping[str, Mapping[str, Any]]
     probes: Mapping[str, float]
     devices: frozenset[str]
+    """Those on which something was timed."""
     origin: str
     """Replicates that have the same one come from one pretraining run, and share its luck."""
 
@@ -99,7 +100,8 @@ class Store:
         if len(cells) + len(probes) < len(entry["cells"]) + len(entry["probes"]) or (entry["run"] and not run):
             return None
         figures = {name: value for probe in probes for name, value in probe["figures"].items()}
-        devices = frozenset(record["device"] for record in (run, *probes) if record)
+        timed = (run, *(probe for probe in probes if probe["probe"] == "cost"))
+        devices = frozenset(record["device"] for record in timed if record)
         origin = entry.get("origin") or entry["run"] or f"{entry['arm']}, seed {entry['seed']}"
         return Replicate(entry["arm"], entry["seed"], run, cells, figures, devices, origin)
 

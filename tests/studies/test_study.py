@@ -51,6 +51,15 @@ def test_a_ratio_carries_its_rivals_mark_and_a_collapsed_task_is_flagged(write_s
     assert ratio.startswith(r"| b\@2 ‡ |")
 
 
+def test_only_devices_that_timed_something_are_named(tmp_path):
+    store, probes = Store(tmp_path), {"cloze": "cloze", "cost": "cost"}
+    store.save("runs", "run", {"device": "the run's"})
+    for name in probes:
+        store.save("probes", name, {"probe": name, "figures": {}, "device": f"the {name} probe's"})
+    replicate = store.replicate({"arm": "a", "seed": 0, "run": "run", "cells": {}, "probes": probes})
+    assert replicate.devices == {"the run's", "the cost probe's"}
+
+
 def test_a_run_that_moved_is_not_timed_as_one_devices(write_study, small_corpus, tmp_path, monkeypatch):
     path = write_study(arms={"a": {"settings": {"save_every": 1}}}, tasks=["mood"])
 
