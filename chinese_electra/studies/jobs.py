@@ -37,6 +37,7 @@ class Job:
     trials: Sequence[Trial]
     probes: Mapping[str, Probe]
     probe_trials: Sequence[Trial]
+    runs_on_its_gpu: int = 1
 
     def __str__(self) -> str:
         return f"{self.entrant.name}, seed {self.seed}"
@@ -107,9 +108,8 @@ class Job:
             )
             export(work / "run", out=work / "export")
         if store.load("runs", run.key) is None:
-            store.save(
-                "runs", run.key, _summary(work / "run", store.load("runs", run.parent.key) if run.parent else None)
-            )
+            parent = store.load("runs", run.parent.key) if run.parent else None
+            store.save("runs", run.key, _summary(work / "run", parent, self.runs_on_its_gpu))
 
 
 @contextmanager
@@ -120,7 +120,7 @@ def _working_on(store: Store, key: str) -> Iterator[None]:
         yield
 
 
-def _summary(folder: Path, parent: dict[str, Any] | None) -> dict[str, Any]:
+def _summary(folder: Path, parent: dict[str, Any] | None, runs_on_its_gpu: int) -> dict[str, Any]:
     """The cost is everything that the model took: its starting weights, its steps, and the run that it continues."""
     record, lines = RUN_RECORD.read(folder), read_metrics(folder)
     parts = [lines[-1], record["start"], parent["cost"] if parent else {}]
@@ -136,7 +136,8 @@ def _summary(folder: Path, parent: dict[str, Any] | None) -> dict[str, Any]:
             for name in ("step", "heldout_mlm_loss", "heldout_detection_loss", "heldout_auc")
             if checks and name in checks[-1]
         },
-        "device": _timed_on(record, parent),
+        "device": _timed_on(record, parent) + f", shared by {runs_on_its_gpu} runs" * (runs_on_its_gpu > 1),
+        "on_gpu": default_device().type == "cuda",
         **{name: record[name] for name in ("execution", "code", "torch")},
         "corpus": record["corpus"]["fingerprint"],
     }

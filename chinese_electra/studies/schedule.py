@@ -1,5 +1,6 @@
 """List a study's jobs, tune its arms, and do whatever its folder does not hold yet."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -127,6 +128,8 @@ class Schedule:
             return
         gpus = visible_gpus()
         workers = min(workers or len(gpus) or usable_cores(), len(missing))
+        if gpus:
+            missing = [replace(job, runs_on_its_gpu=math.ceil(workers / len(gpus))) for job in missing]
         say(f"{title}: {len(missing)} of {len(jobs)} runs to do, {workers} at a time.")
         with progress(title, len(missing)) as advance, closing(run_cells(missing, workers, advance, gpus)) as finished:
             for job, outcome in finished:
