@@ -171,9 +171,10 @@ def speed_cases() -> list[Case]:
     precision, threads = resolve_precision("auto", device), torch.get_num_threads()
     if device.type != "cuda":
         return [Case("tiny", 4, 64, precision, threads)]
-    # The stock step holds about 0.45 GB for each row of base, and the other arms keep their weights on the card.
+    # The stock step holds about 0.45 GB for each row of base, and half that for small. The other arms keep their
+    # weights on the card.
     rows = max(2, min(64, int(torch.cuda.get_device_properties(device).total_memory / 1e9 - 8) // 8 * 8))
-    return [Case(preset, rows, 512, precision, threads) for preset in ("base", "small")]
+    return [Case("base", rows, 512, precision, threads), Case("small", 2 * rows, 512, precision, threads)]
 
 
 def main() -> None:

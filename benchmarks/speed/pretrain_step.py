@@ -15,7 +15,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -125,6 +125,7 @@ def compare(
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         workers = {arm: stack.enter_context(ProcessPoolExecutor(1, context, _start_arm, (case, arm))) for arm in arms}
+        wait([worker.submit(_peak_bytes) for worker in workers.values()])  # they start together, before any is timed
         for _ in range(rounds):
             for arm, worker in list(workers.items()):
                 try:
