@@ -15,7 +15,7 @@ class Point(NamedTuple):
     arm: str
     scores: list[float]
     flops: float
-    cpu_seconds: Mapping[str, float]
+    seconds: Mapping[str, float]
     """By device."""
 
     @property
@@ -31,11 +31,14 @@ class Saving(NamedTuple):
     """`≥` if the curve's cheapest point already scores more, `<` if none does, and otherwise empty."""
 
 
-def cpu_seconds_by_device(replicates: Sequence[Replicate]) -> dict[str, float]:
-    """A study may be resumed on another machine, and times from two are never averaged. The most used comes first."""
+def seconds_by_device(replicates: Sequence[Replicate], gpu_clock: str = "seconds") -> dict[str, float]:
+    """A study may be resumed on another machine, and times from two are never averaged. The most used comes first.
+
+    On a CPU it is CPU time, which other jobs do not add to. That says nothing of a GPU, which gets the wall's.
+    """
     times = defaultdict(list)
     for run in (each.run for each in replicates if each.run):
-        times[run["device"]].append(run["cost"]["cpu_seconds"])
+        times[run["device"]].append(run["cost"][gpu_clock if run.get("on_gpu") else "cpu_seconds"])
     return {device: fmean(times[device]) for device in sorted(times, key=lambda device: -len(times[device]))}
 
 
@@ -45,7 +48,7 @@ def curves(findings: Findings) -> dict[str, list[Point]]:
     for arm, replicates in findings.arms.items():
         if _CURVE_MARK in arm and replicates[0].run and replicates[0].cells:
             flops = fmean(each.run["cost"]["flops"] for each in replicates if each.run)
-            seconds = cpu_seconds_by_device(replicates)
+            seconds = seconds_by_device(replicates)
             if flops and all(seconds.values()):
                 found[arm.partition(_CURVE_MARK)[0]].append(Point(arm, [*map(mean_score, replicates)], flops, seconds))
     return {name: sorted(points, key=lambda point: point.flops) for name, points in found.items()}
@@ -58,11 +61,11 @@ def flops_saving(point: Point, curve: Sequence[Point]) -> Saving:
 def time_saving(point: Point, curve: Sequence[Point]) -> Saving | None:
     """Against the curve's points that were timed on the same device. None if there are none."""
     timed = {
-        device: [(each.score, each.cpu_seconds[device]) for each in curve if device in each.cpu_seconds]
-        for device in point.cpu_seconds
+        device: [(each.score, each.seconds[device]) for each in curve if device in each.seconds]
+        for device in point.seconds
     }
     device = max(timed, key=lambda device: len(timed[device]))
-    return _saving(point.score, point.cpu_seconds[device], timed[device]) if timed[device] else None
+    return _saving(point.score, point.seconds[device], timed[device]) if timed[device] else None
 
 
 def _saving(score: float, cost: float, curve: Sequence[tuple[float, float]]) -> Saving:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from chinese_electra.bench.reports.spreadsheet import records_csv
 from chinese_electra.bench.tables.markdown import escape
-from chinese_electra.studies.curves import Saving, cpu_seconds_by_device, curves, flops_saving, time_saving
+from chinese_electra.studies.curves import Saving, curves, flops_saving, seconds_by_device, time_saving
 from chinese_electra.studies.estimates import arm_estimates, has_learnt, mean_score, task_score, weighted_sum
 from chinese_electra.studies.store import Findings, Replicate
 
@@ -24,7 +24,8 @@ def summarise(findings: Findings) -> pd.DataFrame:
         row: dict[str, Any] = {"arm": arm, "seeds": len(found)}
         if runs := [each.run for each in found if each.run]:
             row |= {name: fmean(run["cost"][name] for run in runs) for name in ("flops", "tokens")}
-            row["device"], row["cpu_seconds"] = next(iter(cpu_seconds_by_device(found).items()))
+            row["device"], row["seconds"] = next(iter(seconds_by_device(found).items()))
+            row["cpu_seconds"] = seconds_by_device(found, "cpu_seconds")[row["device"]]
             row |= {
                 name: fmean(run["heldout"][name] for run in runs) for name in _HELDOUT if name in runs[0]["heldout"]
             }
@@ -60,6 +61,10 @@ def _device_marks(findings: Findings) -> dict[str, str]:
     return {device: f" [{number}]" * (len(devices) > 1) for number, device in enumerate(devices, 1)}
 
 
+def _has_gpu_run(findings: Findings) -> bool:
+    return any(each.run and each.run.get("on_gpu") for found in findings.arms.values() for each in found)
+
+
 def _arm_label(row: dict[str, Any]) -> str:
     return row["arm"] + " ‡" * (row.get("learnt") is False)
 
@@ -73,7 +78,8 @@ def _main_cells(row: dict[str, Any], findings: Findings, device_marks: dict[str,
     cells = {"Arm": _arm_label(row), "Seeds": str(row["seeds"])}
     if "flops" in row:
         cells |= {"FLOPs": f"{row['flops']:.2g}", "Tokens": f"{row['tokens'] / 1e6:,.1f}M"}
-        cells["CPU minutes"] = f"{row['cpu_seconds'] / 60:.1f}" + device_marks[row["device"]]
+        title = "Minutes" if _has_gpu_run(findings) else "CPU minutes"
+        cells[title] = f"{row['seconds'] / 60:.1f}" + device_marks[row["device"]]
     cells |= {title: f"{row[name]:.1f}" for name, title in _HELDOUT.items() if name in row}
     cells |= {task: f"{row[task]:.1f}" + " !" * _collapsed(replicates, task) for task in listing["tasks"]}
     if "mean" in row:
@@ -93,7 +99,7 @@ def _savings(findings: Findings, labels: dict[str, str]) -> Iterator[dict[str, s
             "Point": labels[point.arm],
             "Mean": f"{point.score:.1f}",
             f"Its FLOPs ÷ {first}'s for that score": _ratio(flops_saving(point, found[first])),
-            "The same in CPU time": _ratio(time_saving(point, found[first])),
+            f"The same in {'time' if _has_gpu_run(findings) else 'CPU time'}": _ratio(time_saving(point, found[first])),
         }
 
 
@@ -126,6 +132,8 @@ def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield "FLOPs and time include the generator, the optimiser and the starting weights."
     if marks := _device_marks(findings):
         yield f"Timed on: {'; '.join(device + mark for device, mark in marks.items())}."
+    if _has_gpu_run(findings):
+        yield "Minutes are wall time on a GPU, and CPU time on a CPU."
     if len(marks) > 1 and any(each.run for each in replicates):
         yield "An arm's time is the mean of its seeds on the device marked. A ratio of times stays on one device."
     if any(row.get("one_seed") for row in rows):

@@ -1,6 +1,6 @@
 import pytest
 
-from chinese_electra.studies.curves import Point, Saving, cpu_seconds_by_device, flops_saving, time_saving
+from chinese_electra.studies.curves import Point, Saving, flops_saving, seconds_by_device, time_saving
 from chinese_electra.studies.report import _ratio
 from chinese_electra.studies.store import Replicate
 
@@ -31,7 +31,7 @@ def test_times_are_compared_on_one_device_only(seconds, expected):
 def test_seeds_from_two_machines_are_not_averaged():
     runs = [{"device": device, "cost": {"cpu_seconds": time}} for device, time in [("a", 90), ("b", 10), ("b", 20)]]
     replicates = [Replicate("arm", seed, run, {}, {}, frozenset(), str(seed)) for seed, run in enumerate(runs)]
-    assert list(cpu_seconds_by_device(replicates).items()) == [("b", 15), ("a", 90)]
+    assert list(seconds_by_device(replicates).items()) == [("b", 15), ("a", 90)]
 
 
 @pytest.mark.parametrize(

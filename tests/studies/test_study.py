@@ -2,12 +2,15 @@ import json
 
 import pandas as pd
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from chinese_electra import UserError, finetune, study
 from chinese_electra.bench.store import load_cell, save_cell
+from chinese_electra.bench.workers import run_cells
 from chinese_electra.cli.main import app
 from chinese_electra.common.shipped import shipped_files
+from chinese_electra.studies import jobs, schedule
 from chinese_electra.studies.spec import SCALES, SHIPPED_STUDIES, load_study
 from chinese_electra.studies.store import Store
 from tests.tasks import toy
@@ -49,6 +52,20 @@ def test_a_ratio_carries_its_rivals_mark_and_a_collapsed_task_is_flagged(write_s
     first, second, ratio = (line for line in table.splitlines() if "@" in line and "Against" not in line)
     assert " ! |" in first and " ! |" not in second and "\n- ! " in table
     assert ratio.startswith(r"| b\@2 ‡ |")
+
+
+def test_a_gpu_run_is_timed_by_the_wall_and_says_how_many_shared_it(write_study, small_corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "visible_gpus", lambda: ["0", "1"])
+    monkeypatch.setattr(schedule, "run_cells", lambda cells, workers, advance, gpus: run_cells(cells, 1, advance))
+    monkeypatch.setattr(jobs, "default_device", lambda: torch.device("cuda"))
+    path, store = write_study(arms={"a": {}}, tasks=["mood"]), Store(tmp_path / "out")
+    study(path, corpus=small_corpus, out=store.folder, seeds=3, workers=3)
+    for entry in store.findings("mine").listing["replicates"]:
+        run = store.load("runs", entry["run"])
+        store.save("runs", entry["run"], run | {"cost": run["cost"] | {"seconds": 600, "cpu_seconds": 60}})
+    result = study(path, out=store.folder, report_only=True)
+    assert "| Minutes |" in result.text and "| 10.0 |" in result.text and "shared by 2 runs" in result.text
+    assert result.summary[["seconds", "cpu_seconds"]].to_numpy().tolist() == [[600, 60]]
 
 
 def test_only_devices_that_timed_something_are_named(tmp_path):
