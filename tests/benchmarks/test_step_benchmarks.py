@@ -23,7 +23,6 @@ def test_the_stock_baseline_computes_the_same_loss_as_our_step():
 
 
 def test_the_gpu_script_passes_its_checks_on_a_cpu(tmp_path, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     path = Path(__file__).resolve().parents[2] / "benchmarks/speed/gpu.py"
     subprocess.run([sys.executable, path, "--out", tmp_path / "gpu.json"], check=True, cwd=tmp_path)

@@ -43,7 +43,6 @@ def training(corpus, run):
 
 def test_ctrl_c_saves_and_sigkill_leaves_no_process_behind(small_corpus, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with training(small_corpus, tmp_path) as (process, _):
         process.send_signal(signal.SIGINT)
         assert process.wait(120) == 130
