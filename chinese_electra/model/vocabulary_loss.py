@@ -48,11 +48,10 @@ def sample(probabilities: Tensor, noise: Tensor) -> Tensor:
 
     It finds the group of tokens first, then the token, because a running sum over the whole vocabulary is slow.
     """
-    size, wide = probabilities.shape[1], torch.promote_types(probabilities.dtype, torch.float32)
+    size = probabilities.shape[1]
     whole = size // _GROUP * _GROUP
-    groups = probabilities[:, :whole].unflatten(1, (whole // _GROUP, _GROUP)).sum(2, dtype=wide)
-    rest = probabilities[:, whole:].sum(1, keepdim=True, dtype=wide)
-    group, noise = _invert(torch.cat([groups, rest], 1), noise[:, None])
+    groups = probabilities[:, :whole].unflatten(1, (whole // _GROUP, _GROUP)).sum(2)
+    group, noise = _invert(torch.cat([groups, probabilities[:, whole:].sum(1, keepdim=True)], 1), noise[:, None])
     tokens = group * _GROUP + torch.arange(_GROUP, device=group.device)
     member, _ = _invert(probabilities.gather(1, tokens.clamp(max=size - 1)) * (tokens < size), noise)
     return tokens.gather(1, member).squeeze(1).clamp(max=size - 1)
@@ -65,14 +64,6 @@ def _invert(masses: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     # The clamp keeps NaN logits from becoming an index error before the loop can report them.
     index = torch.searchsorted(ends, point, right=True).clamp(max=masses.shape[1] - 1)
     return index, 1 - (ends.gather(1, index) - point) / masses.gather(1, index)
-
-
-def _softmax_dtype(device: torch.device, products: torch.dtype, weights: torch.dtype) -> torch.dtype:
-    """A GPU's time here goes on moving the logits, and its softmax adds in fp32 whatever it stores.
-
-    fp16 could not hold a rare token's chance.
-    """
-    return products if device.type == "cuda" and products == torch.bfloat16 else weights
 
 
 class _FusedLoss(torch.autograd.Function):
@@ -93,11 +84,11 @@ class _FusedLoss(torch.autograd.Function):
         table_gradient = bias.new_zeros(table.T.shape)
         fast_hidden, fast_table, fast_bias = hidden.to(dtype), table.to(dtype), bias.to(dtype)
         chances, samples = torch.empty_like(weights, dtype=bias.dtype), targets.clone()
-        weights, softmax_dtype = weights.to(bias.dtype), _softmax_dtype(hidden.device, dtype, bias.dtype)
+        weights = weights.to(bias.dtype)
         block_size = max(1, _BLOCK_LOGITS.get(hidden.device.type, _DEFAULT_BLOCK_LOGITS) // len(table))
         for start in range(0, len(hidden), block_size):
             block = slice(start, start + block_size)
-            logits = product(fast_hidden[block], fast_table, fast_bias).to(softmax_dtype)
+            logits = product(fast_hidden[block], fast_table, fast_bias).to(bias.dtype)
             probabilities = logits.softmax(1)
             chance = probabilities.gather(1, targets[block, None])
             chances[block] = chance.squeeze(1)
@@ -107,10 +98,7 @@ class _FusedLoss(torch.autograd.Function):
             if with_gradients:
                 # Weights go on the narrow side of each product, which saves a pass over the logits.
                 error = probabilities.scatter_(1, targets[block, None], chance - 1)
-                if error.dtype == bias.dtype:
-                    bias_gradient.addmv_(error.T, weights[block])
-                else:
-                    bias_gradient += error.T @ weights[block].to(dtype)
+                bias_gradient.addmv_(error.T, weights[block])
                 error, weight = error.to(dtype), weights[block, None]
                 hidden_gradient[block] = product(error, fast_table.T) * weight
                 table_gradient += product((fast_hidden[block] * weight.to(dtype)).T, error.T)

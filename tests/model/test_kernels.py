@@ -40,23 +40,6 @@ def test_blocks_give_the_plain_loss_and_gradients_and_a_cold_sample_is_the_argma
     assert samples.equal(logits.argmax(1))
 
 
-def test_a_gpus_bf16_softmax_keeps_the_loss_the_gradients_and_the_samples(monkeypatch):
-    choose = fused._softmax_dtype
-    monkeypatch.setattr(fused, "_softmax_dtype", lambda _, *dtypes: choose(torch.device("cuda"), *dtypes))
-    assert fused._softmax_dtype(None, torch.float16, torch.float32) == torch.float32
-    torch.manual_seed(0)
-    inputs = [torch.randn(*shape, requires_grad=True) for shape in ((400, 8), (300, 8), (300,))]
-    targets, weights, noise = torch.randint(300, (400,)), (torch.rand(400) < 0.8).float(), torch.rand(400)
-    with torch.autocast("cpu", torch.bfloat16):
-        loss, samples, _ = fused.vocabulary_loss(*inputs, targets, weights, noise)
-    logits = functional.linear(*inputs)
-    plain = (functional.cross_entropy(logits, targets, reduction="none") * weights).sum()
-    assert loss.item() == pytest.approx(plain.item(), rel=2e-3)
-    for found, expected in zip(torch.autograd.grad(loss, inputs), torch.autograd.grad(plain, inputs), strict=True):
-        assert (found - expected).norm() < 0.02 * expected.norm()
-    assert (samples == (logits.softmax(1).cumsum(1) < noise[:, None]).sum(1)).float().mean() > 0.9
-
-
 def test_dropout_has_the_right_rate_scale_and_gradient_and_follows_the_seed():
     values = torch.ones(999, 1001, requires_grad=True)
     torch.manual_seed(1)
