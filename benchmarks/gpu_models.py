@@ -1,4 +1,4 @@
-"""Pretrain `small` three ways with equal FLOPs, and `base` briefly, on one GPU. On an H100 it takes a few minutes.
+"""Pretrain `small` three ways, and `base`, on one GPU and with equal FLOPs: short runs, to see that each learns.
 
     python -m benchmarks.gpu_models CORPUS runs/gpu --out benchmarks/results/gpu_models.csv
 
