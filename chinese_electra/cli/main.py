@@ -1,6 +1,8 @@
 """The `chinese-electra` program. Command files import their work inside the function, to keep `--help` quick."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
@@ -81,6 +83,7 @@ def _restart_in_utf8() -> None:
 
 def main() -> None:
     _restart_in_utf8()
+    atexit.register(gc.freeze)  # or the collector walks all of torch and Transformers as the process ends
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

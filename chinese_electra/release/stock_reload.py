@@ -1,5 +1,6 @@
 """The script that proves an export. It stands for a stranger's program, so it must import nothing of this package."""
 
+import gc
 import json
 import sys
 from typing import Any
@@ -30,4 +31,6 @@ def _fault(claim: dict[str, Any]) -> str | None:
 
 if __name__ == "__main__":
     transformers.logging.disable_progress_bar()
-    sys.exit(first_fault(sys.stdin.read()))
+    fault = first_fault(sys.stdin.read())
+    gc.freeze()  # or the collector walks all of torch and Transformers as the process ends
+    sys.exit(fault)
