@@ -5,8 +5,9 @@ above, and is reversed if any lies below. Anything else is not resolved, as is a
 with an arm that did not learn. One that a tiny model cannot speak to needs GPU scale, until a larger study is stored.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
@@ -22,6 +23,9 @@ from chinese_electra.studies.store import Findings, Replicate, Store, study_labe
 
 FEWEST_SEEDS = 3
 HOLDS, REVERSED, NOT_RESOLVED, NEEDS_GPU = "holds", "reversed", "not resolved", "needs GPU scale"
+
+_Resample = Callable[[tuple[str, ...]], dict[str, ArmEstimate]]
+"""Every arm's estimate on the tasks given."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +97,7 @@ def _judge(claim: Claim, store: Store) -> dict[str, Any]:
     found, note = verdict(measured), ""
     if found == NOT_RESOLVED:
         reasons = {
-            "the study has not been run": not measured,
+            "not all of its arms have been run": not measured,
             "an arm did not learn": not all(each.learnt for each in measured),
             f"fewer than {FEWEST_SEEDS} seeds": any(each.seeds < FEWEST_SEEDS for each in measured),
         }
@@ -131,14 +135,15 @@ def _largest_scale_measured(claim: Claim, store: Store) -> tuple[list[Measured],
     for scale in reversed(SCALES):
         if (label := study_label(claim.study, scale)) in store.labels():
             findings = store.findings(label)
-            measured = [found for contrast in claim.contrasts if (found := _from_study(contrast, findings))]
+            resample = cache(partial(arm_estimates, findings))  # it takes seconds, and most terms share their tasks
+            measured = [found for contrast in claim.contrasts if (found := _from_study(contrast, findings, resample))]
             if len(measured) == len(claim.contrasts) and findings.listing["as_written"]:
                 candidates.append((measured, scale))
     return min(candidates, key=lambda found: any(each.seeds < FEWEST_SEEDS for each in found[0]), default=([], ""))
 
 
-def _from_study(contrast: Contrast, findings: Findings) -> Measured | None:
-    terms = [(term.weight, found) for term in contrast.terms if (found := _estimate(term, findings))]
+def _from_study(contrast: Contrast, findings: Findings, resample: _Resample) -> Measured | None:
+    terms = [(term.weight, found) for term in contrast.terms if (found := _estimate(term, findings, resample))]
     if len(terms) < len(contrast.terms):
         return None
     arms = [findings.arms[term.arm] for term in contrast.terms]
@@ -147,13 +152,13 @@ def _from_study(contrast: Contrast, findings: Findings) -> Measured | None:
     return Measured(contrast, weighted_sum(terms), min(map(len, arms)), learnt)
 
 
-def _estimate(term: Term, findings: Findings) -> ArmEstimate | None:
+def _estimate(term: Term, findings: Findings, resample: _Resample) -> ArmEstimate | None:
     if not (replicates := findings.arms.get(term.arm)):
         return None
     if term.figure is None:
         tasks = [task for task, cell in replicates[0].cells.items() if cell["kind"] in (term.kinds or [cell["kind"]])]
         tasks = [task for task in tasks if task not in term.without]
-        return arm_estimates(findings, tasks)[term.arm] if tasks else None
+        return resample(tuple(tasks))[term.arm] if tasks else None
     values = {each.origin: value for each in replicates if (value := _figures(each).get(term.figure)) is not None}
     return sample_estimate(values) if values else None
 
