@@ -8,6 +8,7 @@ ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 VENV="${CHINESE_ELECTRA_VENV:-$ROOT/.venv}"
 VENV_BIN="$VENV/bin"
 TORCH_VERSION=2.13.0
+TEST_EXTRAS=dev,ray,ltp,onnx,probes
 
 fail() {
     echo "Error: $*" >&2

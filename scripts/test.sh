@@ -2,23 +2,30 @@
 # Set up, then run ruff, mypy, the import-direction check and the tests. Arguments go to pytest.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
-set_up dev,ray,ltp,onnx,probes
+set_up "$TEST_EXTRAS"
 cd "$ROOT"
 
 # A second environment, in which exports are loaded by Transformers 4. It borrows torch and the rest from the first.
 older="$VENV/transformers-4"
-if [ ! -e "$older/.installed" ]; then
+set_up_older() {
+    [ ! -e "$older/.installed" ] || return 0
     packages='import sysconfig; print(sysconfig.get_path("purelib"))'
     "$VENV_BIN/python" -m venv --without-pip "$older"
     "$VENV_BIN/python" -c "$packages" >"$("$older/bin/python" -c "$packages")/first.pth"
     VENV_BIN="$older/bin" PIP_CONSTRAINT= pip_install --no-warn-conflicts transformers==4.57.6 datasets==4.4.0
     VENV="$older" compile_packages
     touch "$older/.installed"
-fi
+}
+set_up_older &
+installing=$!
+trap wait EXIT  # a failed check must not leave pip running
 
 "$VENV_BIN/ruff" check .
 "$VENV_BIN/ruff" format --check .
 "$VENV_BIN/lint-imports"
 "$VENV_BIN/mypy"
+wait "$installing"
+# Tests start many processes. Where Python may not write bytecode, each would compile the package again.
+"$VENV_BIN/python" -m compileall -q chinese_electra
 # The tests' models are too small to gain from threads, so the cores go to two test processes instead.
-OMP_NUM_THREADS=1 "$VENV_BIN/pytest" -q --numprocesses 2 --dist loadfile "$@"
+OMP_NUM_THREADS=1 "$VENV_BIN/pytest" -q --numprocesses 2 --dist loadfile --no-loadscope-reorder "$@"
