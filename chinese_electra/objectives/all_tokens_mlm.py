@@ -37,8 +37,23 @@ class AllTokensMlm(ReplaceMlm):
             self.log_chances(rows.masked_ids, encode(rows.masked_ids, rows.segments), rows.ids) for rows in batches
         ]
         chosen = [each.gather(1, rows.positions)[rows.weights > 0] for each, rows in zip(chances, batches, strict=True)]
-        return {"all_tokens_loss": -torch.cat(chances).mean().item(), "mlm_loss": -torch.cat(chosen).mean().item()}
+        inputs, targets = torch.cat([rows.masked_ids for rows in batches]), torch.cat([rows.ids for rows in batches])
+        return {
+            "all_tokens_loss": -torch.cat(chances).mean().item(),
+            "copying_guess_loss": _copying_guess_loss(inputs.flatten(), targets.flatten()),
+            "mlm_loss": -torch.cat(chosen).mean().item(),
+        }
 
     def flops_per_row(self, length: int, slots: int) -> int:
         further = head_products(self.model, length, length - slots) + length * self.gate.weight.numel()
         return super().flops_per_row(length, slots) + TRAINING * further
+
+
+def _copying_guess_loss(inputs: Tensor, targets: Tensor) -> float:
+    """Of a guess without context: a gate that is the same everywhere, and frequencies for the rest.
+
+    Frequencies alone are no fair rival, since they are scored as if told which positions were replaced.
+    """
+    kept = (inputs == targets).float()
+    frequencies = targets.bincount()[targets] / len(targets)
+    return -(kept.mean() * kept + (1 - kept.mean()) * frequencies).log().mean().item()

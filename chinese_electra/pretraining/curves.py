@@ -13,6 +13,7 @@ _PANELS = {
         "heldout_mlm_loss": "held out",
         "heldout_frequency_guess_loss": "guess by frequency",
     },
+    "Loss at every position": {"heldout_all_tokens_loss": "held out", "heldout_copying_guess_loss": "copying guess"},
     "Detection loss": {
         "detection_loss": "training",
         "heldout_detection_loss": "held out",

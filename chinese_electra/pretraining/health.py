@@ -52,12 +52,14 @@ def health_warnings(line: Mapping[str, float], settings: Settings) -> dict[str, 
     if step < max(_FEWEST_STEPS_TO_JUDGE, min(2 * settings.optimizer.warmup_steps, settings.steps // 2)):
         return {}
     warnings = {}
-    if line.get("heldout_mlm_loss", 0) > _BARELY_BETTER * line["heldout_frequency_guess_loss"]:
+    loss, guess = line.get("heldout_mlm_loss", 0), line["heldout_frequency_guess_loss"]
+    if "heldout_copying_guess_loss" in line:
+        loss, guess = line["heldout_all_tokens_loss"], line["heldout_copying_guess_loss"]
+    if loss > _BARELY_BETTER * guess:
         name = "generator" if settings.detects else "model"
         warnings["stalled"] = (
             f"The {name} has stalled: after {step:,} steps it fills masks no better than guessing by frequency "
-            f"(loss {line['heldout_mlm_loss']:.2f} against {line['heldout_frequency_guess_loss']:.2f}). "
-            "Try the fast recipe, more steps, or another learning rate."
+            f"(loss {loss:.2f} against {guess:.2f}). Try the fast recipe, more steps, or another learning rate."
         )
     is_trained = settings.detects and "detection_loss" in line  # in two stages, it is not at first
     if is_trained and line["heldout_detection_loss"] > _BARELY_BETTER * line["heldout_constant_guess_loss"]:

@@ -13,6 +13,8 @@ from chinese_electra.studies.store import Findings, Replicate
 _MOST_OF_MISRANKED = 0.6
 # Some chosen tokens stay visible. Copying those and guessing the rest by frequency already gives 0.88.
 _MOST_OF_FREQUENCY_GUESS = 0.8
+# The same margin over a guess that does copy: 0.8 of 0.88.
+_MOST_OF_COPYING_GUESS = 0.9
 _ZERO = Estimate(0.0, np.zeros(DRAWS), (), one_seed=False)
 
 
@@ -80,6 +82,8 @@ def has_learnt(replicate: Replicate) -> bool | None:
     heldout = replicate.run["heldout"] if replicate.run and replicate.run["cost"]["tokens"] else {}
     if "auc" in heldout:
         return 100 - heldout["auc"] <= _MOST_OF_MISRANKED * (100 - max(50, heldout.get("rarity_guess_auc", 50)))
+    if "copying_guess_loss" in heldout:
+        return heldout["all_tokens_loss"] <= _MOST_OF_COPYING_GUESS * heldout["copying_guess_loss"]
     if "mlm_loss" in heldout:
         return heldout["mlm_loss"] <= _MOST_OF_FREQUENCY_GUESS * heldout["frequency_guess_loss"]
     return None

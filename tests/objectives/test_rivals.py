@@ -59,6 +59,17 @@ def test_all_tokens_mlm_is_a_distribution_whose_gate_copies_the_input():
     torch.testing.assert_close(objective.restoring_loss(rows, size, hidden), everywhere / size.chosen)
 
 
+@torch.no_grad()
+def test_the_copying_guess_is_all_tokens_mlm_made_blind_to_its_context():
+    objective, rows, _ = step_of("all-tokens-mlm")
+    for weight in (objective.gate.weight, objective.model.norm.weight, objective.model.norm.bias):
+        weight.zero_()
+    objective.gate.bias.fill_((rows.masked_ids == rows.ids).float().mean().logit())
+    objective.model.bias.copy_(rows.ids.flatten().bincount(minlength=300).clamp(min=1e-9).log())
+    figures = objective.evaluate_restoring(rows.split(2))
+    assert figures["all_tokens_loss"] == pytest.approx(figures["copying_guess_loss"], rel=1e-5)
+
+
 @pytest.mark.parametrize("name", ["electra-15", "replace-mlm", "all-tokens-mlm", "mask-proposal"])
 def test_a_rival_takes_the_summary_loss_only_when_asked(name):
     plain, rows, size = step_of(name, **{"detection.summary_weight": 0.5})

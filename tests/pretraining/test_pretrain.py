@@ -35,6 +35,9 @@ def test_a_stalled_generator_is_named_but_not_during_warm_up():
     assert health_warnings(line | {"step": 1000}, settings) == {}
     assert list(health_warnings(line | {"step": 2000}, settings)) == ["stalled"]
     assert health_warnings(line | {"step": 2000, "heldout_mlm_loss": 4}, settings) == {}
+    gated = line | {"step": 2000, "heldout_copying_guess_loss": 1.2}
+    assert health_warnings(gated | {"heldout_all_tokens_loss": 1.0}, settings) == {}
+    assert "1.19 against 1.20" in health_warnings(gated | {"heldout_all_tokens_loss": 1.19}, settings)["stalled"]
     flat = {
         "step": 2000,
         "heldout_mlm_loss": 4,

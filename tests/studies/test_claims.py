@@ -73,6 +73,8 @@ def test_a_trial_settles_nothing_and_a_larger_scale_overrules_a_smaller(tmp_path
         ({"auc": 95, "rarity_guess_auc": 94}, False),
         ({"mlm_loss": 4.5, "frequency_guess_loss": 6.5}, True),
         ({"mlm_loss": 5.7, "frequency_guess_loss": 6.5}, False),
+        ({"mlm_loss": 6.2, "frequency_guess_loss": 6.5, "all_tokens_loss": 1.0, "copying_guess_loss": 1.2}, True),
+        ({"mlm_loss": 6.2, "frequency_guess_loss": 6.5, "all_tokens_loss": 1.1, "copying_guess_loss": 1.2}, False),
     ],
 )
 def test_an_arm_that_a_guess_without_context_could_match_settles_nothing(heldout, learnt):
