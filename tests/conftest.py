@@ -1,4 +1,3 @@
-import gc
 import os
 import subprocess
 import sys
@@ -9,9 +8,6 @@ from hypothesis import settings
 
 # Tests hold results to a CPU's bit-for-bit repeatability. `benchmarks.speed.gpu` checks a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
-
-# With every library loaded, a full collection is slow, and the default threshold asks for many.
-gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
