@@ -32,7 +32,7 @@ pip_install() {
 
 # pip would do this on one core, for the libraries' own tests too. A file that does not compile is none that we import.
 compile_packages() {
-    "$VENV_BIN/python" -m compileall -qq -j 0 -x '/tests/' "$VENV/lib" >/dev/null 2>&1 || true
+    "$VENV_BIN/python" -m compileall -qq -x '/tests/' "$@" >/dev/null 2>&1 || true
 }
 
 has_gpu() {
@@ -61,18 +61,24 @@ torch_version() {
 
 # set_up [EXTRAS]: their stamp is separate, so that the quickstart does not install the test tools.
 set_up() {
-    local extra="${1:-}" python wanted
+    local extra="${1:-}" installed=true compiling python wanted
     local stamp="$VENV/.installed${extra:+-$extra}"
     wanted="$ROOT $(cksum <"$ROOT/pyproject.toml")"
     if [ ! -x "$VENV_BIN/pip" ]; then
         python="$(find_python)" || fail "Python 3.11 or later was not found. Install it, or name it in \$PYTHON."
         "$python" -m venv "$VENV" >&2 || fail "$python could not create $VENV. On Debian, install python3-venv."
+        pip_install --upgrade pip || true  # the one that comes with Python 3.11 takes twice as long
     fi
     if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
         echo "Installing into $VENV. This takes a few minutes, once." >&2
         torch_version >/dev/null || install_torch || fail "torch could not be installed; see above."
-        pip_install --editable "$ROOT${extra:+[$extra]}" || fail "The installation failed; see above."
-        compile_packages
+        compile_packages "$VENV"/lib/*/site-packages/{torch,sympy} &  # pip leaves the other cores idle
+        compiling=$!
+        pip_install --editable "$ROOT${extra:+[$extra]}" || installed=false
+        wait "$compiling"
+        "$installed" || fail "The installation failed; see above."
+        # Little of the rest is ever imported, and the tests compile that little as they go.
+        [ "$extra" = "$TEST_EXTRAS" ] || compile_packages -j 0 "$VENV/lib"
         echo "$wanted" | tee "$stamp" >"$VENV/.installed"
     fi
     if has_gpu && [[ "$(torch_version)" == *+cpu ]]; then

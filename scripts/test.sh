@@ -13,7 +13,6 @@ set_up_older() {
     "$VENV_BIN/python" -m venv --without-pip "$older"
     "$VENV_BIN/python" -c "$packages" >"$("$older/bin/python" -c "$packages")/first.pth"
     VENV_BIN="$older/bin" PIP_CONSTRAINT= pip_install --no-warn-conflicts transformers==4.57.6 datasets==4.4.0
-    VENV="$older" compile_packages
     touch "$older/.installed"
 }
 set_up_older &
@@ -25,7 +24,7 @@ trap wait EXIT  # a failed check must not leave pip running
 "$VENV_BIN/lint-imports"
 "$VENV_BIN/mypy"
 wait "$installing"
-# Tests start many processes. Where Python may not write bytecode, each would compile the package again.
-"$VENV_BIN/python" -m compileall -q chinese_electra
+# Tests start many processes. If Python may not write bytecode, each compiles all that it imports again.
+unset PYTHONDONTWRITEBYTECODE
 # The tests' models are too small to gain from threads, so the cores go to two test processes instead.
 OMP_NUM_THREADS=1 "$VENV_BIN/pytest" -q --numprocesses 2 --dist loadfile --no-loadscope-reorder "$@"
