@@ -1,13 +1,15 @@
 """The tokens and FLOPs of a run's steps, known before any is taken."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import torch
 
+from chinese_electra.objectives.base import Objective
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.optimizer import optimizer_flops
 from chinese_electra.pretraining.phases import phases
-from chinese_electra.pretraining.settings import Ramp, Settings
+from chinese_electra.pretraining.settings import Optimizer, Ramp, Settings
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,16 @@ class Cost:
     """With the optimiser's matrix products, which MFU leaves out."""
 
 
+@lru_cache(maxsize=64)
+def _weightless_objective(settings: Settings) -> Objective:
+    """Building is slow even so, and a study costs each arm for every seed, rate and length."""
+    with torch.device("meta"):
+        return build_objective(settings)
+
+
 class RunCost:
     def __init__(self, settings: Settings) -> None:
-        with torch.device("meta"):
-            objective = build_objective(settings)
+        objective = _weightless_objective(replace(settings, steps=0, seed=0, optimizer=Optimizer(0, 0)))
         self._steps, self._each = settings.steps, []
         for phase in phases(settings):
             objective.stage = phase.stage
