@@ -53,12 +53,14 @@ def health_warnings(line: Mapping[str, float], settings: Settings) -> dict[str, 
         return {}
     warnings = {}
     loss, guess = line.get("heldout_mlm_loss", 0), line["heldout_frequency_guess_loss"]
+    failing = "fills masks no better than guessing by frequency"
     if "heldout_copying_guess_loss" in line:
         loss, guess = line["heldout_all_tokens_loss"], line["heldout_copying_guess_loss"]
+        failing = "restores tokens no better than copying its input"
     if loss > _BARELY_BETTER * guess:
         name = "generator" if settings.detects else "model"
         warnings["stalled"] = (
-            f"The {name} has stalled: after {step:,} steps it fills masks no better than guessing by frequency "
+            f"The {name} has stalled: after {step:,} steps it {failing} "
             f"(loss {loss:.2f} against {guess:.2f}). Try the fast recipe, more steps, or another learning rate."
         )
     is_trained = settings.detects and "detection_loss" in line  # in two stages, it is not at first

@@ -37,7 +37,8 @@ def test_a_stalled_generator_is_named_but_not_during_warm_up():
     assert health_warnings(line | {"step": 2000, "heldout_mlm_loss": 4}, settings) == {}
     gated = line | {"step": 2000, "heldout_copying_guess_loss": 1.2}
     assert health_warnings(gated | {"heldout_all_tokens_loss": 1.0}, settings) == {}
-    assert "1.19 against 1.20" in health_warnings(gated | {"heldout_all_tokens_loss": 1.19}, settings)["stalled"]
+    stalled = health_warnings(gated | {"heldout_all_tokens_loss": 1.19}, settings)["stalled"]
+    assert "copying its input (loss 1.19 against 1.20)" in stalled
     flat = {
         "step": 2000,
         "heldout_mlm_loss": 4,
