@@ -106,7 +106,9 @@ def equal_flops_steps(steps: int, vocabulary_size: int) -> int:
 
 def _pretraining_jobs(folder: Path, steps: int, vocabulary_size: int, precision: str) -> list[list[Job]]:
     def job(name: str, **options: Any) -> Job:
-        shared = {"preset": "tiny", "corpus": folder / "corpus", "precision": precision}
+        shared: dict[str, Any] = {"preset": "tiny", "corpus": folder / "corpus", "precision": precision}
+        if steps < _FEWEST_STEPS_TO_COMPARE:  # or evaluating would take longer than training
+            shared["settings"] = {"eval_tokens": 4096}
         return Job(name, folder / "runs" / name, folder / "export" / name, shared | options)
 
     return [

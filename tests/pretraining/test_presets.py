@@ -49,8 +49,8 @@ def test_published_shapes_and_schedules(preset):
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_every_preset_takes_a_step(preset, recipe):
-    # Muon's cost does not fall with the batch, so a whole stack would be slow.
-    depth = {"model.layers": 1, "generator.layers": 1} if recipe == "fast" else {}
+    # An optimiser's cost does not fall with the batch, so a whole stack would be slow with Muon, or at large's size.
+    depth = {"model.layers": 1, "generator.layers": 1} if recipe == "fast" or preset == "large" else {}
     settings = customise(preset_settings(preset, recipe, 21128), {"steps": 1, "batch_size": 1, "seq_len": 16} | depth)
     objective = build_objective(settings)
     before = objective.discriminator.encoder.layers[0].qkv.weight.clone()
