@@ -1,5 +1,6 @@
 """The tokens and FLOPs of a run's steps, known before any is taken."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -29,7 +30,8 @@ def _weightless_objective(settings: Settings) -> Objective:
 
 class RunCost:
     def __init__(self, settings: Settings) -> None:
-        objective = _weightless_objective(replace(settings, steps=0, seed=0, optimizer=Optimizer(0, 0)))
+        # A shallow copy, since setting the stage must not reach the others who hold the cached one.
+        objective = copy(_weightless_objective(replace(settings, steps=0, seed=0, optimizer=Optimizer(0, 0))))
         self._steps, self._each = settings.steps, []
         for phase in phases(settings):
             objective.stage = phase.stage
