@@ -118,5 +118,6 @@ def test_set_up_takes_a_cuda_build_only_with_a_gpu_and_installs_once(tmp_path, s
     for _ in range(2):
         said = script("pretrain_base.sh", "a b.txt", env=environment).stdout
         assert said == "pipeline --default-corpus 20g --default-preset base a b.txt\n"
-    installed_or_compiled = [line for line in log.read_text().splitlines() if "site-packages" not in line]
-    assert installed_or_compiled == [wanted, str(CHECKOUT), str(venv / "lib")]
+    first, *side_by_side, last = log.read_text().splitlines()
+    assert (first, last) == (wanted, str(venv / "lib"))
+    assert set(side_by_side) == {str(CHECKOUT), str(venv / "lib/*/site-packages/sympy")} and len(side_by_side) == 2
