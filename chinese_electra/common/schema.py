@@ -18,15 +18,31 @@ _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
-class _NoAliasLoader(yaml.SafeLoader):
-    """Aliases let a file of a few lines expand to gigabytes."""
-
+class _StrictLoader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
+        """Aliases let a file of a few lines expand to gigabytes."""
         if self.check_event(yaml.AliasEvent):
             raise yaml.MarkedYAMLError(
                 problem="aliases (*name) are not supported", problem_mark=self.peek_event().start_mark
             )
         return super().compose_node(parent, index)
+
+    def compose_mapping_node(self, anchor: Any) -> Any:
+        """Of a key that is given twice, PyYAML would drop the first value without a word."""
+        node, values = super().compose_mapping_node(anchor), dict[tuple[str, str], Any]()
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                first = values.setdefault((key.tag, key.value), value)
+                if first is not value and _contents(first) != _contents(value):
+                    problem = f"'{key.value}' is given twice, with different values"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return node
+
+
+def _contents(part: Any) -> Any:
+    if isinstance(part, yaml.Node):
+        return part.tag, _contents(part.value)
+    return part if isinstance(part, str) else list(map(_contents, part))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -35,7 +51,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_YAML_BYTES:
         raise UserError(f"{path} is over {MAX_YAML_BYTES >> 20} MB, too large for a settings file. Check the path.")
     try:
-        values = yaml.load(_decode(path.read_bytes()), _NoAliasLoader)
+        values = yaml.load(_decode(path.read_bytes()), _StrictLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"{path}, line {line}: {error.problem}. Correct the YAML there.") from error

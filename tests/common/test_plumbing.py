@@ -37,6 +37,7 @@ def test_bad_values_name_their_key_and_file(values, message):
         ("a: 1\nb: [", "line 2"),
         ("a: &x [1]\nb: *x", "aliases"),
         ("a: " + "[" * 5000, "nested too deeply"),
+        ("a:\n  b: {c: 1}\n  b: {c: 2}", "line 3: 'b' is given twice"),
         ("a: 2024-02-30", "impossible date"),
         ("- 1", "key: value"),
     ],
@@ -45,6 +46,11 @@ def test_bad_yaml_is_refused(tmp_path, text, message):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         read_yaml(tmp_path / "bad.yaml")
+
+
+def test_a_yaml_key_that_is_repeated_with_its_value_loses_nothing(tmp_path):
+    (tmp_path / "twice.yaml").write_text("a: {b: [1]}\nc: {a: 2}\na:\n  b: [1]")
+    assert read_yaml(tmp_path / "twice.yaml") == {"a": {"b": [1]}, "c": {"a": 2}}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
