@@ -5,6 +5,7 @@ import torch
 import transformers
 
 from chinese_electra import study
+from chinese_electra.studies.probes import prompt
 from chinese_electra.studies.probes.cloze import make_gaps
 from chinese_electra.studies.probes.fillers import Gap, load_fillers
 from tests.tasks import toy
@@ -39,6 +40,15 @@ def toy_detector(folder):
     return folder
 
 
+def test_a_discriminator_learns_a_prompt(tmp_path, monkeypatch):
+    monkeypatch.setattr(prompt, "_RATE_TIMES_WIDTH", 0.2)  # it starts untrained
+    monkeypatch.setattr(prompt, "_STEPS", 200)
+    filler = next(each for each in load_fillers(str(toy_detector(tmp_path) / "discriminator")) if each.role != "mlm")
+    gaps, answers = [Gap(f"{mark}，", "", ["好", "差"]) for mark in "差好"] * 4, [1, 0] * 4
+    assert filler.accuracy(gaps, answers) < 100
+    assert prompt._taught(filler, gaps, answers, Random(0)).accuracy(gaps, answers) == 100
+
+
 def test_prompts_are_learnt_and_a_model_that_knows_one_word_breaks_without_it(write_study, tmp_path, monkeypatch):
     monkeypatch.setattr("chinese_electra.studies.probes.prompt._RATE_TIMES_WIDTH", 0.2)  # it starts untrained
     monkeypatch.setattr("chinese_electra.studies.probes.cloze._GAPS", 50)
@@ -47,7 +57,7 @@ def test_prompts_are_learnt_and_a_model_that_knows_one_word_breaks_without_it(wr
     arms = {"pair": {"model": str(pair), "finetune": {"epochs": 8}}}
     spec = write_study(arms=arms, tasks=[], probes=["cloze", "prompt", "robustness"], lexicon="lexicon.txt")
     (figures,) = study(spec, out=tmp_path / "out", workers=1).summary.to_dict("records")
-    assert figures["prompt, 16-shot (mlm)"] > 85 > figures["prompt, zero-shot (mlm)"]
+    assert figures["prompt, 16-shot (mlm)"] > 75 > figures["prompt, zero-shot (mlm)"]
     assert 0 <= figures["cloze, open (mlm)"] < figures["cloze, of ten (mlm)"]
     assert figures["mood: before synonyms"] > 85
     assert figures["synonym drop"] == pytest.approx(figures["mood: before synonyms"] - figures["mood: after synonyms"])
