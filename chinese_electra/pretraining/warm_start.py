@@ -18,6 +18,7 @@ from chinese_electra.text.vocabulary_sources import load_vocabulary
 # A rate that suits a random start would wipe out a trained one. This is 5e-5 for a base model, and 1.5e-4 for a small.
 _RATE_TIMES_WIDTH = 5e-5 * 768
 _NEW_GENERATOR_RATE = 5e-4
+CANNOT_CONTINUE = ("albert", "xlnet", "distil")
 FIXED_BY_CHECKPOINT = ("model.", "embeddings.", "start.")
 FIXED_BY_ITS_GENERATOR = ("generator.", "detection.shar")
 # No checkpoint holds the further losses' heads, and new ones would pull a trained encoder about.
@@ -63,7 +64,7 @@ class WarmStart:
 
 
 def open_warm_start(name: str, objective: str, vocabulary: Vocabulary) -> WarmStart:
-    if objective in ("albert", "xlnet", "distil"):
+    if objective in CANNOT_CONTINUE:
         raise UserError(f"--objective {objective} cannot continue a model. Leave out --init-from, or use rtd or mlm.")
     main_name, generator_name = find_pair(name)
     main = read_stock_model(main_name, "AutoModelForPreTraining" if objective in DETECTING else "AutoModelForMaskedLM")

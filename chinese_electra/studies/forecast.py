@@ -1,5 +1,7 @@
 """What a study would cost, worked out without a corpus, a task or a model."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from chinese_electra.pretraining.cost import RunCost
@@ -12,12 +14,15 @@ _MOST_FLOPS_FOR_A_CPU = 1e17
 _BUILT_VOCABULARY, BERT_VOCABULARY = 8192, 21128
 
 
-def forecast(spec: Study, size: Scale, vocabulary_size: int | None) -> tuple[pd.DataFrame, str]:
-    """A row for each arm, and the same in words. What a folder already holds is not taken off."""
+def forecast(
+    spec: Study, size: Scale, vocabulary_size: int | None, arms: Sequence[str] = ()
+) -> tuple[pd.DataFrame, str]:
+    """A row for each arm, or for those that `arms` need, and the same in words. Finished runs are not taken off."""
     vocabulary_size = vocabulary_size or (_BUILT_VOCABULARY if size.preset == "tiny" else BERT_VOCABULARY)
     planner = Planner(spec, size, vocabulary_size)
     rows, counted = [], set()
-    for name, arm in spec.arms.items():
+    for name in spec.with_parents(arms or spec.arms):
+        arm = spec.arms[name]
         seeds = min(arm.seeds or size.seeds, size.seeds)
         row = {"arm": name, "seeds": seeds, "steps": 0, "tokens": 0, "flops": 0.0, "total_flops": 0.0}
         if arm.model is None and spec.pretrains:
@@ -41,7 +46,8 @@ def forecast(spec: Study, size: Scale, vocabulary_size: int | None) -> tuple[pd.
     else:
         lines.append("Nothing is pretrained: 0 FLOPs.")
     work = [f"fine-tuning on {size.suite}"] * (spec.tasks != []) + [f"the {name} probe" for name in spec.probes]
-    lines.append(f"Then, for each of {table['seeds'].sum()} runs: {', '.join(work) or 'nothing more'}.")
+    judged = table["seeds"][table["arm"].isin(list(arms or spec.arms))].sum()
+    lines.append(f"Then, for each of {judged} runs: {', '.join(work) or 'nothing more'}.")
     return table, "\n".join(lines) + "\n"
 
 

@@ -1,7 +1,7 @@
 """A study's table, and the rows that it adds to `results.csv`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
@@ -146,8 +146,15 @@ def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield "Learning rates, chosen on the tune split: " + ", ".join(
             f"{escape(arm)} ×{factor:g}" for arm, factor in factors.items()
         )
+    if passes := listing.get("passes"):
+        yield describe_passes({escape(arm): count for arm, count in passes.items()})
     if waiting := len(listing["replicates"]) - len(replicates):
         yield f"Not finished, and left out: {waiting} of {len(listing['replicates'])} runs."
+
+
+def describe_passes(passes: Mapping[str, float]) -> str:
+    counts = ", ".join(f"{arm} {count:,g}" for arm, count in passes.items())
+    return f"Text is repeated, since a run is longer than its corpus. Passes over it: {counts}."
 
 
 def results_csv(studies: Sequence[Findings]) -> str:

@@ -10,8 +10,13 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.schema import override
 from chinese_electra.pretraining.cost import RunCost, steps_for
 from chinese_electra.pretraining.presets import customise, preset_settings
-from chinese_electra.pretraining.settings import FREE_TO_CHANGE, Settings
-from chinese_electra.pretraining.warm_start import FIXED_BY_CHECKPOINT, FIXED_BY_ITS_GENERATOR, LEFT_OUT_OF_FAST
+from chinese_electra.pretraining.settings import DETECTING, FREE_TO_CHANGE, Settings
+from chinese_electra.pretraining.warm_start import (
+    CANNOT_CONTINUE,
+    FIXED_BY_CHECKPOINT,
+    FIXED_BY_ITS_GENERATOR,
+    LEFT_OUT_OF_FAST,
+)
 from chinese_electra.release.stock_folders import stock_family
 from chinese_electra.studies.spec import Arm, Scale, Study
 from chinese_electra.tasks.settings import ModelTraits
@@ -71,6 +76,8 @@ class Planner:
             changes = {key: value for key, value in parent.changes.items() if not key.startswith(dropped)}
             changes |= {"optimizer.learning_rate": base.optimizer.learning_rate / 2, **arm.settings}
         changes |= _relative_shapes(arm, customise(base, changes))
+        if parent:
+            _check_continuation(parent.settings, changes)
         # With its parent's seed, a run would be given the very rows and masks that the parent began with.
         seed = parent.settings.seed + _CONTINUING_SEED_STEP if parent else seed
         changes |= {"seq_len": customise(base, changes).seq_len, "seed": seed}
@@ -78,6 +85,8 @@ class Planner:
             changes["optimizer.learning_rate"] = customise(base, changes).optimizer.learning_rate * rate_factor
         spent = self._allowance() * arm.budget * budget
         changes["steps"] = steps_for(customise(base, changes), self.study.equal, spent)
+        if arm.max_tokens:
+            changes["steps"] = min(changes["steps"], steps_for(customise(base, changes), "tokens", arm.max_tokens))
         settings = customise(base, changes)
         chosen = {
             key: value
@@ -93,6 +102,20 @@ class Planner:
             return self.scale.flops
         cost = RunCost(preset_settings(self.scale.preset, "fast", self.vocabulary_size)).whole
         return self.scale.flops * cost.tokens / cost.flops
+
+
+def _check_continuation(parent: Settings, changes: Mapping[str, Any]) -> None:
+    """`pretrain` would refuse these too, but only once the parent had been trained."""
+    objective = changes.get("objective", parent.objective)
+    if objective in CANNOT_CONTINUE or stock_family(parent) in CANNOT_CONTINUE:
+        raise UserError(f"{objective} cannot continue a run of {parent.objective}. Remove `continues`.")
+    keeps_generator = objective in DETECTING and parent.detects and parent.detection.generator == "network"
+    for key in changes:
+        if key.startswith(FIXED_BY_CHECKPOINT + FIXED_BY_ITS_GENERATOR * keeps_generator):
+            raise UserError(f"{key} comes from the arm that it continues. Set it there.")
+    sharing, training = changes.get("detection.sharing"), changes.get("detection.training")
+    if sharing in ("disentangled", "everything") or training == "two-stage":
+        raise UserError("a continued pair is trained together, sharing as it did. Remove `continues`, or that setting.")
 
 
 def _relative_shapes(arm: Arm, settings: Settings) -> dict[str, int]:

@@ -11,15 +11,17 @@ from chinese_electra.bench.bench import locate_entrant
 from chinese_electra.bench.cells import Entrant, Trial
 from chinese_electra.bench.suites import load_suite, load_trials, task_location
 from chinese_electra.bench.workers import Failure, run_cells, visible_gpus
-from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.errors import UserError
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.progress import progress, say
 from chinese_electra.corpus.prepare import prepare
 from chinese_electra.corpus.store import Corpus
+from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.studies.estimates import mean_score
 from chinese_electra.studies.forecast import BERT_VOCABULARY
 from chinese_electra.studies.jobs import Job, main_folder
 from chinese_electra.studies.probes import make_probes
+from chinese_electra.studies.report import describe_passes
 from chinese_electra.studies.runs import Planner
 from chinese_electra.studies.spec import Scale, Study
 from chinese_electra.studies.store import Store
@@ -36,14 +38,11 @@ class Schedule:
         self.spec, self.size, self.store, self.wanted = spec, size, store, wanted
         self.failures: list[str] = []
         self.probes = make_probes(spec.probes, Path(spec.lexicon) if spec.lexicon else None)
-        self.suite_path, suite = load_suite(size.suite)
-        for task in spec.tasks or ():
-            require_choice(f"task of {self.suite_path.stem}", task, [entry.name for entry in suite.tasks])
-        self.entries = [entry for entry in suite.tasks if spec.tasks is None or entry.name in spec.tasks]
+        self.suite_path, self.entries = spec.suite_tasks(size.suite)
         self.trials = load_trials(self.suite_path, self.entries, spec.split, {})
         self.probe_trials = self.trials
         if spec.tasks is not None and any(probe.needs_weights for probe in self.probes.values()):
-            self.probe_trials = load_trials(self.suite_path, suite.tasks, spec.split, {})
+            self.probe_trials = load_trials(self.suite_path, load_suite(size.suite)[1].tasks, spec.split, {})
         self.models = self._locate_models()
 
         vocabulary_size = len(Corpus(corpus).vocabulary) if corpus else BERT_VOCABULARY
@@ -71,6 +70,8 @@ class Schedule:
 
     def run(self, label: str, identity: Mapping[str, Any], listed_seeds: int, workers: int | None) -> None:
         """More seeds may be listed than are run now, so that asking for fewer drops none that is finished."""
+        if passes := self._passes():
+            say(describe_passes(passes))
         spec, factors = self.spec, self._tune_rates(workers)
         seeds = range(spec.first_seed, spec.first_seed + listed_seeds)
         jobs = [  # seed by seed, so that a study which is cut short still compares every arm
@@ -86,10 +87,21 @@ class Schedule:
             "tasks": [trial.task.name for trial in self.trials],
             "baseline": next(iter(spec.arms)),
             "rate_factors": factors,
+            "passes": passes,
             "replicates": [job.entry for job in jobs],
         }
         self.store.list_study(label, listing)
         self._finish([job for job in jobs if job.seed in seeds[: self.size.seeds]], "Study", workers)
+
+    def _passes(self) -> dict[str, float]:
+        """Of the arms that see their text more often than they ask to."""
+        passes: dict[str, float] = {}
+        for name, arm in self.spec.arms.items():
+            if arm.model is None and self.spec.pretrains:
+                settings = self.planner.run(name, self.spec.first_seed, {}).settings
+                count = round(RunCost(settings).whole.tokens / max(1, self.texts.tokens(arm.text)), 1)
+                passes |= {name: count} if count > (settings.repeats or 1) else {}
+        return passes
 
     def _job(self, name: str, seed: int, factors: Mapping[str, float], tuning: Sequence[Trial] = ()) -> Job:
         run, entrant = None, self.models.get(name)

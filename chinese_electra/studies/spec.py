@@ -1,16 +1,18 @@
 """A study as its YAML file describes it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from chinese_electra.bench.suites import SuiteTask, load_suite
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.schema import build, override, read_yaml
 from chinese_electra.common.shipped import find_yaml, shipped_path
 from chinese_electra.tasks.settings import FinetuneSettings
 
 SHIPPED_STUDIES = "benchmarks/studies"
+SET_BY_THE_STUDY = frozenset({"steps", "seed"})
 ProbeName = Literal["robustness", "cloze", "prompt", "cost"]
 
 
@@ -46,6 +48,8 @@ class Arm:
     """These three are shares of the model's width and depth, so that an arm means the same at every scale."""
     budget: float = 1.0
     """A multiple of the scale's."""
+    max_tokens: int | None = None
+    """A limit on what the budget buys, for text that does not grow with the scale."""
     seeds: int | None = None
     """If fewer than the scale's."""
     continues: str | None = None
@@ -62,10 +66,11 @@ class Arm:
             if (share := getattr(self, name)) is not None and not 0 < share <= 4:
                 raise UserError(f"{name} is a share of the model's, above 0 and at most 4; found {share}.")
         require_positive("An arm's seeds", self.seeds)
+        require_positive("An arm's max_tokens", self.max_tokens)
         override(FinetuneSettings(), self.finetune, "An arm's finetune")
         if self.model and (self.settings or self.continues or self.preset):
             raise UserError(f"The arm with the model {self.model} is not pretrained. Remove its other keys.")
-        if given := self.settings.keys() & {"steps", "seed"}:
+        if given := self.settings.keys() & SET_BY_THE_STUDY:
             raise UserError(f"An arm cannot set {min(given)}: the study does. Use `budget` or `seeds`.")
 
 
@@ -120,6 +125,21 @@ class Study:
         if scale.flops <= 0:
             raise UserError(f"scales.{name}.flops should be above 0; found {scale.flops}.")
         return scale
+
+    def suite_tasks(self, suite: str) -> tuple[Path, list[SuiteTask]]:
+        """The suite's file, and those of its tasks on which the arms are fine-tuned."""
+        path, loaded = load_suite(suite)
+        for task in self.tasks or ():
+            require_choice(f"task of {path.stem}", task, [entry.name for entry in loaded.tasks])
+        return path, [entry for entry in loaded.tasks if self.tasks is None or entry.name in self.tasks]
+
+    def with_parents(self, arms: Iterable[str]) -> list[str]:
+        """These arms and all that they continue, in the study's order."""
+        needed = set(arms)
+        for name, arm in reversed(self.arms.items()):
+            if name in needed and arm.continues:
+                needed.add(arm.continues)
+        return [name for name in self.arms if name in needed]
 
 
 def load_study(name: str | Path) -> tuple[Path, Study]:

@@ -9,6 +9,7 @@ import pandas as pd
 from chinese_electra.bench.reports.spreadsheet import records_csv
 from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.progress import say
 from chinese_electra.common.shipped import shipped_files
 from chinese_electra.common.storage import check_output_folder, write_text
 from chinese_electra.corpus.store import Corpus
@@ -17,7 +18,7 @@ from chinese_electra.studies.forecast import forecast
 from chinese_electra.studies.picture import draw_study
 from chinese_electra.studies.report import markdown, results_csv, summarise
 from chinese_electra.studies.schedule import Schedule
-from chinese_electra.studies.spec import SHIPPED_STUDIES, load_study, with_own_files
+from chinese_electra.studies.spec import SET_BY_THE_STUDY, SHIPPED_STUDIES, load_study, with_own_files
 from chinese_electra.studies.store import STUDIES, Store, study_label
 
 
@@ -83,8 +84,11 @@ def study(
     size = spec.scale(scale)
     listed_seeds = max(size.seeds, seeds or 0)
     size = replace(size, flops=size.flops * budget, seeds=seeds or size.seeds, suite=str(suite or size.suite))
+    for key in sorted(spec.settings.keys() & SET_BY_THE_STUDY):
+        say(f"{path}: settings.{key} is ignored, since the study sets it. Use `scales` or `first_seed`.")
     if dry_run:
-        return StudyResult(*forecast(spec, size, len(Corpus(corpus).vocabulary) if corpus else None), [])
+        spec.suite_tasks(size.suite)
+        return StudyResult(*forecast(spec, size, len(Corpus(corpus).vocabulary) if corpus else None, arms), [])
     if out is None:
         raise UserError("Give --out a folder for the study, or --dry-run to see its cost.")
 

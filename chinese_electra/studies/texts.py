@@ -29,6 +29,13 @@ class Texts:
         general = describe_corpus(Corpus(self.general)) if self.general else None
         return {"corpus": general, "tasks": [general and general["vocabulary"], short_digest(self.task_passages)]}
 
+    def tokens(self, text: str) -> int:
+        """The tasks' text is not tokenised until an arm trains on it, so its characters stand in."""
+        assert self.general
+        if text == "corpus":
+            return sum(source["tokens"] for source in describe_corpus(Corpus(self.general))["sources"].values())
+        return sum(map(len, self.task_passages))
+
     def corpus(self, text: str) -> Path:
         assert self.general
         if text == "corpus":

@@ -134,6 +134,16 @@ def test_an_arm_continues_another_on_training_text_alone(write_study, small_corp
     assert toy.reviews(60, 0)[0]["text"] in passages and not passages & {row["text"] for row in toy.reviews(60, 1)}
 
 
+def test_text_that_is_seen_more_often_than_asked_is_reported(write_study, small_corpus, tmp_path, monkeypatch, capsys):
+    path = write_study(arms={"fresh": {}, "slice": {"settings": {"repeats": 3}}}, tasks=["mood"])
+    options = {"out": tmp_path / "out", "corpus": small_corpus, "arms": "fresh", "workers": 1}
+    plenty = study(path, **options)
+    assert "Passes" not in plenty.text
+    monkeypatch.setattr("chinese_electra.studies.texts.Texts.tokens", lambda *_: plenty.summary["tokens"][0] / 2)
+    assert "Passes over it: fresh 2." in study(path, **options).text
+    assert "Passes over it: fresh 2." in capsys.readouterr().err
+
+
 def test_published_checkpoints_runs_on_stand_ins_and_settles_nothing_with_them(toy_suite, tmp_path):
     families = {"bert-base": "bert", "albert-base": "albert", "xlnet-base": "xlnet", "electra-small": "electra"}
     made = {family: toy.save_model(tmp_path / family, family) for family in families.values()}
@@ -155,7 +165,9 @@ def test_every_shipped_study_has_a_cost_at_every_scale(name):
         assert list(planned["arm"]) == list(spec.arms)
         if spec.pretrains and spec.equal == "flops":
             wanted = [spec.scale(scale).flops * arm.budget * (not arm.model) for arm in spec.arms.values()]
-            assert list(planned["flops"]) == pytest.approx(wanted, rel=0.01)
+            for arm, flops, row in zip(spec.arms.values(), wanted, planned.itertuples(), strict=True):
+                is_limited = row.flops < flops and row.tokens == pytest.approx(arm.max_tokens or -1, rel=0.01)
+                assert is_limited or row.flops == pytest.approx(flops, rel=0.01)
         else:
             assert planned["tokens"].nunique() == 1
 
@@ -163,6 +175,21 @@ def test_every_shipped_study_has_a_cost_at_every_scale(name):
 def test_the_cost_counts_a_shared_run_once_and_runs_on_other_text_apart():
     assert list(study("albert-quality", dry_run=True).summary["total_flops"] > 0) == [True, True, True, False]
     assert study("in-domain", dry_run=True).summary["total_flops"].all()
+
+
+def test_the_cost_of_an_arm_holds_its_parent_and_its_limit():
+    result = study("in-domain", scale="small", arms="task-text", dry_run=True)
+    assert list(result.summary["arm"]) == ["electra", "task-text"] and "each of 3 runs" in result.text
+    assert result.summary["tokens"][1] == pytest.approx(1e8, rel=0.01)
+
+
+def test_a_dry_run_checks_names_and_says_what_is_ignored(write_study, capsys):
+    with pytest.raises(UserError, match="yardstick"):
+        study("rtd-beats-mlm", suite="yardstik", dry_run=True)
+    with pytest.raises(UserError, match="mood, names"):
+        study(write_study(arms={"a": {}}, tasks=["tnews"]), dry_run=True)
+    study(write_study(arms={"a": {}}, settings={"steps": 5}), dry_run=True)
+    assert "settings.steps is ignored" in capsys.readouterr().err
 
 
 def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
@@ -178,6 +205,10 @@ def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
         ({"arms": {"a": {"settings": {"masking.rate": 2}}}}, "The arm a: masking.rate"),
         ({"arms": {"a": {"settings": {"steps": 5}}}}, "cannot set steps"),
         ({"arms": {"a": {"continues": "b"}, "b": {}}}, "no pretrained arm above"),
+        ({"arms": {"a": {"settings": {"objective": "albert"}}, "b": {"continues": "a"}}}, "b: albert cannot continue"),
+        ({"arms": {"a": {}, "b": {"continues": "a", "settings": {"model.layers": 3}}}}, "b: model.layers comes from"),
+        ({"arms": {"a": {}, "b": {"continues": "a", "generator_depth": 1}}}, "b: generator.layers comes from"),
+        ({"arms": {"a": {"settings": {"detection.training": "two-stage"}}, "b": {"continues": "a"}}}, "together"),
         ({"arms": {"a": {}}, "tasks": ["tnews"]}, "mood, names"),
         ({"arms": {"a": {}}, "probes": ["clozed"]}, "cloze"),
     ],
