@@ -103,6 +103,7 @@ training-memory:
   statement_zh: ELECTRA 每一步训练的耗时和内存都高于 BERT。
   published: about twice the compute with a generator of the same size; Clark et al. 2020
   study: costs
+  caveat: the peak is for one row of 512, so most of it is weights and optimiser state
   contrasts:
     - {name: "base: step time ÷ BERT's", above: 1, terms: [{arm: electra-base, figure: step time ÷ BERT's}]}
     - {name: "base: peak memory ÷ BERT's", above: 1, terms: [{arm: electra-base, figure: peak memory ÷ BERT's}]}
@@ -111,6 +112,7 @@ weak-generator:
   statement_zh: 生成器是个很弱的掩码语言模型，所以 ELECTRA 做不了完形填空和小样本提示学习。
   published: no figure; Su Jianlin 2020
   study: weak-generator
+  caveat: a tiny discriminator's prompts do no better than the commonest label, so the second figure is a lead over chance
   contrasts:
     - name: "open cloze: BERT − generator"
       above: 5
@@ -125,7 +127,7 @@ synonym-brittleness:
   statement_zh: 把问题中的词换成同义词后，ELECTRA 会大幅退化，BERT 则不会。
   published: "SQuAD 2.0 to QADS: ELECTRA-large 88 to 22, BERT stays above 60; the QADS paper, through Su Jianlin"
   study: synonym-brittleness
-  caveat: every seed has the same questions, so the interval leaves out their sampling
+  caveat: every seed has the same questions, so the interval leaves out their sampling; the swaps are mild, and a tiny BERT has little to lose on questions
   contrasts:
     - name: ELECTRA's drop − BERT's
       above: 5
@@ -142,6 +144,7 @@ albert-speed:
   statement_zh: ALBERT 的推理速度不比同等结构的 BERT 快，训练也只快一点。
   published: "base: 10 to 20% faster in training, with a like saving in memory; Su Jianlin"
   study: costs
+  caveat: the rule asks only that ALBERT is not much faster; the published 10 to 20% was not seen, and memory is not judged
   contrasts:
     - {name: "base: latency ÷ BERT's", above: 0.8, terms: [{arm: albert-base, figure: inference latency ÷ BERT's}]}
     - {name: "base: step time ÷ BERT's", above: 0.75, terms: [{arm: albert-base, figure: step time ÷ BERT's}]}
