@@ -163,6 +163,7 @@ xlnet-permutation:
   published: it predicts the last sixth or seventh of an order, at a higher cost a step; Yang et al. 2019
   study: xlnet-permutation
   tiny_can_tell: false  # XLNet cannot start with local attention, which is most of what a tiny model knows
+  caveat: that tiny BERT has barely learnt, and XLNet is level with one that starts with local attention
   contrasts:
     - {name: XLNet − BERT with the same start, terms: [{arm: xlnet}, {arm: bert-counted-start, weight: -1}]}
 whole-word-masking:
