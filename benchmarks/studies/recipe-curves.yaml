@@ -22,6 +22,6 @@ arms:
       {optimizer.learning_rate: 2.5e-4, start.local_attention: true, start.matching_head: true, start.counted_table: true,
        start.topic_share: 0.3, start.frequency_biases: true}
   mlm@1/4: {budget: 0.25, seeds: 1, settings: {objective: mlm, optimizer.learning_rate: 2.0e-3}}
-  mlm@1: {seeds: 1, settings: {objective: mlm, optimizer.learning_rate: 2.0e-3}}
   # 2e-3 won in short runs and 1e-3 in long ones (see bert-rate), and this budget lies between them.
-  mlm-1e-3: {seeds: 1, settings: {objective: mlm, optimizer.learning_rate: 1.0e-3}}
+  mlm@1: {seeds: 1, settings: {objective: mlm, optimizer.learning_rate: 1.0e-3}}
+  mlm-2e-3: {seeds: 1, settings: {objective: mlm, optimizer.learning_rate: 2.0e-3}}
