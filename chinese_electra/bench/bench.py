@@ -22,7 +22,7 @@ from chinese_electra.bench.store import (
 )
 from chinese_electra.bench.suites import load_suite, load_trials
 from chinese_electra.bench.summary import BEST_BASELINE
-from chinese_electra.bench.workers import Failure, default_workers, run_cells, visible_gpus
+from chinese_electra.bench.workers import Failure, default_workers, run_cells, stored_weight_bytes, visible_gpus
 from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.progress import progress, say
@@ -217,7 +217,8 @@ def _run_missing(cells: Sequence[Cell], folder: Path, workers: int | None) -> li
     if not missing:
         return []
     gpus = [] if all(cell.entrant.is_baseline for cell in missing) else visible_gpus()
-    workers = min(workers or default_workers(missing, gpus), len(missing))
+    sizes = (stored_weight_bytes(cell.entrant) for cell in missing)
+    workers = min(workers or default_workers(sizes, gpus), len(missing))
     say(f"Benchmark: {len(missing)} of {len(cells)} cells to run, {workers} at a time.")
     failures = []
     with (

@@ -6,7 +6,7 @@ import signal
 import sys
 import traceback
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeVar
 
 import psutil
 
-from chinese_electra.bench.cells import Cell
+from chinese_electra.bench.cells import Entrant
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.orphans import exit_with_parent
@@ -52,15 +52,16 @@ def visible_gpus() -> list[str]:
     return [name.strip() for name in named.split(",")][:count] if named else list(map(str, range(count)))
 
 
-def default_workers(cells: Sequence[Cell], gpus: Sequence[str]) -> int:
-    """One for each GPU; without any, one for each core, as far as memory goes."""
-    sources = {cell.entrant.source for cell in cells if not cell.entrant.is_baseline}
-    needed = _BYTES_PER_PROCESS + _BYTES_PER_WEIGHT_BYTE * max(map(_weight_bytes, sources), default=0)
+def default_workers(weight_bytes: Iterable[int], gpus: Sequence[str]) -> int:
+    """One for each GPU; without any, one for each core, as far as memory goes for the largest of the models."""
+    needed = _BYTES_PER_PROCESS + _BYTES_PER_WEIGHT_BYTE * max(weight_bytes, default=0)
     return len(gpus) or max(1, min(usable_cores(), psutil.virtual_memory().available // needed))
 
 
-def _weight_bytes(source: str) -> int:
-    files = [path for pattern in ("*.safetensors", "*.bin") for path in Path(source).glob(pattern)]
+def stored_weight_bytes(entrant: Entrant) -> int:
+    if entrant.is_baseline:
+        return 0
+    files = [path for pattern in ("*.safetensors", "*.bin") for path in Path(entrant.source).glob(pattern)]
     return sum(path.stat().st_size for path in files) or _ASSUMED_WEIGHT_BYTES
 
 

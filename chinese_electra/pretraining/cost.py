@@ -32,6 +32,7 @@ class RunCost:
     def __init__(self, settings: Settings) -> None:
         # A shallow copy, since setting the stage must not reach the others who hold the cached one.
         objective = copy(_weightless_objective(replace(settings, steps=0, seed=0, optimizer=Optimizer(0, 0))))
+        self.weights = sum(weight.numel() for weight in objective.parameters())
         self._steps, self._each = settings.steps, []
         for phase in phases(settings):
             objective.stage = phase.stage

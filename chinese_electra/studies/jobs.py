@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from filelock import FileLock
 
 from chinese_electra.bench.cells import Cell, Entrant, Trial
 from chinese_electra.bench.store import load_cell, save_cell
+from chinese_electra.bench.workers import stored_weight_bytes
 from chinese_electra.common.devices import default_device, describe_device
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.machine import code_version
 from chinese_electra.common.progress import Advance
+from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.run_folder import RUN_RECORD, read_metrics
 from chinese_electra.release.export import export
@@ -51,6 +53,14 @@ class Job:
         return bool(self.trials) or not self.probes or any(probe.needs_weights for probe in self.probes.values())
 
     @property
+    def weight_bytes(self) -> int:
+        """From which its memory is estimated. ALBERT counts as a BERT: its shared layers save no activations."""
+        if self.pretraining is None:
+            return stored_weight_bytes(self.entrant)
+        settings = self.pretraining.settings
+        return 4 * RunCost(replace(settings, objective="mlm") if settings.objective == "albert" else settings).weights
+
+    @property
     def entry(self) -> dict[str, Any]:
         """Its line of the study's listing."""
         run = self.pretraining if self.needs_weights else None
@@ -84,8 +94,9 @@ class Job:
             subject = Subject(self.entrant, self.seed, self.pretraining.settings if self.pretraining else None)
             for name, probe in self.probes.items():
                 if store.load("probes", key := self._probe_key(name)) is None:
-                    figures = probe.measure(subject, probe.trials(self.probe_trials))
-                    origin = {"device": describe_device(default_device()), "code": code_version()}
+                    with probe.conditions():
+                        figures = probe.measure(subject, probe.trials(self.probe_trials))
+                        origin = {"device": describe_device(default_device()), "code": code_version()}
                     store.save("probes", key, {"probe": name, "figures": figures, **origin})
         return {}
 

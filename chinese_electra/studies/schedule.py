@@ -10,9 +10,8 @@ from typing import Any
 from chinese_electra.bench.bench import locate_entrant
 from chinese_electra.bench.cells import Entrant, Trial
 from chinese_electra.bench.suites import load_suite, load_trials, task_location
-from chinese_electra.bench.workers import Failure, run_cells, visible_gpus
+from chinese_electra.bench.workers import Failure, default_workers, run_cells, visible_gpus
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.progress import progress, say
 from chinese_electra.corpus.prepare import prepare
 from chinese_electra.corpus.store import Corpus
@@ -139,7 +138,7 @@ class Schedule:
         if not missing:
             return
         gpus = visible_gpus()
-        workers = min(workers or len(gpus) or usable_cores(), len(missing))
+        workers = min(workers or default_workers((job.weight_bytes for job in missing), gpus), len(missing))
         if gpus:
             missing = [replace(job, runs_on_its_gpu=math.ceil(workers / len(gpus))) for job in missing]
         say(f"{title}: {len(missing)} of {len(jobs)} runs to do, {workers} at a time.")

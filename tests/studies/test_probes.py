@@ -72,3 +72,16 @@ def test_costs_follow_from_the_shapes(write_study, tmp_path):
     assert albert["weights ÷ BERT's"] < 1 and albert["step FLOPs ÷ BERT's"] == pytest.approx(1, abs=0.02)
     assert electra["weights, MB"] == pytest.approx(bert["weights, MB"], rel=0.01)
     assert not (tmp_path / "out" / "runs").exists()
+
+
+def test_xlnet_is_timed_on_one_thread_against_a_bert_with_as_wide_a_table(write_study, tmp_path):
+    narrow = {"recipe": "paper", "settings": {"objective": "xlnet", "embeddings.width": 8}}
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        result = study(write_study(arms={"xlnet": narrow}, tasks=[], probes=["cost"]), out=tmp_path / "out", workers=1)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
+    assert result.summary["weights ÷ BERT's"][0] == pytest.approx(1, abs=0.1)
+    assert "1 thread" in (tmp_path / "out" / "mine.md").read_text(encoding="utf-8")

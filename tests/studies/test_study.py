@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -155,6 +156,23 @@ def test_published_checkpoints_runs_on_stand_ins_and_settles_nothing_with_them(t
     assert summary.loc["albert-base", "parameters, M"] < summary.loc["bert-base", "parameters, M"]
     assert not (out / "runs").exists() and Store(out).labels() == ["published-checkpoints-trial"]
     assert pd.read_csv(out / "claims.csv").set_index("claim").loc["tenth-parameters", "scale"] == "published tables"
+
+
+@pytest.mark.parametrize(("arm", "workers"), [("electra-small", 3), ("electra-base", 1), ("albert-base", 1)])
+def test_no_more_runs_start_at_once_than_memory_holds(arm, workers, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr("chinese_electra.bench.workers.usable_cores", lambda: 16)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=8 << 30))
+    monkeypatch.setattr(schedule, "visible_gpus", list)
+
+    def note_and_stop(jobs, count, *_):
+        started.append(count)
+        raise UserError("far enough")
+
+    monkeypatch.setattr(schedule, "run_cells", note_and_stop)
+    with pytest.raises(UserError, match="far enough"):
+        study("costs", out=tmp_path, arms=arm)
+    assert started == [workers]
 
 
 @pytest.mark.parametrize("name", shipped_files(SHIPPED_STUDIES))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,10 @@ class Probe(ABC):
     def trials(self, trials: Sequence[Trial]) -> list[Trial]:
         """Those of the suite's that it uses."""
         return []
+
+    def conditions(self) -> AbstractContextManager[None]:
+        """Under which it measures, and its device is described."""
+        return nullcontext()
 
     @abstractmethod
     def measure(self, subject: Subject, trials: Sequence[Trial]) -> dict[str, float]: ...

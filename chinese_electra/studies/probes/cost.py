@@ -4,7 +4,8 @@ The two are timed by turns in one process, so that the multiples hold on a noisy
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -35,11 +36,26 @@ _TURNS = 3
 class Cost(Probe):
     needs_weights = False
 
+    @property
+    def identity(self) -> Any:
+        return 2
+
+    @contextmanager
+    def conditions(self) -> Iterator[None]:
+        """One thread, as in a worker. A job that runs alone has them all, and its times would not compare."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
     def measure(self, subject: Subject, trials: Sequence[Trial]) -> dict[str, float]:
         if (settings := subject.settings) is None:  # a finished model's training is over; `bench` times its serving
             return _served(subject.entrant.source)
-        width = settings.model.hidden if settings.objective == "albert" else settings.embeddings.width
-        tables = replace(settings.embeddings, width=width)  # ALBERT's narrow table is part of what is compared
+        # ALBERT's narrow table is part of what is compared, and XLNet's is always as wide as its layers.
+        width = settings.model.hidden if settings.objective in ("albert", "xlnet") else settings.embeddings.width
+        tables = replace(settings.embeddings, width=width)
         with reusing_freed_memory():
             arm, bert = _Rig(settings), _Rig(replace(settings, objective="mlm", embeddings=tables))
             turns = [(arm.timings(), bert.timings()) for _ in range(_TURNS)]
@@ -103,9 +119,8 @@ class _Rig:
         return {"step FLOPs": step_cost(self.settings).flops, "peak memory": memory.peak, "weights": weights}
 
     def _seconds(self, work: Callable[[], object]) -> float:
-        """With one thread, CPU time, which other jobs do not add to."""
-        is_alone = self.device.type == "cpu" and torch.get_num_threads() == 1
-        clock = time.process_time if is_alone else time.perf_counter
+        """On a CPU, CPU time, which other jobs do not add to."""
+        clock = time.process_time if self.device.type == "cpu" else time.perf_counter
         started = clock()
         work()
         wait_for(self.device)
