@@ -41,6 +41,7 @@ ner-weakness:
   statement_zh: 与 BERT 相比，ELECTRA 在命名实体识别上的表现不如分类任务。
   published: no figure; practitioners' write-ups
   study: ner-weakness
+  caveat: classification leaves out OCNLI, on which tiny models are near chance, so at the scale cpu it is TNEWS alone
   contrasts:  # tiny models are at chance on OCNLI, which would pull any lead towards 0
     - name: lead on classification − lead on NER
       terms:

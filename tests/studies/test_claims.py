@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.write_claims import RESULTS, committed_ledger
+from chinese_electra.bench.tables.claims import claims_table
 from chinese_electra.studies import claims
 from chinese_electra.studies.claims import Contrast, Measured, ledger, load_claims
 from chinese_electra.studies.estimates import has_learnt
@@ -93,3 +94,8 @@ def test_every_claim_names_a_study_and_its_arms():
 
 def test_the_committed_ledger_is_what_the_stored_runs_give():
     assert (RESULTS / "claims.csv").read_bytes().decode() == committed_ledger()
+
+
+def test_the_page_gives_each_verdict_its_threshold():
+    assert all(len(row.cells) == len(claims_table().columns) for row in claims_table().rows)
+    assert "RoBERTa − ELECTRA > -1" in [cell.text for row in claims_table().rows for cell in row.cells]

@@ -18,6 +18,7 @@ _HEADINGS = (
     ("Published", "已发表的证据"),
     ("Ours", "我们的测量"),
     ("95% interval", "95% 区间"),
+    ("Holds if", "成立条件"),
     ("Seeds", "种子数"),
     ("Scale", "规模"),
     ("Study", "实验"),
@@ -25,8 +26,10 @@ _HEADINGS = (
 )
 _NOTE = Phrase(
     "A claim holds if every interval lies above its threshold, and is reversed if any lies below, over three seeds or "
-    "more. The scale cpu is a model of 4 layers of 128, except for costs: it cannot tell what a large one would do.",
+    "more. An interval from published tables is over their tasks instead. "
+    "The scale cpu is a model of 4 layers of 128, except for costs: it cannot tell what a large one would do.",
     "在至少三个种子上，所有区间都高于阈值则判为成立，任一区间低于阈值则判为相反。"
+    "依据已发表表格的说法没有种子，区间按其中的各项任务计算。"
     "除开销类说法外，cpu 规模指 4 层、128 维的模型，"
     "其结论不能直接推广到大模型。",
 )
@@ -41,7 +44,7 @@ def claims_table() -> Table:
         cells = [
             Cell(Phrase(claim["statement"], claim["statement_zh"])),
             Cell(Phrase(claim["verdict"], chinese), verdict=colour),
-            *(Cell(claim[name]) for name in ("published", "measured", "interval", "seeds")),
+            *(Cell(claim[name]) for name in ("published", "measured", "interval", "rule", "seeds")),
             Cell(Phrase(claim["scale"], _SCALES.get(claim["scale"], claim["scale"]))),
             *(Cell(claim[name]) for name in ("study", "note")),
         ]
