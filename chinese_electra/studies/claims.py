@@ -16,7 +16,7 @@ from chinese_electra.bench.comparison import Difference
 from chinese_electra.bench.published import published_scores
 from chinese_electra.common.schema import build, read_yaml
 from chinese_electra.common.shipped import shipped_files
-from chinese_electra.studies.estimates import ArmEstimate, arm_estimates, has_learnt, sample_estimate, weighted_sum
+from chinese_electra.studies.estimates import ArmEstimate, arm_estimates, failed_to_learn, sample_estimate, weighted_sum
 from chinese_electra.studies.forecast import describe_cost, forecast
 from chinese_electra.studies.spec import SCALES, load_study
 from chinese_electra.studies.store import Findings, Replicate, Store, study_label
@@ -148,7 +148,7 @@ def _from_study(contrast: Contrast, findings: Findings, resample: _Resample) -> 
         return None
     arms = [findings.arms[term.arm] for term in contrast.terms]
     is_about_learning = all(term.figure == "heldout_auc" for term in contrast.terms)  # so a low one is a result
-    learnt = is_about_learning or all(has_learnt(each) is not False for found in arms for each in found)
+    learnt = is_about_learning or not any(map(failed_to_learn, arms))
     return Measured(contrast, weighted_sum(terms), min(map(len, arms)), learnt)
 
 

@@ -77,6 +77,11 @@ def weighted_sum(terms: Sequence[tuple[float, ArmEstimate]]) -> Difference:
     return compare(total, _ZERO)
 
 
+def failed_to_learn(replicates: Sequence[Replicate]) -> bool:
+    """One seed is enough. A model of which nothing tells has not failed."""
+    return any(has_learnt(each) is False for each in replicates)
+
+
 def has_learnt(replicate: Replicate) -> bool | None:
     """Whether pretraining clearly beat a guess that ignores the context, on held-out text. None if nothing tells."""
     heldout = replicate.run["heldout"] if replicate.run and replicate.run["cost"]["tokens"] else {}

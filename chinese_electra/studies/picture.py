@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from chinese_electra.common.storage import atomic_file
 from chinese_electra.studies.curves import curves
-from chinese_electra.studies.estimates import has_learnt, mean_score
+from chinese_electra.studies.estimates import failed_to_learn, mean_score
 from chinese_electra.studies.store import Findings
 
 _NOT_LEARNT = "did not clearly learn"
@@ -31,13 +31,9 @@ def study_figure(findings: Findings) -> Figure:
     return figure
 
 
-def _not_learnt(findings: Findings, arm: str) -> bool:
-    """A plot is often shown without its table, so it carries the table's warning too."""
-    return any(has_learnt(each) is False for each in findings.arms[arm])
-
-
 def _arm_label(findings: Findings, arm: str) -> str:
-    return f"{arm} ({_NOT_LEARNT})" if _not_learnt(findings, arm) else arm
+    """A plot is often shown without its table, so it carries the table's warning too."""
+    return f"{arm} ({_NOT_LEARNT})" if failed_to_learn(findings.arms[arm]) else arm
 
 
 def _draw_curves(axes: Any, findings: Findings) -> None:
@@ -45,7 +41,7 @@ def _draw_curves(axes: Any, findings: Findings) -> None:
     on_curves, crossed = set(), []
     for name, points in curves(findings).items():
         on_curves |= {point.arm for point in points}
-        crossed += [(point.flops, point.score) for point in points if _not_learnt(findings, point.arm)]
+        crossed += [(point.flops, point.score) for point in points if failed_to_learn(findings.arms[point.arm])]
         costs, scores = [point.flops for point in points], [point.score for point in points]
         (line,) = axes.plot(costs, scores, "o-", label=name.replace("$", r"\$"))
         for point in points:
