@@ -217,7 +217,7 @@ def _run_missing(cells: Sequence[Cell], folder: Path, workers: int | None) -> li
     if not missing:
         return []
     gpus = [] if all(cell.entrant.is_baseline for cell in missing) else visible_gpus()
-    sizes = (stored_weight_bytes(cell.entrant) for cell in missing)
+    sizes = map(stored_weight_bytes, {cell.entrant.source for cell in missing if not cell.entrant.is_baseline})
     workers = min(workers or default_workers(sizes, gpus), len(missing))
     say(f"Benchmark: {len(missing)} of {len(cells)} cells to run, {workers} at a time.")
     failures = []

@@ -15,7 +15,6 @@ from typing import Any, Protocol, TypeVar
 
 import psutil
 
-from chinese_electra.bench.cells import Entrant
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.orphans import exit_with_parent
@@ -58,10 +57,8 @@ def default_workers(weight_bytes: Iterable[int], gpus: Sequence[str]) -> int:
     return len(gpus) or max(1, min(usable_cores(), psutil.virtual_memory().available // needed))
 
 
-def stored_weight_bytes(entrant: Entrant) -> int:
-    if entrant.is_baseline:
-        return 0
-    files = [path for pattern in ("*.safetensors", "*.bin") for path in Path(entrant.source).glob(pattern)]
+def stored_weight_bytes(source: str) -> int:
+    files = [path for pattern in ("*.safetensors", "*.bin") for path in Path(source).glob(pattern)]
     return sum(path.stat().st_size for path in files) or _ASSUMED_WEIGHT_BYTES
 
 

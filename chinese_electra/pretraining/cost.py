@@ -32,13 +32,16 @@ class RunCost:
     def __init__(self, settings: Settings) -> None:
         # A shallow copy, since setting the stage must not reach the others who hold the cached one.
         objective = copy(_weightless_objective(replace(settings, steps=0, seed=0, optimizer=Optimizer(0, 0))))
-        self.weights = sum(weight.numel() for weight in objective.parameters())
-        self._steps, self._each = settings.steps, []
+        self._objective, self._steps, self._each = objective, settings.steps, []
         for phase in phases(settings):
             objective.stage = phase.stage
             flops = phase.rows * objective.flops_per_row(phase.length, settings.masking.slots(phase.length))
             cost = Cost(phase.rows * phase.length, flops, flops + optimizer_flops(objective, settings.optimizer))
             self._each.append((phase.steps, cost))
+
+    @property
+    def weights(self) -> int:
+        return sum(weight.numel() for weight in self._objective.parameters())
 
     @property
     def last_step(self) -> Cost:

@@ -56,7 +56,7 @@ class Job:
     def weight_bytes(self) -> int:
         """From which its memory is estimated. ALBERT counts as a BERT: its shared layers save no activations."""
         if self.pretraining is None:
-            return stored_weight_bytes(self.entrant)
+            return 0 if self.entrant.is_baseline else stored_weight_bytes(self.entrant.source)
         settings = self.pretraining.settings
         return 4 * RunCost(replace(settings, objective="mlm") if settings.objective == "albert" else settings).weights
 

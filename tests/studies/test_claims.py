@@ -97,5 +97,6 @@ def test_the_committed_ledger_is_what_the_stored_runs_give():
 
 
 def test_the_page_gives_each_verdict_its_threshold():
-    assert all(len(row.cells) == len(claims_table().columns) for row in claims_table().rows)
-    assert "RoBERTa − ELECTRA > -1" in [cell.text for row in claims_table().rows for cell in row.cells]
+    table = claims_table()
+    assert all(len(row.cells) == len(table.columns) for row in table.rows)
+    assert "RoBERTa − ELECTRA > -1" in [cell.text for row in table.rows for cell in row.cells]
