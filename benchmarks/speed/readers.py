@@ -24,8 +24,8 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 from chinese_electra.common.machine import code_version, cpu_name
-from chinese_electra.corpus.documents import DropLog
-from chinese_electra.corpus.readers import ReadOptions, find_inputs, read_piece, split_input
+from chinese_electra.readers import ReadOptions, find_inputs, read_piece, split_input
+from chinese_electra.readers.documents import DropLog
 
 EVERY_NTH_DOCUMENT = 4
 PIECE_BYTES = 8 << 20

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from chinese_electra.corpus.plan import find_source_inputs, is_remote
-from chinese_electra.corpus.readers import Input
 from chinese_electra.corpus.recipes import HUB_PREFIX, Recipe
+from chinese_electra.readers import Input
 
 # From benchmarks/results/prepare_speed.json, on 171 MB of mixed Chinese text.
 _TOKENS_PER_BYTE = 0.335

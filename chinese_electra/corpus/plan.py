@@ -13,8 +13,8 @@ from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import describe_changes
 from chinese_electra.corpus.cleaning import CleaningSettings, evaluation_files
-from chinese_electra.corpus.readers import Input, find_inputs
 from chinese_electra.corpus.recipes import STARTER_PREFIX, Recipe
+from chinese_electra.readers import Input, find_inputs
 from chinese_electra.text.segmenters import SegmenterSettings
 from chinese_electra.text.vocabulary import Vocabulary
 

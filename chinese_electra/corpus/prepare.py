@@ -16,12 +16,12 @@ from chinese_electra.corpus.destination import Destination
 from chinese_electra.corpus.estimate import estimate_recipe
 from chinese_electra.corpus.inspect import inspect
 from chinese_electra.corpus.plan import Plan, find_source_inputs, is_remote, refuse_output_among_inputs
-from chinese_electra.corpus.readers import describe_inputs
 from chinese_electra.corpus.recipes import BUILD_VOCABULARY, Recipe, resolve_recipe
 from chinese_electra.corpus.stages.executors import open_executor
 from chinese_electra.corpus.stages.placement import Placement
 from chinese_electra.corpus.stages.sequence import EmptyCorpusError, run_stages
 from chinese_electra.corpus.store import SHORTEST_ROW, Corpus, Source, write_manifest
+from chinese_electra.readers import describe_inputs
 from chinese_electra.text.segmenters import SEGMENTERS, resolve_segmenter
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 

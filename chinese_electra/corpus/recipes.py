@@ -13,7 +13,7 @@ from chinese_electra.common.progress import say
 from chinese_electra.common.schema import build, override, read_yaml
 from chinese_electra.common.shipped import find_yaml, shipped_files
 from chinese_electra.corpus.cleaning import CleaningSettings
-from chinese_electra.corpus.readers import ReadOptions
+from chinese_electra.readers import ReadOptions
 from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY
 
 HUB_PREFIX = "hf://datasets/"

@@ -15,6 +15,7 @@ from chinese_electra.common.allocator import reusing_freed_memory
 from chinese_electra.common.arguments import user_path
 from chinese_electra.common.devices import describe_device, start_accelerator
 from chinese_electra.common.errors import Interrupted, UserError
+from chinese_electra.common.hub_reach import is_on_hub
 from chinese_electra.common.machine import code_version
 from chinese_electra.common.progress import say
 from chinese_electra.common.storage import check_output_folder, describe_changes, locked_folder
@@ -38,7 +39,6 @@ from chinese_electra.pretraining.request import Request, describe_corpus
 from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, read_metrics
 from chinese_electra.pretraining.step import Execution, Stepper
 from chinese_electra.pretraining.teacher import Teacher
-from chinese_electra.text.hub_reach import is_on_hub
 
 
 def pretrain(

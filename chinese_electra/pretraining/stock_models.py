@@ -9,11 +9,11 @@ from torch import Tensor
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.export_layout import EXPORTED_ENCODERS
+from chinese_electra.common.hub_reach import could_be_hub_name, generator_beside, model_source
 from chinese_electra.common.quiet import quiet_transformers
 from chinese_electra.common.shipped import model_path
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 from chinese_electra.model.stock import FAMILIES, shape_of
-from chinese_electra.text.hub_reach import could_be_hub_name, generator_beside, model_source
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.proofreading.passages import Passage, lines_of, passages
-from chinese_electra.text.encodings import find_bad_character
-from chinese_electra.text.files import iter_lines
+from chinese_electra.readers.encodings import find_bad_character
+from chinese_electra.readers.files import iter_lines
 from chinese_electra.text.word_counts import is_han
 
 if TYPE_CHECKING:

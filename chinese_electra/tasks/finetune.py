@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.hub_reach import is_on_hub
 from chinese_electra.common.progress import progress, say
 from chinese_electra.common.storage import check_output_folder, describe_changes, locked_folder, write_text
+from chinese_electra.readers.columns import Columns
 from chinese_electra.tasks.baselines import baselines_for, run_baseline
 from chinese_electra.tasks.catalog import Task, load_task
 from chinese_electra.tasks.error_analysis import analyse
-from chinese_electra.tasks.formats.columns import Columns
 from chinese_electra.tasks.locate import locate_model
 from chinese_electra.tasks.own_files import task_from_files
 from chinese_electra.tasks.record import FINETUNED
 from chinese_electra.tasks.subsets import with_split
-from chinese_electra.text.hub_reach import is_on_hub
 
 if TYPE_CHECKING:
     from chinese_electra.tasks.experiment import Experiment

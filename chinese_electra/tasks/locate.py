@@ -6,8 +6,8 @@ from pathlib import Path
 from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.export_layout import EXPORTED_ENCODERS
+from chinese_electra.common.hub_reach import could_be_hub_name, model_source
 from chinese_electra.common.shipped import model_path
-from chinese_electra.text.hub_reach import could_be_hub_name, model_source
 
 _MODEL_FILE_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
+from chinese_electra.readers.columns import Columns, fold
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import quote
 from chinese_electra.tasks.catalog import Task
-from chinese_electra.tasks.formats.columns import Columns, fold
-from chinese_electra.tasks.formats.data_file import DataFile
-from chinese_electra.tasks.formats.records import quote
 from chinese_electra.tasks.kinds import detect_kind, find_kind
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.sources.spec import TaskSpec

@@ -8,8 +8,8 @@ from typing import Any
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import build, override
 from chinese_electra.common.shipped import model_path
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.data_file import DataFile
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.onnx_network import ONNX_FILES, OnnxNetwork
 from chinese_electra.tasks.record import FINETUNED, read_finished

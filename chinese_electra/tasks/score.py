@@ -6,9 +6,9 @@ from typing import Any
 from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.catalog import load_task
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.data_file import DataFile
 from chinese_electra.tasks.kinds import detect_kind, find_kind
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.subsets import with_split

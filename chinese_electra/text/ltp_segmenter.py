@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.extras import require_extra
-from chinese_electra.text.hub_reach import require_hub
+from chinese_electra.common.hub_reach import require_hub
 
 DEFAULT_MODEL = "LTP/legacy"
 # The neural models take 510 tokens, and a Hangul syllable can make three.

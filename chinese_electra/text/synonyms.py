@@ -9,7 +9,7 @@ from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.extras import import_extra
-from chinese_electra.text.files import iter_lines
+from chinese_electra.readers.files import iter_lines
 from chinese_electra.text.word_counts import dictionary
 
 MAX_LEXICON_BYTES = 64 << 20

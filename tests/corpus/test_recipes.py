@@ -55,7 +55,9 @@ def test_a_recipe_reads_from_a_hub_what_it_reads_from_a_mirror(tmp_path, mirror,
         repositories[f"{owner}/{repository}"] = {file: (mirror / name).read_bytes()}
         # The stand-in lists only folders that hold a file.
         repositories[f"{owner}/{repository}"] |= {(folder / "NOTE").as_posix(): b"" for folder in Path(file).parents}
-    with runpy.run_path(str(Path(__file__).parent / "readers" / "stand_in_hub.py"))["StandInHub"](repositories) as hub:
+    with runpy.run_path(str(Path(__file__).parents[1] / "readers" / "stand_in_hub.py"))["StandInHub"](
+        repositories
+    ) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}
         env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1", "HF_TOKEN": ""}

@@ -11,7 +11,7 @@ from contextlib import redirect_stderr
 import pytest
 
 from chinese_electra import UserError, export
-from tests.corpus.readers.stand_in_hub import use_only
+from tests.readers.stand_in_hub import use_only
 from tests.release.receiving_hub import TOKEN, ReceivingHub
 
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from chinese_electra import UserError, list_tasks
 from chinese_electra.common.shipped import shipped_files
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.records import Record
 from chinese_electra.tasks.catalog import load_task, missing_data
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.records import Record
 from chinese_electra.tasks.sources.reading import _reshape
 from chinese_electra.tasks.sources.spec import TaskFile
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from chinese_electra import UserError, score
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks import loading
-from chinese_electra.tasks.formats.data_file import DataFile
 from chinese_electra.tasks.kinds import detect_kind
 from chinese_electra.tasks.kinds.choice import Choice, ChoiceQuestion
 from chinese_electra.tasks.rows import RowMaker

@@ -7,10 +7,10 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from chinese_electra import finetune
 from chinese_electra.cli.finetune_view import format_result
+from chinese_electra.readers.tags import tags_to_spans
 from chinese_electra.tasks.error_analysis import analyse
 from chinese_electra.tasks.kinds.classification import Classification, Text
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText, entity_prediction
-from chinese_electra.tasks.tags import tags_to_spans
 from tests.tasks import toy
 
 

@@ -63,7 +63,7 @@ def repository(config, splits, features=None):
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(Path(__file__).parents[1] / "corpus" / "readers")
+        patch.syspath_prepend(Path(__file__).parents[1] / "readers")
         patch.delenv("CHINESE_ELECTRA_DATA", raising=False)
         patch.setenv("CHINESE_ELECTRA_CACHE", str(tmp_path_factory.mktemp("cache")))
         stand_in = import_module("stand_in_hub")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from chinese_electra import UserError, check_data, score
-from chinese_electra.tasks.formats.data_file import DataFile
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.kinds.classification import Classification, Text
 from chinese_electra.tasks.splits import hold_out
 from tests.tasks.toy import write_lines

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from chinese_electra import UserError
 from chinese_electra.common.shipped import shipped_files
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.catalog import load_task, missing_data
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.data_file import DataFile
 from chinese_electra.tasks.kinds import detect_kind, find_kind
 from chinese_electra.tasks.kinds.classification import Text
 from chinese_electra.tasks.kinds.ner import TaggedText

@@ -6,6 +6,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chinese_electra.readers.tags import likeliest_well_formed
 from chinese_electra.tasks.batches import training_batches
 from chinese_electra.tasks.catalog import load_task
 from chinese_electra.tasks.kinds.classification import Classification, Text
@@ -13,7 +14,6 @@ from chinese_electra.tasks.kinds.mrc import Mrc, Question
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText
 from chinese_electra.tasks.rows import RowMaker, windows
 from chinese_electra.tasks.settings import FinetuneSettings
-from chinese_electra.tasks.tags import likeliest_well_formed
 from tests.tasks.toy import TOKENS
 
 TOKENIZER = transformers.BertTokenizer(vocab={token: index for index, token in enumerate(TOKENS)})

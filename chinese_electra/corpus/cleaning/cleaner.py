@@ -19,7 +19,7 @@ from chinese_electra.corpus.cleaning.personal_data import mask_personal_data
 from chinese_electra.corpus.cleaning.script import converter
 from chinese_electra.corpus.cleaning.settings import CleaningSettings
 from chinese_electra.corpus.cleaning.spam import SpamFinder
-from chinese_electra.corpus.documents import Document, DropLog
+from chinese_electra.readers.documents import Document, DropLog
 
 
 class Cleaner:

@@ -10,7 +10,7 @@ from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.task_folders import data_folder
 from chinese_electra.corpus.cleaning.settings import CleaningSettings
-from chinese_electra.text.files import open_binary, read_text
+from chinese_electra.readers.files import open_binary, read_text
 
 _EVALUATION_WORDS = {"dev", "devel", "test", "val", "valid", "validation", "eval"}
 _NOT_DATA = {".md", ".py", ".pyc", ".sh", ".log", ".lock", ".yaml", ".yml", ".partial", ".pkl", ".pt", ".npy"}

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from chinese_electra.corpus import dedup
 from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index
-from chinese_electra.corpus.documents import Document, DropLog
 from chinese_electra.corpus.stages.jobs import Executor, InProcess, Stage, run_stage
 from chinese_electra.corpus.stages.reading import Chunk
 from chinese_electra.corpus.stages.spool import write_documents
 from chinese_electra.corpus.stages.tally import Result, Tally, log_to_json
+from chinese_electra.readers.documents import Document, DropLog
 
 
 @dataclass(frozen=True)

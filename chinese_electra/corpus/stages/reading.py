@@ -6,12 +6,12 @@ from itertools import accumulate, chain
 from pathlib import Path
 
 from chinese_electra.common.progress import format_bytes, say
-from chinese_electra.corpus.documents import Document, DropLog
 from chinese_electra.corpus.plan import digest, lasting_name
-from chinese_electra.corpus.readers import Input, Piece, read_piece, split_input
 from chinese_electra.corpus.stages.jobs import Executor, Stage, run_stage
 from chinese_electra.corpus.stages.spool import read_documents, write_documents
 from chinese_electra.corpus.stages.tally import Result, Tally, log_to_json
+from chinese_electra.readers import Input, Piece, read_piece, split_input
+from chinese_electra.readers.documents import Document, DropLog
 
 # Small pieces keep workers evenly loaded, and large ones keep the files of a large corpus few.
 PIECE_BYTES = 4 << 20

@@ -6,7 +6,6 @@ from pathlib import Path
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
 from chinese_electra.corpus.plan import Plan
-from chinese_electra.corpus.readers import Input, ReadOptions, find_inputs
 from chinese_electra.corpus.recipes import STARTER_PREFIX
 from chinese_electra.corpus.stages.filtering import clean_chunks
 from chinese_electra.corpus.stages.jobs import Executor
@@ -15,6 +14,7 @@ from chinese_electra.corpus.stages.reading import Read, read_sources
 from chinese_electra.corpus.stages.tally import Result, Tally
 from chinese_electra.corpus.stages.tokenizing import Encode, encode_chunks, vocabulary_of
 from chinese_electra.corpus.store import Source
+from chinese_electra.readers import Input, ReadOptions, find_inputs
 from chinese_electra.text.starter import write_starter_corpus
 
 

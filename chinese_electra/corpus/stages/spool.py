@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import atomic_file
-from chinese_electra.corpus.documents import Document
+from chinese_electra.readers.documents import Document
 
 # Python converts Chinese to and from UTF-16 several times faster than UTF-8, and it is a third smaller.
 _ENCODING = "utf-16-le"

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from chinese_electra.corpus.documents import SAMPLES_PER_REASON, Document, DropLog
+from chinese_electra.readers.documents import SAMPLES_PER_REASON, Document, DropLog
 
 Result = dict[str, Any]
 

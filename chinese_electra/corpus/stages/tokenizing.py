@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from chinese_electra.corpus.documents import Document, DropLog
 from chinese_electra.corpus.encoding import DocumentEncoder
 from chinese_electra.corpus.stages.jobs import Executor, Stage, run_stage
 from chinese_electra.corpus.stages.reading import Chunk
 from chinese_electra.corpus.stages.spool import write_tokens
 from chinese_electra.corpus.stages.tally import Result, Tally, log_to_json
 from chinese_electra.corpus.store import SPLITS
+from chinese_electra.readers.documents import Document, DropLog
 from chinese_electra.text.segmenters import SegmenterSettings, load_segmenter
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_building import TextCounts, build_vocabulary

@@ -11,11 +11,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.readers.tags import likeliest_well_formed
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.kinds.classification import Text
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText, entity_prediction, tag_tokens, tagged_spans
-from chinese_electra.tasks.tags import likeliest_well_formed
 
 # Offset and length of each n-gram round a character.
 _WINDOW = ((-2, 1), (-1, 1), (0, 1), (1, 1), (2, 1), (-2, 2), (-1, 2), (0, 2), (1, 2), (-2, 3), (-1, 3), (0, 3))

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 from chinese_electra.common.arguments import user_path
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.check_data.faults import check_rows
 from chinese_electra.tasks.check_data.findings import Finding, Level
 from chinese_electra.tasks.check_data.labels import check_dev_labels, check_labels
 from chinese_electra.tasks.check_data.reading import Reading, read_all
 from chinese_electra.tasks.check_data.repeats import check_leaks, check_repeats
 from chinese_electra.tasks.check_data.tokens import Ruler, TokenCounts, choose_ruler
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.data_file import DataFile
 from chinese_electra.tasks.kinds import detect_kind, find_kind
 from chinese_electra.tasks.own_files import open_dev
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from chinese_electra.readers.records import quote
 from chinese_electra.tasks.check_data.findings import Finding, Place, finding, texts_of
 from chinese_electra.tasks.check_data.reading import Reading
-from chinese_electra.tasks.formats.records import quote
 from chinese_electra.tasks.kinds.mrc import read_answers
 
 

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from chinese_electra.readers.columns import fold
+from chinese_electra.readers.records import quote
 from chinese_electra.tasks.check_data.findings import Finding, Place, finding, texts_of
 from chinese_electra.tasks.check_data.reading import Reading
-from chinese_electra.tasks.formats.columns import fold
-from chinese_electra.tasks.formats.records import quote
 from chinese_electra.tasks.own_files import holds_no_classes
 
 _FEWEST_GIVEAWAYS = 3

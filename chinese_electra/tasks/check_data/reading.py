@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks.check_data.findings import Place
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.data_file import DataFile
-from chinese_electra.tasks.formats.records import Record, quote
 from chinese_electra.tasks.kinds.base import Kind
 
 

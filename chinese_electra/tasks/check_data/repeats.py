@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
+from chinese_electra.readers.records import quote
 from chinese_electra.tasks.check_data.findings import Finding, Place, answer_of, finding, share, texts_of
 from chinese_electra.tasks.check_data.reading import Item, Reading
-from chinese_electra.tasks.formats.records import quote
 
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 

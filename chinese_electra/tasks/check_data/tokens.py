@@ -11,9 +11,9 @@ from typing import Any
 
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
 
+from chinese_electra.readers.records import quote
 from chinese_electra.tasks.check_data.findings import Finding, Place, finding, share, texts_of
 from chinese_electra.tasks.check_data.reading import Reading
-from chinese_electra.tasks.formats.records import quote
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.locate import locate_model
 from chinese_electra.tasks.rows import RowMaker

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from chinese_electra.readers.records import quote
 from chinese_electra.tasks.check_data.findings import PLACES_SHOWN, share
-from chinese_electra.tasks.formats.records import quote
 
 _LABELS_SHOWN = 20
 _ERRORS_SHOWN = 50

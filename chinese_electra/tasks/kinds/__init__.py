@@ -1,7 +1,7 @@
 """One module for each kind of task: read, encode, decode, score."""
 
 from chinese_electra.common.errors import require_choice
-from chinese_electra.tasks.formats.data_file import DataFile
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.kinds.choice import Choice
 from chinese_electra.tasks.kinds.classification import Classification

@@ -9,8 +9,8 @@ import numpy as np
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.data_file import DataFile
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.rows import Row, RowMaker
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.tasks.tallies import Mark, Tallies, score_marks

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from chinese_electra.tasks.formats.columns import (
+from chinese_electra.readers.columns import (
     ANSWER_NAMES,
     LABEL_NAMES,
     PASSAGE_NAMES,
@@ -19,8 +19,8 @@ from chinese_electra.tasks.formats.columns import (
     Columns,
     fold,
 )
-from chinese_electra.tasks.formats.data_file import DataFile
-from chinese_electra.tasks.formats.records import Record, quote
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks.kinds.base import Kind, Prediction
 from chinese_electra.tasks.kinds.matching import as_records, match
 from chinese_electra.tasks.rows import Row, RowMaker, windows

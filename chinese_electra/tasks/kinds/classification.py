@@ -9,9 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from chinese_electra.tasks.formats.columns import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, Columns, repeats_like_labels
-from chinese_electra.tasks.formats.data_file import DataFile
-from chinese_electra.tasks.formats.records import Record, quote
+from chinese_electra.readers.columns import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, Columns, repeats_like_labels
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of
 from chinese_electra.tasks.kinds.matching import as_records, match
 from chinese_electra.tasks.rows import Row, RowMaker

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.tasks.formats.data_file import DataFile
-from chinese_electra.tasks.formats.records import Record
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import Record
 
 
 def as_records(file: DataFile, examples: Sequence[Any]) -> DataFile:

@@ -12,10 +12,10 @@ import numpy as np
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
+from chinese_electra.readers.columns import ANSWER_NAMES, PASSAGE_NAMES, QUESTION_NAMES, Columns
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks import cmrc
-from chinese_electra.tasks.formats.columns import ANSWER_NAMES, PASSAGE_NAMES, QUESTION_NAMES, Columns
-from chinese_electra.tasks.formats.data_file import DataFile
-from chinese_electra.tasks.formats.records import Record, quote
 from chinese_electra.tasks.kinds.base import Kind, Prediction
 from chinese_electra.tasks.rows import Row, RowMaker, trim_span
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable

@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from chinese_electra.tasks.formats.columns import ENTITY_NAMES, TEXT_NAMES, Columns, fold
-from chinese_electra.tasks.formats.data_file import DataFile
-from chinese_electra.tasks.formats.records import Record, quote
+from chinese_electra.readers.columns import ENTITY_NAMES, TEXT_NAMES, Columns, fold
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import Record, quote
+from chinese_electra.readers.tags import Span, likeliest_well_formed, tags_to_spans
 from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of
 from chinese_electra.tasks.kinds.matching import as_records, match
 from chinese_electra.tasks.rows import IGNORED, Row, RowMaker, trim_span
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
-from chinese_electra.tasks.tags import Span, likeliest_well_formed, tags_to_spans
 from chinese_electra.tasks.tallies import Mark
 
 # What annotation tools call the parts of a span.

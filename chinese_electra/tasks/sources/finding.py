@@ -7,7 +7,7 @@ from pathlib import Path
 
 from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.task_folders import data_folder, download_folder
-from chinese_electra.tasks.formats.columns import Columns
+from chinese_electra.readers.columns import Columns
 from chinese_electra.tasks.sources.spec import Download, HubCopy, TaskFile
 
 _KEY_LENGTH = 16

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.hub_reach import require_hub
 from chinese_electra.common.progress import format_bytes
 from chinese_electra.common.storage import flush_to_disk
 from chinese_electra.common.task_folders import download_folder
-from chinese_electra.tasks.formats.records import quote
+from chinese_electra.readers.records import quote
 from chinese_electra.tasks.sources.finding import Found, hub_copy_path
 from chinese_electra.tasks.sources.reading import read_split
 from chinese_electra.tasks.sources.spec import HubCopy, TaskSpec
-from chinese_electra.text.hub_reach import require_hub
 
 MAX_BYTES = 1 << 30
 _LONGEST_CAUSE = 300

@@ -21,9 +21,9 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import format_bytes, format_duration, progress
 from chinese_electra.common.storage import atomic_file
 from chinese_electra.common.task_folders import download_folder
+from chinese_electra.readers.compression import open_zip, open_zip_member, zip_members
 from chinese_electra.tasks.sources.finding import download_path
 from chinese_electra.tasks.sources.spec import Download
-from chinese_electra.text.compression import open_zip, open_zip_member, zip_members
 
 MAX_BYTES = 1 << 30
 """For one download, and for all that a zip holds."""

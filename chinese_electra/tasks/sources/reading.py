@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import tee
 from typing import Any
 
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.data_file import DataFile
-from chinese_electra.tasks.formats.records import Record, quote
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.sources.finding import Found
 from chinese_electra.tasks.sources.spec import Mark, Reshaping, TaskSpec

@@ -9,8 +9,8 @@ from typing import Any
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import build, read_yaml
 from chinese_electra.common.shipped import find_yaml
-from chinese_electra.tasks.formats.columns import Columns
-from chinese_electra.tasks.formats.records import quote
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.records import quote
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.classification import Classification, Text
 from chinese_electra.tasks.kinds.ner import TaggedText

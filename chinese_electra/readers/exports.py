@@ -1,0 +1,146 @@
+"""What annotation tools and other libraries write, brought to the plain fields `text`, `entities` and `label`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+from chinese_electra.readers.columns import ENTITY_NAMES, TEXT_NAMES, is_named
+from chinese_electra.readers.conll import join_tokens, split_tags
+from chinese_electra.readers.json_files import is_list_of_objects
+from chinese_electra.readers.records import SAMPLE_SIZE, Record, quote
+from chinese_electra.readers.tags import TAG, tags_to_spans
+
+_TAG_LISTS = ("tags", "ner_tags", "labels", "label")
+
+
+def in_plain_form(records: Iterator[Record]) -> Iterator[Record]:
+    renamed = map(_renamed, records)
+    head = list(islice(renamed, SAMPLE_SIZE))
+    tagged = _tag_sequence_columns(head)
+    counts_annotations = any(record.fields.get("annotation_id") for record in head)  # as Label Studio's flat forms do
+    for record in chain(head, renamed):
+        if counts_annotations and record.fields.get("annotation_id") in (None, ""):
+            yield replace(record, annotated=False)
+        else:
+            yield _from_tag_sequence(record, *tagged) if tagged else record
+
+
+def _renamed(record: Record) -> Record:
+    fields = record.fields
+    annotations = fields.get("annotations", fields.get("completions"))
+    if isinstance(fields.get("data"), dict) and is_list_of_objects(annotations):
+        return _label_studio_full(record, annotations)
+    if "annotation_id" in fields or any(map(_is_label_studio_spans, fields.values())):
+        return replace(record, fields=_label_studio_min(fields))
+    if isinstance(fields.get("tokens"), list) and "text" not in fields:
+        tags = next((fields[name] for name in _TAG_LISTS if name in fields), ["O"] * len(fields["tokens"]))
+        return _tagged(record, fields["tokens"], tags)
+    if not fields.keys().isdisjoint(("data", "cats", "annotations")):
+        return replace(record, fields=_doccano(fields))
+    return record
+
+
+def _tag_sequence_columns(sample: list[Record]) -> tuple[str, str] | None:
+    """The text's column and the tags', where each row holds a whole sentence and a tag for each of its tokens."""
+    for name in sample[0].fields if sample else ():
+        found = [split_tags(record.fields.get(name)) for record in sample]
+        if 2 * sum(len(tags or ()) > 1 for tags in found) > len(found):
+            others = [other for other in sample[0].fields if other != name]
+            others = [other for other in others if is_named(other, TEXT_NAMES, ("words",))] or others
+            return (others[-1], name) if others else None
+    return None
+
+
+def _from_tag_sequence(record: Record, text_name: str, tags_name: str) -> Record:
+    tags, tokens = split_tags(record.fields.get(tags_name)), record.fields.get(text_name)
+    if not isinstance(tokens, list):
+        text = record.text(text_name)
+        words = text.split()
+        tokens = (
+            words if len(words) == len(tags or ()) or (len(words) > 1 and len(text) != len(tags or ())) else [*text]
+        )
+    return _tagged(record, tokens, tags or record.fields.get(tags_name))
+
+
+def _tagged(record: Record, tokens: list[Any], tags: Any) -> Record:
+    are_tags = isinstance(tags, list) and all(isinstance(tag, str) and TAG.fullmatch(tag) for tag in tags)
+    if not are_tags or len(tags) != len(tokens):
+        raise record.error(
+            f"expected {len(tokens)} tags such as O or B-PER, one for each token; found {quote(tags)}. Correct them."
+        )
+    words = [record.as_text(token, "tokens") for token in tokens]
+    return replace(record, fields=join_tokens(words, tags_to_spans(tags)))
+
+
+def _doccano(fields: dict[str, Any]) -> dict[str, Any]:
+    """Its versions call the text `text` or `data`, and the rest `label`, `labels`, `cats` or `annotations`."""
+    renamed = {"data": "text"} if isinstance(fields.get("data"), str) and "label" in fields else {}
+    if any(is_named(name, TEXT_NAMES) for name in fields):
+        renamed = {}
+    if isinstance(fields.get("cats"), list) and "label" not in fields:
+        renamed["cats"] = "label"
+    plain = {renamed.get(name, name): value for name, value in fields.items()}
+    marks: Any = plain.get("annotations")
+    if isinstance(marks, list) and not any(is_named(name, ENTITY_NAMES) for name in plain):
+        are_classes = is_list_of_objects(marks) and all("label" in m and not _is_span(m) for m in marks)
+        plain["label"] = [*dict.fromkeys(str(mark["label"]) for mark in marks)] if are_classes else marks
+        del plain["annotations"]
+    return plain
+
+
+def _label_studio_full(record: Record, annotations: Any) -> Record:
+    """Of several annotations of a task, the one marked as the ground truth is used, and else the first."""
+    data = record.fields["data"]
+    done = [each for each in annotations if not each.get("was_cancelled") and is_list_of_objects(each.get("result"))]
+    results = max(done, key=lambda each: bool(each.get("ground_truth")))["result"] if done else []
+    values = [(each.get("from_name"), each["value"]) for each in results if isinstance(each.get("value"), dict)]
+    spans = [_in_characters(value, data) for _, value in values if _is_span(value)]
+    choices = {str(name): chosen for name, value in values if (chosen := _chosen(value))}
+    fields = {**data, **choices, "entities": spans, "label": [each for chosen in choices.values() for each in chosen]}
+    if "question" in data and not choices:
+        fields["answers"] = [{"text": span.get("text"), "answer_start": span["start"]} for span in spans]
+    return replace(record, fields=fields, annotated=bool(done))
+
+
+def _label_studio_min(fields: dict[str, Any]) -> dict[str, Any]:
+    """Results lie beside the data, under whatever names the project gave its controls."""
+    plain: dict[str, Any] = {}
+    entities = []
+    for name, value in fields.items():
+        if _is_label_studio_spans(value):
+            spans = [_in_characters(span, fields) for span in value]
+            if "question" in fields:
+                plain["answers"] = [{"text": span.get("text"), "answer_start": span["start"]} for span in spans]
+            else:
+                entities += spans
+            value = spans
+        plain[name] = (_chosen(value) or value) if isinstance(value, dict) else value
+    return plain | {"entities": entities} if entities else plain
+
+
+def _is_label_studio_spans(value: Any) -> bool:
+    return bool(value) and is_list_of_objects(value) and all("start" in span and "labels" in span for span in value)
+
+
+def _is_span(value: dict[str, Any]) -> bool:
+    return "start" in value or "start_offset" in value
+
+
+def _chosen(value: dict[str, Any]) -> list[Any]:
+    found = value.get("choices") or ([value["rating"]] if "rating" in value else [])
+    return found if isinstance(found, list) else []
+
+
+def _in_characters(span: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
+    """A browser counts an emoji as two. The mention shows whether a span was counted that way."""
+    start, end, mention = span.get("start"), span.get("end"), span.get("text")
+    if not (isinstance(start, int) and isinstance(end, int) and isinstance(mention, str)):
+        return {"start": start} | span
+    texts = [text for text in data.values() if isinstance(text, str)]
+    if not any(text[start:end] == mention for text in texts):
+        for text in texts:
+            before = text.encode("utf-16-le", "surrogatepass")[: 2 * start].decode("utf-16-le", "surrogatepass")
+            if text.startswith(mention, len(before)):
+                return span | {"start": len(before), "end": len(before) + len(mention)}
+    return span

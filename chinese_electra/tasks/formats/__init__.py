@@ -1,1 +1,0 @@
-"""Task files of any format, as a stream of records with named fields. The kinds give the fields their meaning."""
