@@ -21,6 +21,8 @@ class Purpose(IntEnum):
     SPANS = 8
     SWAPPING = 9
     PERMUTATION = 10
+    OVERLAP = 11
+    COPYING = 12
 
 
 def _signed(value: int) -> int:

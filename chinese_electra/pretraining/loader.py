@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,12 +13,20 @@ from torch import Tensor
 
 from chinese_electra.corpus.store import Corpus, Source, TokenStream
 from chinese_electra.objectives.masking import Rows
-from chinese_electra.objectives.noise import Purpose, mix, row_keys, uniform
+from chinese_electra.objectives.noise import Purpose, mix, row_keys
+from chinese_electra.pretraining.segments import lay_out
 from chinese_electra.pretraining.settings import Settings
 
-SINGLE_SEGMENT_SHARE = 0.1
 _MIXING_PERIOD = 1 << 16
 _FEISTEL_ROUNDS = 4
+
+
+class Windows(NamedTuple):
+    """Stretches of the token stream, [rows, length - 2], before special tokens are put in."""
+
+    text: Tensor
+    word_starts: Tensor
+    keys: Tensor
 
 
 def shuffled(indices: Tensor, size: int, keys: Tensor) -> Tensor:
@@ -40,9 +49,18 @@ def shuffled(indices: Tensor, size: int, keys: Tensor) -> Tensor:
 class RowLoader:
     """Each epoch of a source visits each of its windows once, in a new order and from a new offset."""
 
-    def __init__(self, corpus: Corpus, split: str, length: int, seed: int, most_tokens: int | None = None) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        split: str,
+        length: int,
+        seed: int,
+        most_tokens: int | None = None,
+        overlap_share: float = 0.0,
+    ) -> None:
         """With `most_tokens`, only the start of each source is used, in the mix of training."""
         self._length, self._seed, self._special = length, seed, corpus.vocabulary.special
+        self._overlap_share = overlap_share
         sources = [source for source in corpus.sources if getattr(source, split) and source.weight != 0]
         # Held-out rows ignore the weights, which would repeat a small source's few documents.
         if split == "train" and any(source.weight is not None for source in sources):
@@ -62,26 +80,14 @@ class RowLoader:
         return sum(map(len, self.streams))
 
     def rows(self, numbers: Tensor) -> Rows:
-        """Lay out `[CLS] A [SEP] B [SEP]`, or one time in ten `[CLS] A [SEP]`. Documents inside end with [SEP] too."""
-        keys = row_keys(self._seed, numbers)
-        text, starts = self._windows(numbers)
-        width = self._length - 2
-        noise = uniform(keys, Purpose.LAYOUT, width + 1)
+        return self.lay_out(self.read(numbers))
 
-        # B begins at a random word, away from the ends of documents, and pushes the window's last token out.
-        is_text = text != self._special.sep
-        allowed = starts & is_text & is_text.roll(1, 1)
-        allowed[:, 0] = allowed[:, -1] = False
-        cut = (noise[:, 1:] + allowed).argmax(1, keepdim=True)
-        is_pair = (noise[:, :1] >= SINGLE_SEGMENT_SHARE) & allowed.any(1, keepdim=True)
-        middle = torch.where(is_pair, cut + 1, self._length)
+    def read(self, numbers: Tensor) -> Windows:
+        """The host's part of the work. Documents inside a window end with [SEP]."""
+        return Windows(*self._windows(numbers), row_keys(self._seed, numbers))
 
-        columns = torch.arange(self._length)
-        in_b = columns > middle
-        taken_from = (columns - 1 - in_b.long()).clamp(0, width - 1)
-        ids = text.gather(1, taken_from).masked_fill_(columns == middle, self._special.sep)
-        ids[:, 0], ids[:, -1] = self._special.cls, self._special.sep
-        return Rows(ids, in_b.long(), starts.gather(1, taken_from), keys)
+    def lay_out(self, windows: Windows) -> Rows:
+        return lay_out(*windows, self._special, self._overlap_share)
 
     def passages(self, most_tokens: int, length: int = 256) -> NDArray[np.int64]:
         """Evenly spaced stretches of text, in the mix of training, for statistics whose cost must not grow."""
@@ -113,7 +119,7 @@ class RowLoader:
 
 def training_loader(corpus: Corpus, settings: Settings, length: int) -> RowLoader:
     slice_tokens = settings.repeats and settings.steps * settings.batch_size * settings.seq_len // settings.repeats
-    return RowLoader(corpus, "train", length, settings.seed, slice_tokens)
+    return RowLoader(corpus, "train", length, settings.seed, slice_tokens, settings.segment_overlap)
 
 
 def _normalised(weights: Sequence[float]) -> list[float]:
@@ -136,19 +142,19 @@ def prefetch(loader: RowLoader, batches: Iterable[Tensor], device: torch.device)
         # The cores are already busy with the step, and a second thread would only fight it for them.
         yield from map(loader.rows, batches)
         return
-    for rows in read_ahead(lambda numbers: _pinned(loader.rows(numbers), device), batches):
-        yield Rows(*(field.to(device, non_blocking=True) for field in rows))
+    for windows in read_ahead(lambda numbers: _pinned(loader.read(numbers), device), batches):
+        yield loader.lay_out(Windows(*(field.to(device, non_blocking=True) for field in windows)))
 
 
-def _pinned(rows: Rows, device: torch.device) -> Rows:
+def _pinned(windows: Windows, device: torch.device) -> Windows:
     # A new thread's current device is GPU 0, where pinning would open a context for every process.
     with torch.cuda.device(device):
-        return Rows(*(field.pin_memory() for field in rows))
+        return Windows(*(field.pin_memory() for field in windows))
 
 
-def read_ahead(read: Callable[[Tensor], Rows], batches: Iterable[Tensor], depth: int = 2) -> Iterator[Rows]:
+def read_ahead(read: Callable[[Tensor], Windows], batches: Iterable[Tensor], depth: int = 2) -> Iterator[Windows]:
     with ThreadPoolExecutor(1) as reader:
-        waiting: deque[Future[Rows]] = deque()
+        waiting: deque[Future[Windows]] = deque()
         for numbers in batches:
             waiting.append(reader.submit(read, numbers))
             if len(waiting) > depth:

@@ -78,6 +78,8 @@ class Settings:
     init_from: str | None = None
     repeats: int | None = None
     """If set, only a slice of the corpus is used: one small enough to be seen this many times."""
+    segment_overlap: float = 0.0
+    """Share of the pairs of segments in which the shorter repeats spans of the longer."""
     start: Start = field(default_factory=Start)
     masking: Masking = field(default_factory=Masking)
     detection: Detection = field(default_factory=Detection)
@@ -120,7 +122,7 @@ _STACK_FIELDS = ("layers", "hidden", "heads", "feed_forward")
 _AT_LEAST = {
     0: "steps seed optimizer.warmup_steps optimizer.weight_decay detection.weight masking.hidden_share "
     "detection.correction_weight detection.summary_weight detection.rival_summary_weight distillation.layers "
-    "distillation.weight",
+    "distillation.weight segment_overlap",
     1: "batch_size repeats micro_batch save_every log_every eval_every eval_tokens start.counted_tokens "
     "distillation.hidden " + " ".join(f"{stack}.{name}" for stack in ("model", "generator") for name in _STACK_FIELDS),
     2: "keep_checkpoints embeddings.segments",  # one checkpoint alone leaves nothing to fall back to
@@ -151,7 +153,7 @@ def check(settings: Settings) -> None:
         require(keys, lambda value, least=least: value >= least, f"at least {least}")
     require(_POSITIVE, lambda value: value > 0, "above 0")
     require(_SHARES, lambda value: 0 <= value < 1, "at least 0 and below 1")
-    require("masking.hidden_share optimizer.hold_end_rate", lambda value: value <= 1, "at most 1")
+    require("masking.hidden_share optimizer.hold_end_rate segment_overlap", lambda value: value <= 1, "at most 1")
     if not settings.optimizer.hold_share:
         require("optimizer.hold_end_rate", lambda value: value == 1, "1 unless optimizer.hold_share is above 0")
     require("seed steps", lambda value: value < 1 << 32, "below 2^32")
