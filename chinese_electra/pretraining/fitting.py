@@ -17,7 +17,7 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import Rows
-from chinese_electra.pretraining.settings import Settings
+from chinese_electra.pretraining.settings import SWITCHES, Settings
 from chinese_electra.pretraining.step import Execution, Stepper, autocast, configure
 from chinese_electra.text.vocabulary import SpecialIds
 
@@ -63,6 +63,11 @@ def free_memory(device: torch.device) -> int:
     return free // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
+def stored_execution(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A switch that the record does not name was off."""
+    return dict.fromkeys(SWITCHES, False) | record["execution"]
+
+
 def with_stored_execution(
     settings: Settings, record: Mapping[str, Any] | None, device: torch.device, processes: int
 ) -> Settings:
@@ -72,7 +77,7 @@ def with_stored_execution(
     """
     if record is None:
         return settings
-    stored = record["execution"]
+    stored = stored_execution(record)
     if (record["device"], record["processes"]) != (describe_device(device), processes):
         is_native = {"fp32": True, "bf16": has_native_bf16(device), "fp16": device.type == "cuda"}
         stored = {"precision": stored["precision"]} if is_native[stored["precision"]] else {}

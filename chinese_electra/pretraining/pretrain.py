@@ -30,7 +30,7 @@ from chinese_electra.pretraining.checkpoints import (
     save_checkpoint,
 )
 from chinese_electra.pretraining.curves import draw_curves
-from chinese_electra.pretraining.fitting import fit, with_stored_execution
+from chinese_electra.pretraining.fitting import fit, stored_execution, with_stored_execution
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.loader import training_loader
 from chinese_electra.pretraining.loop import Loop, State
@@ -145,7 +145,7 @@ class _Job:
         settings = with_stored_execution(self.settings, self.earlier, device, self.accelerator.num_processes)
         fits = gather_object([fit(objective, settings, device, self.accelerator.num_processes).execution])
         execution = min(fits, key=lambda fitted: (not fitted.activation_checkpointing, fitted.micro_batch))
-        if self.earlier and (changes := describe_changes(self.earlier["execution"], asdict(execution))):
+        if self.earlier and (changes := describe_changes(stored_execution(self.earlier), asdict(execution))):
             self._say(f"Steps are now computed another way ({'; '.join(changes)}), so rounding and dropout differ.")
         self._say(f"{self.accelerator.num_processes} × {describe_device(device)}: {execution}.")
         if settings.ramp.short_rows_share and settings.ramp.short_row >= settings.seq_len:

@@ -91,6 +91,13 @@ class Settings:
     micro_batch: int | None = None
     activation_checkpointing: bool | None = None
     compile: bool | None = None
+    bf16_residual: bool | None = None
+    compile_loss: bool | None = None
+    compile_heads: bool | None = None
+    pad_vocabulary: bool | None = None
+    compile_muon: bool | None = None
+    shard_muon: bool | None = None
+    cuda_graphs: bool | None = None
     save_every: int | None = None
     keep_checkpoints: int = 3
     log_every: int = 10
@@ -106,11 +113,22 @@ class Settings:
         return {name: value for name, value in asdict(self).items() if name not in FREE_TO_CHANGE}
 
 
+SWITCHES = (
+    "compile",
+    "bf16_residual",
+    "compile_loss",
+    "compile_heads",
+    "pad_vocabulary",
+    "compile_muon",
+    "shard_muon",
+    "cuda_graphs",
+)
+"""The ways to make a step faster."""
 FREE_TO_CHANGE = (
     "precision",
     "micro_batch",
     "activation_checkpointing",
-    "compile",
+    *SWITCHES,
     "save_every",
     "keep_checkpoints",
     "log_every",

@@ -1,7 +1,7 @@
 """One update: mask, accumulate over micro-batches and processes, and step. Nothing here waits for the device."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor
 
 from chinese_electra.common.devices import DTYPES
+from chinese_electra.model.kernels import Kernels
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import Rows
 from chinese_electra.objectives.noise import Purpose, mix, row_keys
@@ -19,13 +20,17 @@ from chinese_electra.text.vocabulary import SpecialIds
 
 
 @dataclass(frozen=True)
-class Execution:
+class Execution(Kernels):
     """How updates are computed on the machine at hand."""
 
     precision: str
     micro_batch: int
     activation_checkpointing: bool = False
     compile: bool = False
+    _: KW_ONLY
+    compile_muon: bool = False
+    shard_muon: bool = False
+    cuda_graphs: bool = False
 
     def __str__(self) -> str:
         ways = {"activation checkpointing": self.activation_checkpointing, "compiled": self.compile}
