@@ -12,7 +12,7 @@ set_up_older() {
     packages='import sysconfig; print(sysconfig.get_path("purelib"))'
     "$VENV_BIN/python" -m venv --without-pip "$older"
     "$VENV_BIN/python" -c "$packages" >"$("$older/bin/python" -c "$packages")/first.pth"
-    VENV_BIN="$older/bin" PIP_CONSTRAINT= pip_install --no-warn-conflicts transformers==4.57.6 datasets==4.4.0
+    VENV_BIN="$older/bin" pip_install --no-warn-conflicts transformers==4.57.6 datasets==4.4.0
     touch "$older/.installed"
 }
 set_up_older &

@@ -11,7 +11,7 @@ unset PYTHONPATH CHINESE_ELECTRA_DATA PYTHONDONTWRITEBYTECODE
 
 "$(find_python)" -m venv "$VENV"
 export PATH=$VENV_BIN:$PATH
-install_torch
+install_torch  # the rest is not pinned: a wheel's users get the newest releases
 installed_files() {
     find "$VENV"/lib/*/site-packages/chinese_electra -type f ! -name '*.pyc' -exec cksum {} + | sort
 }
