@@ -71,8 +71,8 @@ def bench(
         first_seed: Where seeds are counted from. Give each machine its own, and merge the folders with `leaderboard`.
         tasks: Only these of the suite's tasks. A table that lacks some is marked as partial.
         baseline: The name of the model that the others are compared with.
-        workers: One-thread processes. By default one for each GPU, or else for each core. They are spawned, so a
-            script must make this call under `if __name__ == "__main__":`.
+        workers: One-thread processes. By default one for each core, and at most eight for a GPU. They are spawned,
+            so a script must make this call under `if __name__ == "__main__":`.
         split: The split to score: `tune` to choose settings. By default, the one that each task reports.
         settings: Fine-tuning settings for every model and task, over their defaults.
         costs: Whether to measure each model's speed and memory, once, before any cell runs.

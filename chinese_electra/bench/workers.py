@@ -1,15 +1,12 @@
 """Run cells here, or in one-thread processes that each take one cell after another. A failure costs only its cell."""
 
-import multiprocessing
 import os
-import signal
-import sys
 import traceback
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -17,19 +14,24 @@ import psutil
 
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.machine import usable_cores
-from chinese_electra.common.orphans import exit_with_parent
+from chinese_electra.common.pool import Worker, finished_workers, tell_parent
 from chinese_electra.common.progress import Advance
+from chinese_electra.tasks.batches import GPU_SHARE_FOR_A_PASS
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 _BYTES_PER_PROCESS = 800 << 20
+_HOST_BYTES_PER_GPU_PROCESS = 3 << 30  # CUDA's libraries, a task's rows, and a model as it is loaded
 _BYTES_PER_WEIGHT_BYTE = 12  # weights, gradients and two moments, and twice that again for activations
 _ASSUMED_WEIGHT_BYTES = 400 << 20  # of a model on the hub: base size
+# Fine-tuning waits on kernel launches, so one process leaves a card mostly idle.
+_MOST_WORKERS_TO_A_GPU = 8
+_CROWDED_GPU = ("CUDA out of memory", "CUDA error: out of memory", "ALLOC_FAILED", "busy or unavailable")
 
 
 @dataclass(frozen=True)
 class Failure:
     message: str
     details: str = ""
+    """The traceback of an exception that no input explains."""
 
 
 class Work(Protocol):
@@ -52,9 +54,18 @@ def visible_gpus() -> list[str]:
 
 
 def default_workers(weight_bytes: Iterable[int], gpus: Sequence[str]) -> int:
-    """One for each GPU; without any, one for each core, as far as memory goes for the largest of the models."""
+    """One for each core, as far as memory goes for the largest of the models. Each GPU gets from one to eight."""
     needed = _BYTES_PER_PROCESS + _BYTES_PER_WEIGHT_BYTE * max(weight_bytes, default=0)
-    return len(gpus) or max(1, min(usable_cores(), psutil.virtual_memory().available // needed))
+    on_host = psutil.virtual_memory().available // (_HOST_BYTES_PER_GPU_PROCESS if gpus else needed)
+    workers = min(usable_cores(), on_host)
+    if not gpus:
+        return max(1, workers)
+    import torch
+
+    # The whole of its memory: asking how much is free would leave this process holding some of every card's.
+    card = min(torch.cuda.get_device_properties(index).total_memory for index in range(len(gpus)))
+    on_card = int(card // (needed + GPU_SHARE_FOR_A_PASS * card))
+    return len(gpus) * max(1, min(_MOST_WORKERS_TO_A_GPU, on_card, workers // len(gpus)))
 
 
 def stored_weight_bytes(source: str) -> int:
@@ -66,11 +77,32 @@ def run_cells(
     cells: Sequence[Item], workers: int, advance: Advance, gpus: Sequence[str] = ()
 ) -> Generator[Finished[Item], None, None]:
     """Yield cells as they finish. Each adds 1 to `advance`, bit by bit. Workers are spread over `gpus`."""
-    if min(workers, len(cells)) > 1:
-        yield from _run_in_processes(cells, workers, advance, gpus)
-    else:
-        for cell in cells:
-            yield cell, _attempt(cell, advance)
+    if min(workers, len(cells)) == 1:
+        for place, cell in enumerate(cells, 1):
+            yield cell, (outcome := _attempt(cell, advance))
+            if gpus and _spoils_its_process(outcome):
+                yield from _run_in_processes(cells[place:], 1, advance, gpus)
+                return
+        return
+    crowded_out = []
+    with closing(_run_in_processes(cells, workers, advance, gpus)) as finished:
+        for cell, outcome in finished:
+            if workers > len(gpus) > 0 and _lacked_room(outcome):
+                crowded_out.append(cell)
+                advance(-1)
+            else:
+                yield cell, outcome
+    yield from _run_in_processes(crowded_out, len(gpus), advance, gpus)
+
+
+def _spoils_its_process(outcome: dict[str, Any] | Failure) -> bool:
+    """After a device-side assert, every later CUDA call in the process fails too."""
+    return isinstance(outcome, Failure) and bool(outcome.details)
+
+
+def _lacked_room(outcome: dict[str, Any] | Failure) -> bool:
+    """Other workers may be the cause, or a card that takes one process at a time."""
+    return isinstance(outcome, Failure) and any(words in outcome.message for words in _CROWDED_GPU)
 
 
 def _attempt(cell: Work, advance: Advance) -> dict[str, Any] | Failure:
@@ -91,58 +123,44 @@ def _attempt(cell: Work, advance: Advance) -> dict[str, Any] | Failure:
     return outcome
 
 
-def _serve(connection: Connection, gpu: str | None) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers itself
-    exit_with_parent()
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
-    if gpu is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    if "torch" in sys.modules:  # the caller's main module brought it in before the variables were set
-        sys.modules["torch"].set_num_threads(1)
-    with suppress(EOFError, ConnectionError, Interrupted):  # the parent is gone, or has asked a run to save and stop
-        while True:
-            cell = connection.recv()
-            connection.send(_attempt(cell, lambda amount=1, note="": connection.send(float(amount))))
+def _attempt_in_worker(cell: Work) -> dict[str, Any] | Failure:
+    return _attempt(cell, lambda amount=1, note="": tell_parent(amount))
 
 
 def _run_in_processes(
     cells: Sequence[Item], workers: int, advance: Advance, gpus: Sequence[str]
-) -> Iterator[Finished[Item]]:
-    context = multiprocessing.get_context("spawn")
+) -> Generator[Finished[Item], None, None]:
     waiting = deque(cells)
-    processes: dict[Any, Any] = {}
-    running: dict[Any, Item] = {}
-    placed: dict[Any, str | None] = {}
+    placed: dict[Worker, str | None] = {}
+    running: dict[Worker, Item] = {}
     try:
         while waiting or running:
-            while len(processes) < min(workers, len(waiting) + len(running)):
-                ours, theirs = context.Pipe()
-                placed[ours] = min(gpus, key=[placed[other] for other in processes].count, default=None)
-                processes[ours] = context.Process(target=_serve, args=(theirs, placed[ours]), daemon=True)
-                processes[ours].start()
-                theirs.close()
-            for connection in processes:
-                if waiting and connection not in running:
-                    running[connection] = waiting.popleft()
-                    with suppress(ConnectionError):  # its death shows below
-                        connection.send(running[connection])
-            readable: list[Any] = wait(list(running))
-            for ready in readable:
-                try:
-                    message = ready.recv()
-                except (EOFError, ConnectionError):
-                    process = processes.pop(ready)
-                    process.join()
-                    message = Failure(
-                        f"its process died with status {process.exitcode}. If memory ran out, lower --workers. "
-                        'A script must make this call under `if __name__ == "__main__":`.'
-                    )
-                if isinstance(message, float):
-                    advance(message)
-                else:
-                    yield running.pop(ready), message
+            while len(placed) < min(workers, len(waiting) + len(running)):
+                gpu = min(gpus, key=list(placed.values()).count, default=None)
+                placed[Worker(1, {"CUDA_VISIBLE_DEVICES": gpu} if gpu else None)] = gpu
+            for worker in placed:
+                if waiting and worker not in running:
+                    running[worker] = waiting.popleft()
+                    worker.submit(_attempt_in_worker, running[worker])
+            for worker in finished_workers(running, advance):
+                if worker.future.exception() or _spoils_its_process(worker.future.result()):
+                    del placed[worker]
+                    worker.close()
+                yield running.pop(worker), _outcome(worker)
     finally:
-        for connection, process in processes.items():
-            process.terminate()
-            process.join()
-            connection.close()
+        for worker in running:
+            worker.process.terminate()  # all at once, so that those which save do it side by side
+        for worker in placed:
+            worker.close()
+
+
+def _outcome(worker: Worker) -> dict[str, Any] | Failure:
+    try:
+        return worker.future.result()
+    except Interrupted:
+        return Failure("its process was told to stop, and saved its work.")
+    except BrokenProcessPool:
+        return Failure(
+            f"its process died with status {worker.process.exitcode}. If memory ran out, lower --workers. "
+            'A script must make this call under `if __name__ == "__main__":`.'
+        )

@@ -18,7 +18,7 @@ def command(
     first_seed: Annotated[int, typer.Option(help="Where seeds are counted from, to share them among machines.")] = 0,
     task: Annotated[list[str] | None, typer.Option(help="Run only this task of the suite. May be repeated.")] = None,
     baseline: Annotated[str | None, typer.Option(help="The model that the others are compared with.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Processes. By default, one for each GPU, or core.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes. Default: one a core, up to eight a GPU.")] = None,
     split: Annotated[str | None, typer.Option(help="The split to score: tune to choose settings.")] = None,
     costs: Annotated[bool, typer.Option(help="Measure each model's speed and memory.")] = True,
     changes: Annotated[

@@ -1,9 +1,11 @@
 """Which device and number format are fast here."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from accelerate import Accelerator
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.machine import cpu_name
@@ -36,6 +38,12 @@ def resolve_precision(precision: str, device: torch.device, emulate_fp16: bool =
     if has_native_bf16(device):
         return "bf16"
     return "fp16" if device.type == "cuda" else "fp32"
+
+
+def without_cudnn_attention(device: torch.device) -> AbstractContextManager[object]:
+    """For batches of many shapes. On Hopper, torch prefers cuDNN's attention, which builds a plan for each shape."""
+    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(others) if device.type == "cuda" else nullcontext()
 
 
 def describe_device(device: torch.device) -> str:

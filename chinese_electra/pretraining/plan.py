@@ -23,6 +23,8 @@ from chinese_electra.pretraining.step import Execution, Stepper
 
 _TIMING_SECONDS = 2.0
 _MOST_CPU_FLOPS_TO_TIME = 3 * 10**11
+# Below this, launching the kernels of `base` takes longer than running them on an H100 (an estimate).
+_FEWEST_TOKENS_A_GPU = 16_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Plan:
     steps_left: int
     seconds_per_step: float
     disk_bytes: int
+    on_gpus: bool = False
 
     @property
     def seconds_left(self) -> float:
@@ -69,6 +72,16 @@ class Plan:
             "Disk": f"{format_bytes(self.disk_bytes)} for checkpoints",
             "Time left": f"{format_duration(self.seconds_left)} for {self.steps_left:,} steps at "
             f"{self.seconds_per_step:.3g} s" + (", before communication between devices" if self.processes > 1 else ""),
+            **self._idle_gpus(),
+        }
+
+    def _idle_gpus(self) -> dict[str, str]:
+        tokens = self.settings.batch_size * self.settings.seq_len // self.processes
+        if not self.on_gpus or self.processes == 1 or tokens >= _FEWEST_TOKENS_A_GPU:
+            return {}
+        return {
+            "Warning": f"each GPU gets {tokens:,} tokens a step. Below about {_FEWEST_TOKENS_A_GPU:,} it mostly waits "
+            "for kernel launches and for the other GPUs. Use fewer GPUs, or raise --batch-size."
         }
 
 
@@ -99,6 +112,7 @@ def make_plan(settings: Settings, run: Path, device: torch.device, processes: in
         _time_step(objective, settings, fitted.execution, processes) * full_steps / steps_left if steps_left else 0.0,
         # Weights and two moments; one more than is kept exists while a new one is written.
         12 * weights * (settings.keep_checkpoints + 1),
+        on_gpus=device.type == "cuda",
     )
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from chinese_electra.common.devices import default_device
+from chinese_electra.common.devices import default_device, without_cudnn_attention
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.pretraining.stock_models import find_pair
@@ -73,7 +73,8 @@ class Reader:
                 judged += len(row.owned)
         verdicts: list[list[Verdict]] = [[] for _ in passages]
         for batch, inputs in self._batches(rows):
-            chances = self._discriminator(**inputs).logits.float().sigmoid().tolist()
+            with without_cudnn_attention(self._device):
+                chances = self._discriminator(**inputs).logits.float().sigmoid().tolist()
             for index, line in zip(batch, chances, strict=True):
                 row, (number, shift) = rows[index], places[index]
                 known = [place for place in row.owned if row.ids[row.first + place] != self.maker.unknown_id]
@@ -93,7 +94,8 @@ class Reader:
             places.append(rows[-1].first + len(before))
         generator, candidates = self._generator, torch.tensor(list(self._characters), device=self._device)
         for batch, inputs in self._batches(rows):
-            hidden = generator.electra(**inputs)[0][range(len(batch)), [places[index] for index in batch]]
+            with without_cudnn_attention(self._device):
+                hidden = generator.electra(**inputs)[0][range(len(batch)), [places[index] for index in batch]]
             chances = generator.generator_lm_head(generator.generator_predictions(hidden)).float().softmax(1)
             best = chances[:, candidates].topk(min(count + 1, len(candidates)))
             for index, ids, values in zip(batch, candidates[best.indices].tolist(), best.values.tolist(), strict=True):

@@ -138,6 +138,9 @@ class Schedule:
         if not missing:
             return
         gpus = visible_gpus()
+        # Pretraining fills a card, and it and the probes are timed. Runs that only fine-tune can share one.
+        if workers is None and gpus and any(job.pretraining or job.probes for job in missing):
+            workers = len(gpus)
         workers = min(workers or default_workers((job.weight_bytes for job in missing), gpus), len(missing))
         if gpus:
             missing = [replace(job, runs_on_its_gpu=math.ceil(workers / len(gpus))) for job in missing]

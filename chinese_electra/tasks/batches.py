@@ -6,6 +6,9 @@ import numpy as np
 
 # Sorting a whole epoch would give the same batches every time.
 _BATCHES_PER_POOL = 32
+GPU_SHARE_FOR_A_PASS = 0.1
+"""Of a card's memory, for the activations of one pass, so that several workers fit beside each other."""
+_GPU_PASS_TOKENS = (32768, 16384, 8192)
 
 
 def training_batches(
@@ -32,3 +35,9 @@ def micro_batches(indices: Sequence[int], lengths: Sequence[int], most_tokens: i
             groups.append([])
         groups[-1].append(index)
     return groups
+
+
+def gpu_pass_tokens(bytes_per_token: int, card_bytes: int, fewest: int) -> int:
+    """A pass costs the same launches whatever its size, so on a card with room a whole batch goes through at once."""
+    room = GPU_SHARE_FOR_A_PASS * card_bytes
+    return next((tokens for tokens in _GPU_PASS_TOKENS if tokens * bytes_per_token <= room), fewest)

@@ -12,10 +12,10 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from chinese_electra.common.devices import DTYPES
+from chinese_electra.common.devices import DTYPES, without_cudnn_attention
 from chinese_electra.model.dropout import Dropout
 from chinese_electra.model.linear import Linear, onednn_is_faster
-from chinese_electra.tasks.batches import micro_batches
+from chinese_electra.tasks.batches import gpu_pass_tokens, micro_batches
 from chinese_electra.tasks.kinds.base import Kind, Prediction
 from chinese_electra.tasks.onnx_network import OnnxNetwork
 from chinese_electra.tasks.rows import IGNORED, Row, RowMaker
@@ -26,6 +26,9 @@ EXAMPLES_AT_ONCE = 1024
 # On a CPU, larger passes fall out of the cache and run slower.
 _CPU_PREDICTION_TOKENS = 1024
 _WIDTH_WHERE_PADDING_COSTS_MORE = 512
+# What a layer keeps for the backward pass under autocast, for each token.
+_BYTES_PER_DIMENSION = 48
+_BYTES_PER_UNFUSED_SCORE = 24
 # Families whose classifier reads only the first token, and whose layers are laid out as BERT's.
 _FIRST_TOKEN_FAMILIES = ("bert", "electra", "roberta", "xlm-roberta")
 
@@ -77,51 +80,74 @@ class Runner:
         width = getattr(self.model, "module", self.model).config.hidden_size
         return 2 if on_cpu and width >= _WIDTH_WHERE_PADDING_COSTS_MORE else 8
 
+    @cached_property
+    def pass_tokens(self) -> int:
+        """The most tokens in one training pass. It is not stored, so a result's key is the same on every device."""
+        settings = self.settings
+        if self.device.type != "cuda":
+            return settings.micro_batch_tokens
+        if settings.gpu_micro_batch_tokens or settings.micro_batch_tokens != FinetuneSettings.micro_batch_tokens:
+            return settings.gpu_micro_batch_tokens or settings.micro_batch_tokens
+        config = getattr(self.model, "module", self.model).config
+        per_layer = _BYTES_PER_DIMENSION * config.hidden_size
+        if config._attn_implementation != "sdpa":
+            per_layer += _BYTES_PER_UNFUSED_SCORE * config.num_attention_heads * settings.max_length
+        per_token = per_layer * config.num_hidden_layers * (2 if settings.precision == "fp32" else 1)
+        card_bytes = torch.cuda.get_device_properties(self.device).total_memory
+        return gpu_pass_tokens(per_token, card_bytes, settings.micro_batch_tokens)
+
     def tokens(self, row: Row) -> int:
         """What a row adds to a forward pass."""
         return self.padded_length(row) * (len(row.choices) or 1)
 
     def logits(self, rows: Sequence[Row]) -> torch.Tensor:
         """In fp32, with the choice in the last dimension: (rows, labels), (rows, tokens, tags) or (rows, 2, tokens)."""
+        return self._forward(rows, with_targets=False)[0]
+
+    def summed_loss(self, rows: Sequence[Row]) -> torch.Tensor:
+        logits, targets = self._forward(rows, with_targets=True)
+        return functional.cross_entropy(logits.flatten(0, -2), targets.flatten(), ignore_index=IGNORED, reduction="sum")
+
+    def _forward(self, rows: Sequence[Row], *, with_targets: bool) -> tuple[torch.Tensor, torch.Tensor]:
         is_choice, reads_one_token = self.kind.predicts == "choice", self.kind.predicts in ("row", "choice")
         counts = [len(row.choices) for row in rows]
+        answers = [row.targets for row in rows] if with_targets else []
         rows = [choice for row in rows for choice in row.choices or [row]]
         # Only a head that reads the last token, as XLNet's does, needs the padding on the left.
         left = self.maker.pads_left and reads_one_token
         width = max(map(self.padded_length, rows))
-        inputs = {"input_ids": self._pad([row.ids for row in rows], width, self.maker.pad_id, left)}
+        arrays = {"input_ids": _pad([row.ids for row in rows], width, self.maker.pad_id, left)}
         if self.maker.uses_type_ids:
-            inputs["token_type_ids"] = self._pad([row.type_ids for row in rows], width, 0, left)
+            arrays["token_type_ids"] = _pad([row.type_ids for row in rows], width, 0, left)
         if any(len(row.ids) < width for row in rows):
-            inputs["attention_mask"] = self._pad([[1] * len(row.ids) for row in rows], width, 0, left)
+            arrays["attention_mask"] = _pad([[1] * len(row.ids) for row in rows], width, 0, left)
+        arrays["targets"] = _pad(answers, {"token": width, "span": 2}.get(self.kind.predicts, 1), IGNORED)
+        inputs = _to_device(arrays, self.device)
+        targets = inputs.pop("targets")
         if is_choice:  # each as a question of one choice, since questions differ in how many they have
             inputs = {name: values[:, None] for name, values in inputs.items()}
         precision = self.settings.precision
         with (
             torch.autocast(self.device.type, DTYPES[precision], enabled=precision != "fp32"),
+            nullcontext() if self.settings.cudnn_attention else without_cudnn_attention(self.device),
             _first_token_only(self.model) if reads_one_token else nullcontext(),
         ):
             output = self.model(**inputs)
         if is_choice:
-            return pad_sequence(list(output.logits.float()[:, 0].split(counts)), True, -torch.inf)
+            return pad_sequence(list(output.logits.float()[:, 0].split(counts)), True, -torch.inf), targets
         if self.kind.predicts != "span":
-            return output.logits.float()
+            return output.logits.float(), targets
         logits = torch.stack([output.start_logits, output.end_logits], dim=1).float()
         if "attention_mask" in inputs:
             logits = logits.masked_fill(inputs["attention_mask"][:, None] == 0, -torch.inf)
-        return logits
-
-    def summed_loss(self, rows: Sequence[Row]) -> torch.Tensor:
-        logits = self.logits(rows)
-        targets = self._pad([row.targets for row in rows], logits.shape[1] if logits.ndim == 3 else 1, IGNORED)
-        return functional.cross_entropy(logits.flatten(0, -2), targets.flatten(), ignore_index=IGNORED, reduction="sum")
+        return logits, targets
 
     @torch.inference_mode()
     def predict(self, examples: Sequence[Any]) -> list[Prediction]:
         self.model.eval()
         groups = self.kind.encode(examples, self.maker, self.settings)
         rows = [row for group in groups for row in group]
-        most_tokens = _CPU_PREDICTION_TOKENS if self.device.type == "cpu" else 4 * self.settings.micro_batch_tokens
+        most_tokens = _CPU_PREDICTION_TOKENS if self.device.type == "cpu" else 4 * self.pass_tokens
         outputs: dict[int, np.ndarray] = {}
         for batch in micro_batches(range(len(rows)), list(map(self.tokens, rows)), most_tokens):
             probabilities = self.logits([rows[index] for index in batch]).softmax(-1).cpu().numpy()
@@ -132,9 +158,19 @@ class Runner:
             for example, group in zip(examples, groups, strict=True)
         ]
 
-    def _pad(self, rows: Sequence[list[int]], width: int, filler: int, left: bool = False) -> torch.Tensor:
-        padded = np.full((len(rows), width), filler, dtype=np.int64)
-        for line, row in zip(padded, rows, strict=True):
-            start = len(line) - len(row) if left else 0
-            line[start : start + len(row)] = row
-        return torch.from_numpy(padded).to(self.device)
+
+def _pad(rows: Sequence[list[int]], width: int, filler: int, left: bool = False) -> np.ndarray:
+    padded = np.full((len(rows), width), filler, dtype=np.int64)
+    for line, row in zip(padded, rows, strict=True):
+        start = len(line) - len(row) if left else 0
+        line[start : start + len(row)] = row
+    return padded
+
+
+def _to_device(arrays: dict[str, np.ndarray], device: torch.device) -> dict[str, torch.Tensor]:
+    """In one copy from pinned memory, which the host need not wait for."""
+    joined = torch.from_numpy(np.concatenate([array.ravel() for array in arrays.values()]))
+    if device.type == "cuda":
+        joined = joined.pin_memory().to(device, non_blocking=True)
+    parts = joined.split([array.size for array in arrays.values()])
+    return {name: part.view(array.shape) for (name, array), part in zip(arrays.items(), parts, strict=True)}

@@ -25,6 +25,10 @@ class FinetuneSettings:
     """A shorter run draws its batches at random, and not by length. None means 100."""
     micro_batch_tokens: int = 4096
     """Most tokens in one forward pass. It bounds memory and leaves the update as it is."""
+    gpu_micro_batch_tokens: int | None = None
+    """The same on a GPU. None takes up to 32,768 as the card has room, unless `micro_batch_tokens` was changed."""
+    cudnn_attention: bool | None = None
+    """Off unless true. cuDNN plans anew for each batch shape, and may round attention's dropout rate to sixteenths."""
     learning_rate: float = 3e-5
     head_learning_rate: float | None = None
     """For the weights that start at random. None means `learning_rate`."""
@@ -62,7 +66,8 @@ class FinetuneSettings:
             self._require(name, lambda value: value > 0, "above 0")
         for name in ("token_learning_rate", "max_question_tokens", "max_answer_tokens", "fewest_steps"):
             self._require(name, lambda value: value > 0, "above 0")
-        self._require("fewest_steps_to_group", lambda value: value > 0, "above 0")
+        for name in ("fewest_steps_to_group", "gpu_micro_batch_tokens"):
+            self._require(name, lambda value: value > 0, "above 0")
         for name in ("weight_decay", "empty_windows"):
             self._require(name, lambda value: value >= 0, "0 or more")
         for name in ("warmup_share", "dropout", "window_overlap"):

@@ -91,7 +91,7 @@ def train(
     # Length can tell of the label, and a short run has too few updates to even out batches of one length. Its
     # batches are random, and on a CPU save their padding by going through the model in small passes instead.
     grouped = steps >= (settings.fewest_steps_to_group or _FEWEST_STEPS_TO_GROUP)
-    most_tokens = settings.micro_batch_tokens
+    most_tokens = runner.pass_tokens
     if not grouped and runner.device.type == "cpu":
         most_tokens = min(most_tokens, _SMALL_PASS_TOKENS)
     batches = islice(training_batches(lengths, settings.batch_size, seed, grouped=grouped), steps)

@@ -15,9 +15,7 @@ from chinese_electra.common.orphans import owner_environment
 from chinese_electra.common.progress import say
 from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.stopping import catch_stop_signals
-
-# torchrun's own 30 seconds between SIGTERM and SIGKILL may be less than a large checkpoint takes.
-_TIME_TO_SAVE = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": "280"}
+from chinese_electra.workflows import torchrun
 
 
 def launch_pretraining(
@@ -27,12 +25,12 @@ def launch_pretraining(
     if processes == 1 and launcher is None:
         pretrain(**options, settings=settings)
         return
-    local = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
-    local += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*(split_launcher(launcher) if launcher else local), "-m", "chinese_electra", "pretrain"]
+    command = split_launcher(launcher) if launcher else local_launcher(processes)
+    command += ["-m", "chinese_electra", "pretrain"]
     command += [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
     command += [f"--set={key}={'null' if value is None else value}" for key, value in settings.items()]
-    environment = _TIME_TO_SAVE | dict(os.environ) | owner_environment()
+    time_to_save = {torchrun.TIME_TO_SAVE_VARIABLE: str(torchrun.SECONDS_TO_SAVE)}  # for a user's own torchrun
+    environment = time_to_save | dict(os.environ) | owner_environment()
     # In a session of its own the launcher hears a signal once, from here. A second would cut the save short.
     with catch_stop_signals() as stop, subprocess.Popen(command, env=environment, start_new_session=True) as process:
         while process.poll() is None and not stop.signal_number:
@@ -49,6 +47,11 @@ def launch_pretraining(
         raise UserError(
             f"Pretraining stopped with status {process.returncode}; see above. The same command resumes it."
         )
+
+
+def local_launcher(processes: int) -> list[str]:
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    return [sys.executable, "-m", torchrun.__name__, f"--nproc-per-node={processes}", *rendezvous]
 
 
 def split_launcher(launcher: str) -> list[str]:

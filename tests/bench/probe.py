@@ -24,3 +24,22 @@ class Probe:
             "gpu": os.environ["CUDA_VISIBLE_DEVICES"],
             "threads": os.environ["OMP_NUM_THREADS"],
         }
+
+
+@dataclass
+class GpuProbe:
+    """As with CUDA, a fault fails every later cell in its process. A `crowded` one lacks room at its first try."""
+
+    faults: bool = False
+    crowded: Path | None = None
+
+    def run(self, advance):
+        advance(0.25)
+        if self.faults:
+            os.environ["SPOILED_PROCESS"] = str(os.getpid())
+        if os.environ.get("SPOILED_PROCESS") == str(os.getpid()):
+            raise RuntimeError("CUDA error: device-side assert triggered")
+        if self.crowded and not self.crowded.exists():
+            self.crowded.touch()
+            raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return {}

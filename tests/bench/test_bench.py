@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -11,7 +12,7 @@ from chinese_electra.bench.bench import bench
 from chinese_electra.bench.leaderboard import leaderboard
 from chinese_electra.bench.store import read_results
 from chinese_electra.bench.suites import missing_suite_data
-from chinese_electra.bench.workers import default_workers, run_cells, visible_gpus
+from chinese_electra.bench.workers import Failure, default_workers, run_cells, visible_gpus
 from tests.tasks import toy
 
 
@@ -182,10 +183,39 @@ def test_a_dead_worker_costs_one_cell_and_the_others_are_reused(monkeypatch, tmp
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_cuda_fault_costs_one_cell_and_a_crowded_cell_gets_the_card_to_itself(workers, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    from probe import GpuProbe
+
+    monkeypatch.setenv("SPOILED_PROCESS", "")
+    probes = [*(GpuProbe(faults=True) for _ in range(2)), GpuProbe(), GpuProbe(crowded=tmp_path / "tried")]
+    done = []
+    finished = list(run_cells(probes, workers, done.append, ["0"]))
+    failed = [cell for cell, outcome in finished if isinstance(outcome, Failure)]
+    assert failed == (probes[:2] if workers == 2 else [*probes[:2], probes[3]])  # alone, it would fail again
+    assert len(finished) == sum(done) == 4 and 0.25 in done
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize(
+    ("card_gigabytes", "model_megabytes", "cores", "each"),
+    [(80, 48, 64, 8), (80, 410, 64, 5), (16, 1300, 64, 1), (80, 48, 6, 3), (80, 48, 1, 1)],
+)
+def test_a_card_gets_as_many_workers_as_its_memory_and_the_cores_allow(
+    card_gigabytes, model_megabytes, cores, each, monkeypatch
+):
+    card = SimpleNamespace(total_memory=card_gigabytes << 30)
+    monkeypatch.setattr("torch.cuda.get_device_properties", lambda index: card)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=256 << 30))
+    monkeypatch.setattr("chinese_electra.bench.workers.usable_cores", lambda: cores)
+    assert default_workers([model_megabytes << 20], ["0", "1"]) == 2 * each
+
+
 def test_gpus_keep_the_names_that_the_scheduler_gave_them(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert (visible_gpus(), default_workers([], ["0", "1", "2"])) == (["0", "1"], 3)
+    assert visible_gpus() == ["0", "1"]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a1, 5")
     assert visible_gpus() == ["GPU-a1", "5"]
 

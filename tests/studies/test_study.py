@@ -158,12 +158,17 @@ def test_published_checkpoints_runs_on_stand_ins_and_settles_nothing_with_them(t
     assert pd.read_csv(out / "claims.csv").set_index("claim").loc["tenth-parameters", "scale"] == "published tables"
 
 
-@pytest.mark.parametrize(("arm", "workers"), [("electra-small", 3), ("electra-base", 1), ("albert-base", 1)])
-def test_no_more_runs_start_at_once_than_memory_holds(arm, workers, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("arm", "gpus", "workers"),
+    [("electra-small", [], 3), ("electra-base", [], 1), ("albert-base", [], 1), ("electra-small", ["0", "1"], 2)],
+)
+def test_no_more_runs_start_at_once_than_memory_holds_and_a_timed_run_has_its_own_gpu(
+    arm, gpus, workers, tmp_path, monkeypatch
+):
     started = []
     monkeypatch.setattr("chinese_electra.bench.workers.usable_cores", lambda: 16)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=8 << 30))
-    monkeypatch.setattr(schedule, "visible_gpus", list)
+    monkeypatch.setattr(schedule, "visible_gpus", gpus.copy)
 
     def note_and_stop(jobs, count, *_):
         started.append(count)

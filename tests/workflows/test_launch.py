@@ -5,11 +5,14 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from unittest.mock import Mock
 
 import psutil
+from torch.distributed.elastic.multiprocessing.api import PContext
 
 from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.run_folder import logged_step
+from chinese_electra.workflows.torchrun import TIME_TO_SAVE_VARIABLE, allow_time_to_save
 from tests.toy import TOY
 
 LAUNCH = f"""
@@ -53,3 +56,13 @@ def test_ctrl_c_saves_and_sigkill_leaves_no_process_behind(small_corpus, tmp_pat
         process.kill()
         _, alive = psutil.wait_procs(family, timeout=60)
         assert [member for member in alive if member.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_workers_get_time_to_save_where_torchrun_does_not_read_the_variable(monkeypatch):
+    monkeypatch.setattr(PContext, "close", PContext.close)  # so that it is put back
+    monkeypatch.delenv(TIME_TO_SAVE_VARIABLE, raising=False)
+    allow_time_to_save()
+    workers = Mock(_tail_logs=[])
+    PContext.close(workers, signal.SIGTERM)  # as torch 2.11 answers a signal
+    PContext.close(workers)  # and a worker's failure
+    assert [call.kwargs["timeout"] for call in workers._close.call_args_list] == [280, 30]
