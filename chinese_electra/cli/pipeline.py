@@ -14,7 +14,7 @@ def command(
     inputs: Annotated[list[str] | None, Argument(help="What `prepare` takes, or a prepared corpus.")] = None,
     out: Annotated[Path | None, _option("out", "Default: runs/CORPUS-PRESET.")] = None,
     preset: Annotated[str | None, _option("preset", "tiny, small, small-ex, base or large.")] = None,
-    recipe: Annotated[str | None, _option("recipe", "Default: fast for tiny, otherwise paper.")] = None,
+    recipe: Annotated[str | None, _option("recipe", "fast (the default) or paper.")] = None,
     objective: Annotated[str | None, _option("objective", "As for `pretrain`. Default: rtd.")] = None,
     init_from: Annotated[str | None, _option("init-from", "Continue a stock ELECTRA or BERT.")] = None,
     steps: Annotated[int | None, _option("steps", "Rescales the schedule.")] = None,

@@ -14,7 +14,7 @@ def command(
     corpus: Annotated[Path, Option(help="A folder made by `prepare`.")],
     out: Annotated[Path, Option(help="The run's folder.")],
     objective: Annotated[str, Option(help=_OBJECTIVES)] = "rtd",
-    recipe: Annotated[str, Option(help="fast or paper.")] = "fast",
+    recipe: Annotated[str | None, Option(help="fast (the default) or paper.")] = None,
     init_from: Annotated[str | None, Option(help="Continue a stock ELECTRA or BERT: a folder or hub name.")] = None,
     steps: Annotated[int | None, Option(help="Rescales the schedule. 0 saves the starting weights.")] = None,
     batch_size: Annotated[int | None, Option(help="Rows in one whole update.")] = None,

@@ -17,6 +17,7 @@ from chinese_electra.pretraining.ceiling import wait_for
 from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.cost import RunCost, step_cost
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, Fit, fit, made_up_rows, with_stored_execution
+from chinese_electra.pretraining.presets import EVIDENCE
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper
@@ -25,6 +26,7 @@ _TIMING_SECONDS = 2.0
 _MOST_CPU_FLOPS_TO_TIME = 3 * 10**11
 # Below this, launching the kernels of `base` takes longer than running them on an H100 (an estimate).
 _FEWEST_TOKENS_A_GPU = 16_000
+_MOST_PASSES = 50
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,11 @@ class Plan:
         settings, execution, cost = self.settings, self.fit.execution, RunCost(self.settings).whole
         tokens, is_even = cost.tokens, cost.tokens == settings.steps * settings.batch_size * settings.seq_len
         sizes = ", ".join(f"{name} {count / 1e6:.1f}M" for name, count in self.parameters.items())
+        warnings = [warning for warning in (self._idle_gpus(), repetition_warning(settings, corpus_tokens)) if warning]
         return {
             "Model": f"{settings.init_from or settings.preset}, {settings.model.layers} layers of "
             f"{settings.model.hidden} ({sizes}); {settings.objective}, {settings.recipe} recipe",
+            "Recipe": EVIDENCE[settings.recipe],
             "Tokens": f"{tokens:,} {'=' if is_even else 'in at most'} {settings.steps:,} steps × "
             f"{settings.batch_size} rows × {settings.seq_len}"
             + (f"; {tokens / corpus_tokens:,.2f} passes over the corpus" if corpus_tokens else ""),
@@ -72,17 +76,28 @@ class Plan:
             "Disk": f"{format_bytes(self.disk_bytes)} for checkpoints",
             "Time left": f"{format_duration(self.seconds_left)} for {self.steps_left:,} steps at "
             f"{self.seconds_per_step:.3g} s" + (", before communication between devices" if self.processes > 1 else ""),
-            **self._idle_gpus(),
-        }
+        } | ({"Warning": " Also, ".join(warnings)} if warnings else {})
 
-    def _idle_gpus(self) -> dict[str, str]:
+    def _idle_gpus(self) -> str | None:
         tokens = self.settings.batch_size * self.settings.seq_len // self.processes
         if not self.on_gpus or self.processes == 1 or tokens >= _FEWEST_TOKENS_A_GPU:
-            return {}
-        return {
-            "Warning": f"each GPU gets {tokens:,} tokens a step. Below about {_FEWEST_TOKENS_A_GPU:,} it mostly waits "
+            return None
+        return (
+            f"each GPU gets {tokens:,} tokens a step. Below about {_FEWEST_TOKENS_A_GPU:,} it mostly waits "
             "for kernel launches and for the other GPUs. Use fewer GPUs, or raise --batch-size."
-        }
+        )
+
+
+def repetition_warning(settings: Settings, corpus_tokens: int | None) -> str | None:
+    """A run that asks for repeats by `repeats` is not warned of them."""
+    tokens = RunCost(settings).whole.tokens
+    if settings.repeats or not corpus_tokens or tokens <= _MOST_PASSES * corpus_tokens:
+        return None
+    most_steps = max(1, settings.steps * _MOST_PASSES * corpus_tokens // tokens)
+    return (
+        f"the run passes over its corpus {tokens / corpus_tokens:,.0f} times. Past about {_MOST_PASSES}, a model gains "
+        f"little and may memorise the text. Prepare more text, or lower --steps to {most_steps:,}."
+    )
 
 
 def format_plan(lines: dict[str, str]) -> str:

@@ -30,6 +30,14 @@ PRESETS = {
     "large": Preset(Stack(24, 1024, 16, 4096), Stack(24, 256, 4, 1024), 1024, 1e-4, 96, 2_000_000),
 }
 RECIPES = ("fast", "paper")
+DEFAULT_RECIPE = "fast"
+"""Of every preset, in every command."""
+EVIDENCE = {
+    "fast": "fast has been measured up to tiny at 74 million tokens; beyond that it is an extrapolation",
+    "paper": "paper is Chinese-ELECTRA's, plus whole-word masking; here it has been measured up to tiny at 40 million "
+    "tokens, by when it had not learnt",
+}
+"""How far each recipe has been tried, for the plan. docs/recipe.md has the runs."""
 _NOT_SETTABLE = {
     "preset": "Use --preset.",
     "recipe": "Use --recipe.",

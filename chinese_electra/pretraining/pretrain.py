@@ -34,7 +34,7 @@ from chinese_electra.pretraining.fitting import fit, stored_execution, with_stor
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.loader import training_loader
 from chinese_electra.pretraining.loop import Loop, State
-from chinese_electra.pretraining.plan import format_plan, make_plan
+from chinese_electra.pretraining.plan import format_plan, make_plan, repetition_warning
 from chinese_electra.pretraining.request import Request, describe_corpus
 from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, read_metrics
 from chinese_electra.pretraining.step import Execution, Stepper
@@ -47,7 +47,7 @@ def pretrain(
     corpus: str | Path,
     out: str | Path,
     objective: str = "rtd",
-    recipe: str = "fast",
+    recipe: str | None = None,
     init_from: str | Path | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
@@ -60,8 +60,9 @@ def pretrain(
 ) -> dict[str, Any]:
     """Pretrain on a prepared corpus, or resume the run in `out`, and return the last line of its metrics.
 
-    `settings` takes any other setting by its dotted name. With `dry_run`, a few steps are timed, nothing is written,
-    and the plan is returned. Under `accelerate launch` or `torchrun`, call it in every process.
+    The default `recipe` is `fast`. `settings` takes any other setting by its dotted name. With `dry_run`, a few steps
+    are timed, nothing is written, and the plan is returned.
+    Under `accelerate launch` or `torchrun`, call it in every process.
     SIGTERM and Ctrl-C save a checkpoint and then raise KeyboardInterrupt.
     """
     named = {"steps": steps, "batch_size": batch_size, "seq_len": seq_len, "seed": seed, "save_every": save_every}
@@ -80,6 +81,7 @@ class _Job:
     def __init__(self, request: Request, corpus: Corpus, run: Path) -> None:
         self.corpus, self.run = corpus, run
         self.earlier = check_output_folder(run, RUN_RECORD)
+        self.given = self.earlier.get("given", []) if self.earlier else request.given
         settled = request.settle(corpus, run, self.earlier)
         self.settings, self.inherited, self.warm_start = settled.settings, settled.inherited, settled.warm_start
         self.loader = training_loader(corpus, self.settings, self.settings.seq_len)
@@ -148,6 +150,8 @@ class _Job:
         if self.earlier and (changes := describe_changes(stored_execution(self.earlier), asdict(execution))):
             self._say(f"Steps are now computed another way ({'; '.join(changes)}), so rounding and dropout differ.")
         self._say(f"{self.accelerator.num_processes} × {describe_device(device)}: {execution}.")
+        if warning := repetition_warning(settings, self.loader.tokens):
+            self._say(f"Warning: {warning}")
         if settings.ramp.short_rows_share and settings.ramp.short_row >= settings.seq_len:
             self._say(f"Warning: no row is shortened. Set ramp.short_row below seq_len, which is {settings.seq_len}.")
         return execution
@@ -155,6 +159,7 @@ class _Job:
     def _write_record(self, execution: Execution, resumed_step: int) -> dict[str, Any]:
         record = {
             "settings": asdict(self.settings),
+            "given": self.given,
             "corpus": describe_corpus(self.corpus),
             "licences": {source.name: source.licence for source in self.corpus.sources},
             "inherited": self.inherited,

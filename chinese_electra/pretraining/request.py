@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ from chinese_electra.common.schema import build, override
 from chinese_electra.common.storage import describe_changes
 from chinese_electra.corpus.store import Corpus
 from chinese_electra.pretraining.checkpoints import saved_step
-from chinese_electra.pretraining.presets import customise, preset_settings
+from chinese_electra.pretraining.presets import DEFAULT_RECIPE, customise, preset_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD
-from chinese_electra.pretraining.settings import DETECTING, OBJECTIVES, Settings, with_present_names
+from chinese_electra.pretraining.settings import DETECTING, FREE_TO_CHANGE, OBJECTIVES, Settings, with_present_names
 from chinese_electra.pretraining.warm_start import (
     FIXED_BY_CHECKPOINT,
     FIXED_BY_ITS_GENERATOR,
@@ -35,7 +36,8 @@ class Settled:
 @dataclass(frozen=True)
 class Request:
     preset: str
-    recipe: str
+    recipe: str | None
+    """None means the default, or for a stored run its own."""
     init_from: str | None
     changes: Mapping[str, Any]
     """Settings by their dotted names."""
@@ -46,22 +48,43 @@ class Request:
         require_choice("objective", objective, OBJECTIVES)
         return objective
 
+    @property
+    def given(self) -> list[str]:
+        """The settings that the user named, of those that must stay the same through a run."""
+        named = [*with_present_names(self.changes, "detection."), *(["recipe"] if self.recipe else [])]
+        return sorted(set(named) - set(FREE_TO_CHANGE))
+
     def settle(self, corpus: Corpus, run: Path, record: Mapping[str, Any] | None) -> Settled:
         """A run that has saved its first checkpoint no longer needs the model that it started from."""
         start = self.open_warm_start(corpus.vocabulary) if saved_step(run) is None else None
         inherited = record.get("inherited", {}) if record and self.init_from else {}
         inherited = start.settings(self.objective) if start else inherited
-        settings = self.resolve(len(corpus.vocabulary), corpus.seq_len, inherited)
         if record:
-            _require_same_run(run, record, settings, corpus)
-        return Settled(settings, inherited, start)
+            return Settled(self._resumed(corpus, run, record, inherited), inherited, start)
+        return Settled(self.resolve(len(corpus.vocabulary), corpus.seq_len, inherited), inherited, start)
+
+    def _resumed(self, corpus: Corpus, run: Path, record: Mapping[str, Any], inherited: Mapping[str, Any]) -> Settings:
+        """The stored settings stand, whatever the defaults have become. What either command named must agree."""
+        stored = stored_settings(run, record)
+        named = {"preset", "objective", "init_from", *self.given, *record.get("given", [])}
+        request = self if "recipe" in named else replace(self, recipe=stored.recipe)
+        wanted = request.resolve(len(corpus.vocabulary), corpus.seq_len, inherited)
+        before, after = ({key: attrgetter(key)(each) for key in sorted(named)} for each in (stored, wanted))
+        changes = describe_changes(before, after)
+        changes += describe_changes(record.get("corpus", {}), describe_corpus(corpus), "corpus.")
+        if changes:
+            raise UserError(
+                f"{run} holds a run with other settings or data ({'; '.join(changes[:8])}). Nothing was changed. "
+                "Repeat the first command to resume it, or give --out a new folder."
+            )
+        return replace(stored, **{name: getattr(wanted, name) for name in FREE_TO_CHANGE})
 
     def open_warm_start(self, vocabulary: Vocabulary) -> WarmStart | None:
         return open_warm_start(self.init_from, self.objective, vocabulary) if self.init_from else None
 
     def resolve(self, vocabulary_size: int, seq_len: int | None, inherited: Mapping[str, Any]) -> Settings:
         """Each overrides the one before: the preset, the checkpoint to start from, the corpus's length, the user."""
-        settings = preset_settings(self.preset, self.recipe, vocabulary_size)
+        settings = preset_settings(self.preset, self.recipe or DEFAULT_RECIPE, vocabulary_size)
         settings = override(settings, with_present_names(inherited, "detection."), "--init-from")
         seq_len = seq_len or min(settings.seq_len, settings.embeddings.positions)
         changed = customise(replace(settings, init_from=self.init_from, seq_len=seq_len), self.changes)
@@ -97,13 +120,3 @@ def describe_corpus(corpus: Corpus) -> dict[str, Any]:
             for source in corpus.sources
         },
     }
-
-
-def _require_same_run(run: Path, record: Mapping[str, Any], settings: Settings, corpus: Corpus) -> None:
-    changes = describe_changes(stored_settings(run, record).identity(), settings.identity())
-    changes += describe_changes(record.get("corpus", {}), describe_corpus(corpus), "corpus.")
-    if changes:
-        raise UserError(
-            f"{run} holds a run with other settings or data ({'; '.join(changes[:8])}). Nothing was changed. "
-            "Repeat the first command to resume it, or give --out a new folder."
-        )

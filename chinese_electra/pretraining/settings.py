@@ -1,7 +1,7 @@
 """Every setting of a run. `--set` takes these names, dotted."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from chinese_electra.common.errors import UserError
@@ -107,10 +107,6 @@ class Settings:
     @property
     def detects(self) -> bool:
         return self.objective in DETECTING
-
-    def identity(self) -> dict[str, Any]:
-        """The settings that must stay the same for a run to resume."""
-        return {name: value for name, value in asdict(self).items() if name not in FREE_TO_CHANGE}
 
 
 SWITCHES = (

@@ -58,7 +58,7 @@ def pipeline(
         inputs: What `prepare` takes, or a prepared corpus. By default `180g`; with `smoke`, `quickstart`.
         out: Gets `corpus`, `run`, `export` and `bench`.
         preset: By default `base`; with `smoke`, `tiny`.
-        recipe: By default `fast` for `tiny`, the one preset on which it has been measured, and otherwise `paper`.
+        recipe: `fast`, the default, or `paper`.
         init_from: A stock ELECTRA or BERT to continue. The corpus then takes its vocabulary.
         settings: Pretraining settings by their dotted names, such as `{"steps": 100_000}`.
         vocab: As for `prepare`.
@@ -105,7 +105,7 @@ def pipeline(
         corpus_settings={**(_SMOKE_CORPUS if smoke and inputs else {}), **(corpus_settings or {})},
         request=Request(
             preset,
-            recipe or ("fast" if preset == "tiny" else "paper"),
+            recipe,
             None if init_from is None else str(init_from),
             {**shortened, **(settings or {})},
         ),

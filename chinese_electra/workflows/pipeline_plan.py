@@ -75,8 +75,6 @@ def plan_job(job: Job, max_days: float) -> tuple[dict[str, str], list[str]]:
             disk += max(0, plan.disk_bytes - _bytes_in(job.run)) if plan.steps_left else 0
     free = shutil.disk_usage(next(path for path in (job.folder, *job.folder.absolute().parents) if path.exists())).free
     lines["Disk"] = f"{format_bytes(disk)} more for the corpus and checkpoints, of {format_bytes(free)} free"
-    if (settings.recipe, settings.masking.unit) == ("paper", "word"):
-        lines["Recipe"] = "as published, plus whole-word masking: the only change with evidence at scale on Chinese"
     if "bench" in job.stages:
         lines["Bench"] = f"the {job.suite} suite, whose time is not included"
     say(format_plan(lines))
