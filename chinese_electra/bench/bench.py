@@ -27,8 +27,9 @@ from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.progress import progress, say
 from chinese_electra.common.schema import override
-from chinese_electra.common.storage import check_output_folder, locked_folder
+from chinese_electra.common.storage import check_output_folder, claimed_folder
 from chinese_electra.tasks.baselines import BASELINES, baselines_for
+from chinese_electra.tasks.checkpoint_defaults import load_defaults
 from chinese_electra.tasks.locate import locate_model
 from chinese_electra.tasks.settings import FinetuneSettings
 
@@ -120,7 +121,7 @@ def bench(
     waiting = {entry["key"] for entry in listing} - {cell.key for cell in cells}
     old_failures = [failure for failure in earlier.get("failures", []) if failure["key"] in waiting]
 
-    with locked_folder(folder):
+    with claimed_folder(folder, BENCH, earlier or None):
         BENCH.write(folder, record | {"failures": old_failures})
         if costs:
             _measure_missing_costs(entrants, folder)
@@ -163,7 +164,7 @@ def locate_entrant(name: str, model: str | Path) -> Entrant:
 
     config = loading.load_config(source)
     loading.load_tokenizer(source, config)  # only to refuse it now
-    return Entrant(name, source, fingerprint, loading.model_traits(config))
+    return Entrant(name, source, fingerprint, loading.model_traits(config), load_defaults(source))
 
 
 def _measure_missing_costs(entrants: Sequence[Entrant], folder: Path) -> None:

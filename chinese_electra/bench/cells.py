@@ -7,11 +7,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from chinese_electra.common.digests import short_digest
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.export_layout import FINETUNE_DEFAULTS_FILE
 from chinese_electra.common.machine import code_version, cpu_name
 from chinese_electra.common.progress import Advance
 from chinese_electra.tasks.assessment import assess
 from chinese_electra.tasks.baselines import run_baseline
 from chinese_electra.tasks.catalog import Task
+from chinese_electra.tasks.checkpoint_defaults import NO_DEFAULTS, CheckpointDefaults
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.settings import ModelTraits, SettingsTable, resolve_settings
 
@@ -27,6 +30,7 @@ class Entrant:
     fingerprint: str
     traits: ModelTraits | None = None
     """None for a baseline."""
+    defaults: CheckpointDefaults = NO_DEFAULTS
 
     @property
     def is_baseline(self) -> bool:
@@ -44,6 +48,8 @@ class Trial:
     changes: Mapping[str, Any]
     """The user's, which override the suite's two kinds of settings."""
     subset: bool = False
+    search: str | None = None
+    """If set, each model runs with the defaults that it carries from this search."""
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -52,13 +58,26 @@ class Trial:
     @cached_property
     def conditions(self) -> str:
         """What two models' scores must have in common to be compared: also the rules that gave each its settings."""
-        return short_digest([self.basis, self.task.spec.settings, self.settings_for])
+        rules = [self.task.spec.settings, self.settings_for, *([self.search] if self.search else [])]
+        return short_digest([self.basis, *rules])
 
     @cached_property
     def basis(self) -> str:
         """The part of `conditions` that bears on every model. A rule for other models makes no cell stale."""
         spec, data = self.task.spec, [self.data["train"], self.data[self.split]]
         return short_digest([data, self.split, spec.version, spec.headline, {**self.settings, **self.changes}])
+
+    def defaults_for(self, entrant: Entrant) -> CheckpointDefaults:
+        """Settings tuned for one model would favour it, so they count only where every model had the same search."""
+        if self.search is None:
+            return NO_DEFAULTS
+        if entrant.defaults.search != self.search:
+            raise UserError(
+                f"{self.task.name} compares models at their own settings from the search {self.search!r}, and "
+                f"{entrant.name} has none from it. Put them in its {FINETUNE_DEFAULTS_FILE}, or remove `search` from "
+                "the suite."
+            )
+        return entrant.defaults
 
     def changes_for(self, traits: ModelTraits) -> dict[str, Any]:
         by_model = {key: value for group in traits.groups for key, value in self.settings_for.get(group, {}).items()}
@@ -79,7 +98,8 @@ class Cell:
         """All but the seed that decides the score. It leaves names out, so that moving a model loses nothing."""
         settings = {}
         if traits := self.entrant.traits:
-            settings = asdict(resolve_settings(traits, self.trial.task.settings_tables, self.trial.changes_for(traits)))
+            tables = self.trial.task.settings_tables(self.trial.defaults_for(self.entrant))
+            settings = asdict(resolve_settings(traits, tables, self.trial.changes_for(traits)))
         # An unset setting is left out, so that adding one makes no stored result stale.
         chosen = {name: value for name, value in settings.items() if value is not None}
         return short_digest([self.entrant.fingerprint, self.trial.basis, chosen])
@@ -119,8 +139,8 @@ class Cell:
         from chinese_electra.tasks.experiment import Experiment  # a process that only runs baselines needs no torch
 
         assert self.entrant.traits
-        changes = self.trial.changes_for(self.entrant.traits)
-        return Experiment(self.entrant.source, task, self.trial.split, self.seed, changes).run(advance)
+        changes, defaults = self.trial.changes_for(self.entrant.traits), self.trial.defaults_for(self.entrant)
+        return Experiment(self.entrant.source, task, self.trial.split, self.seed, changes, defaults).run(advance)
 
     def _run_baseline(self) -> tuple[dict[str, Any], list[Prediction]]:
         started, started_cpu = time.monotonic(), time.process_time()

@@ -29,6 +29,8 @@ class SuiteTask:
     """For every model."""
     settings_for: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For a size, or a family and size, as in a task's own settings."""
+    search: str | None = None
+    """Run each model at the defaults that it carries. Every model must have them from the search of this name."""
 
     @property
     def name(self) -> str:
@@ -108,4 +110,4 @@ def _load_trial(suite_path: Path, entry: SuiteTask, split: str | None, changes: 
     is_namesake = entry.task != entry.name and entry.name in shipped_files(SHIPPED_FOLDER)
     is_other_copy = any(len(whole.splits.get(name, ())) != count for name, count in whole.spec.rows.items())
     subset = whole.spec.reduced or is_namesake or is_other_copy or not is_whole
-    return Trial(task, scored, entry.settings, entry.settings_for, changes, subset)
+    return Trial(task, scored, entry.settings, entry.settings_for, changes, subset, entry.search)

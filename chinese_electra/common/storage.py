@@ -121,6 +121,15 @@ def locked_folder(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+@contextmanager
+def claimed_folder(folder: Path, record: RecordFormat, earlier: Mapping[str, Any] | None) -> Iterator[None]:
+    """Lock a folder in which `check_output_folder` found `earlier`. Another run may have come and gone since then."""
+    with locked_folder(folder):
+        if check_output_folder(folder, record) != earlier:
+            raise UserError(f"Another process has just written to {folder}. Nothing was changed. Use another --out.")
+        yield
+
+
 def describe_changes(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> list[str]:
     """Name each setting that differs, as in `optimizer.learning_rate: 0.001 → 0.002`."""
     wanted = json.loads(json.dumps(wanted))  # so that a tuple equals the list it was stored as

@@ -36,7 +36,7 @@ from chinese_electra.pretraining.loader import training_loader
 from chinese_electra.pretraining.loop import Loop, State
 from chinese_electra.pretraining.plan import format_plan, make_plan, repetition_warning
 from chinese_electra.pretraining.request import Request, describe_corpus
-from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, read_metrics
+from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, longest_row, read_metrics
 from chinese_electra.pretraining.step import Execution, Stepper
 from chinese_electra.pretraining.teacher import Teacher
 
@@ -124,7 +124,7 @@ class _Job:
             late_signal = Loop(self.run, self.corpus, stepper, self.accelerator, checkpoint).train()
         if is_main:
             draw_curves(self.run)
-            record["result"] = read_metrics(self.run)[-1] | {"longest_row": self.settings.seq_len}
+            record["result"] = read_metrics(self.run)[-1] | {"longest_row": longest_row(record)}
             RUN_RECORD.write(self.run, record)
         (result,) = broadcast_object_list([record.get("result")])
         if late_signal:
@@ -163,6 +163,7 @@ class _Job:
             "corpus": describe_corpus(self.corpus),
             "licences": {source.name: source.licence for source in self.corpus.sources},
             "inherited": self.inherited,
+            "parent": self.warm_start.parent_record() if self.warm_start else (self.earlier or {}).get("parent"),
             "hub_models": self.earlier.get("hub_models", []) if self.earlier else self._hub_models(),
             "notes": self.earlier.get("notes", []) if self.earlier else [],
             "start": self.earlier.get("start") if self.earlier else None,

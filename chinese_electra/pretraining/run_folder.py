@@ -8,6 +8,7 @@ checkpoints/
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,3 +33,8 @@ def logged_step(run: Path) -> int:
             return json.loads(file.read().split(b"\n")[-2])["step"]
     except (FileNotFoundError, IndexError, ValueError):
         return 0
+
+
+def longest_row(record: Mapping[str, Any]) -> int:
+    """The longest sequence that a run's model can use. Continuing on shorter ones keeps the length of its parent."""
+    return max(record["settings"]["seq_len"], (record.get("parent") or {}).get("longest_row", 0))

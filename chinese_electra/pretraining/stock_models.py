@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.export_layout import EXPORTED_ENCODERS
+from chinese_electra.common.export_layout import EXPORTED_ENCODERS, find_config
 from chinese_electra.common.hub_reach import could_be_hub_name, generator_beside, model_source
-from chinese_electra.common.quiet import quiet_transformers
 from chinese_electra.common.shipped import model_path
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 from chinese_electra.model.stock import FAMILIES, shape_of
@@ -24,6 +22,9 @@ class StockModel:
     stack: Stack
     weights: dict[str, Tensor]
     """Only those that were in its files."""
+    longest_row: int
+    """A model that records none is taken to have been pretrained on all its positions."""
+    finetune_defaults: dict[str, Any]
 
 
 def find_pair(name: str) -> tuple[str, str | None]:
@@ -38,29 +39,22 @@ def find_pair(name: str) -> tuple[str, str | None]:
 
 
 def read_stock_model(name: str, auto_class: str) -> StockModel:
-    import transformers
+    from chinese_electra.model import stock_files  # a run from a random start needs no Transformers
 
     is_local = Path(name).exists() or not could_be_hub_name(name)
-    if is_local and not Path(name, "config.json").is_file():
+    if is_local and not find_config(Path(name)):
         raise UserError(f"{name} is not a model folder (config.json is missing). If it is a run, `export` it first.")
-    try:
-        source = name if is_local else model_source(name, "Give a local folder.")
-        with quiet_transformers():
-            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-            _require_our_computation(name, config)
-            model, report = getattr(transformers, auto_class).from_pretrained(
-                source, dtype=torch.float32, output_loading_info=True
-            )
-    except UserError:
-        raise
-    except Exception as error:  # the loaders raise their own errors, safetensors' and the HTTP library's
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"{name} could not be loaded ({reason}). Check the name and its files.") from error
+    source = name if is_local else model_source(name, "Give a local folder.")
+    config = stock_files.load_config(source)
+    _require_our_computation(name, config)
+    model, report = stock_files.load_weights(source, auto_class, config)
     missing = set(report["missing_keys"])
     if body := sorted(key for key in missing if key.startswith(f"{config.model_type}.") and ".pooler." not in key):
         raise UserError(f"{name} lacks weights of its encoder, such as {body[0]}. Check its files.")
     weights = {key: weight for key, weight in model.state_dict().items() if key not in missing}
-    return StockModel(name, config.model_type, *shape_of(config), weights)
+    longest_row = stock_files.recorded_longest_row(config) or config.max_position_embeddings
+    defaults = stock_files.read_finetune_defaults(source)
+    return StockModel(name, config.model_type, *shape_of(config), weights, longest_row, defaults)
 
 
 def _require_our_computation(name: str, config: Any) -> None:

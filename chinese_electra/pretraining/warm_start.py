@@ -55,6 +55,10 @@ class WarmStart:
             "optimizer.generator_learning_rate": _NEW_GENERATOR_RATE if needs_generator else None,
         }
 
+    def parent_record(self) -> dict[str, Any]:
+        """What the run's export keeps of this model, which may be gone by then."""
+        return {"longest_row": self.main.longest_row, "finetune_defaults": self.main.finetune_defaults}
+
     def load_into(self, objective: Objective) -> None:
         """Overwrite freshly initialised weights. What the checkpoint lacks keeps its fresh values."""
         for (role, network), source in zip(objective.networks().items(), (self.main, self.generator), strict=False):

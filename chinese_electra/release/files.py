@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from chinese_electra.common.export_layout import FINETUNE_DEFAULTS_FILE
+
 _PATTERNS = (
-    *("config.json", "model*.safetensors", "model.safetensors.index.json"),
+    *("config.json", "model*.safetensors", "model.safetensors.index.json", FINETUNE_DEFAULTS_FILE),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "*.model"),
 )

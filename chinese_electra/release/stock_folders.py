@@ -17,8 +17,8 @@ def stock_family(settings: Settings) -> str:
     return "electra" if settings.detects or settings.embeddings.width != settings.model.hidden else "bert"
 
 
-def stock_model(network: Any, settings: Settings, step: int, vocabulary: Vocabulary) -> Any:
-    special, history = vocabulary.special, _history(settings, step)
+def stock_model(network: Any, settings: Settings, step: int, vocabulary: Vocabulary, longest_row: int) -> Any:
+    special, history = vocabulary.special, _history(settings, step, longest_row)
     fields = {"pad_token_id": special.pad, "pretraining": history, "tokenizer_class": "BertTokenizer"}
     if settings.objective in ("albert", "xlnet"):
         fields |= {"bos_token_id": special.cls, "eos_token_id": special.sep}
@@ -30,7 +30,7 @@ def stock_model(network: Any, settings: Settings, step: int, vocabulary: Vocabul
     return to_stock(network, stock_family(settings), **fields)
 
 
-def _history(settings: Settings, step: int) -> dict[str, Any]:
+def _history(settings: Settings, step: int, longest_row: int) -> dict[str, Any]:
     """Stored in config.json, which keeps it through fine-tuning. After `--init-from`, only this run is counted."""
     cost = RunCost(settings).between(0, step)
     return {
@@ -41,6 +41,6 @@ def _history(settings: Settings, step: int) -> dict[str, Any]:
         "steps": step,
         "tokens": cost.tokens,
         "flops": cost.flops,
-        "longest_row": settings.seq_len,
+        "longest_row": longest_row,
         "continued": settings.init_from is not None,
     }

@@ -8,6 +8,7 @@ from typing import Any
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
+from chinese_electra.tasks.checkpoint_defaults import CheckpointDefaults
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.settings import SettingsTable
@@ -28,10 +29,10 @@ class Task:
     def kind(self) -> Kind:
         return find_kind(self.spec.kind)
 
-    @property
-    def settings_tables(self) -> list[SettingsTable]:
-        """The kind's fine-tuning settings, and then the task's."""
-        return [self.kind.defaults_for(self.splits["train"]), self.spec.settings]
+    def settings_tables(self, checkpoint: CheckpointDefaults) -> list[SettingsTable]:
+        """Each overrides the one before: the kind's fine-tuning settings, the checkpoint's, and the task's."""
+        train = self.splits["train"]
+        return [self.kind.defaults_for(train), checkpoint.table(self.kind, train), self.spec.settings]
 
     def sliced(self, rows: Mapping[str, int]) -> "Task":
         for split, count in rows.items():

@@ -18,6 +18,7 @@ from chinese_electra.common.schema import override
 from chinese_electra.tasks import loading
 from chinese_electra.tasks.assessment import assess, has_collapsed
 from chinese_electra.tasks.catalog import Task
+from chinese_electra.tasks.checkpoint_defaults import NO_DEFAULTS, CheckpointDefaults
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.rows import RowMaker
 from chinese_electra.tasks.runner import EXAMPLES_AT_ONCE, Runner
@@ -40,11 +41,19 @@ def _part_of(advance: Advance, share: float) -> Advance:
 class Experiment:
     """Making one checks everything that can be checked before any weight is loaded."""
 
-    def __init__(self, source: str, task: Task, split: str, seed: int, changes: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        source: str,
+        task: Task,
+        split: str,
+        seed: int,
+        changes: Mapping[str, Any],
+        defaults: CheckpointDefaults = NO_DEFAULTS,
+    ) -> None:
         self.source, self.task, self.split, self.seed = source, task, split, seed
         self.accelerator = start_accelerator()
         self.config = loading.load_config(source)
-        settings = resolve_settings(loading.model_traits(self.config), task.settings_tables, changes)
+        settings = resolve_settings(loading.model_traits(self.config), task.settings_tables(defaults), changes)
         self.tokenizer = loading.load_tokenizer(source, self.config, settings.lower_case)
         precision = resolve_precision(settings.precision, self.accelerator.device)
         self.settings = override(settings, {"precision": precision, "lower_case": loading.lowers_case(self.tokenizer)})

@@ -1,7 +1,7 @@
 """Fine-tune an encoder on a task, and save it in stock Transformers classes."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,10 +11,11 @@ from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.hub_reach import is_on_hub
 from chinese_electra.common.progress import progress, say
-from chinese_electra.common.storage import check_output_folder, describe_changes, locked_folder, write_text
+from chinese_electra.common.storage import check_output_folder, claimed_folder, describe_changes, write_text
 from chinese_electra.readers.columns import Columns
 from chinese_electra.tasks.baselines import baselines_for, run_baseline
 from chinese_electra.tasks.catalog import Task, load_task
+from chinese_electra.tasks.checkpoint_defaults import load_defaults
 from chinese_electra.tasks.error_analysis import analyse
 from chinese_electra.tasks.locate import locate_model
 from chinese_electra.tasks.own_files import task_from_files
@@ -105,7 +106,7 @@ def finetune(
     # Imported late, so that a mistake in a file or flag is reported without waiting for torch.
     from chinese_electra.tasks.experiment import Experiment
 
-    experiment = Experiment(source, data, split, seed, changes)
+    experiment = Experiment(source, data, split, seed, changes, load_defaults(source))
     request = {
         "model_fingerprint": fingerprint,
         "kind": data.kind.name,
@@ -114,51 +115,73 @@ def finetune(
         "seed": seed,
         "settings": asdict(experiment.settings),
     }
-    fits_baselines = experiment.accelerator.is_main_process and (train is not None if baselines is None else baselines)
+    is_main = experiment.accelerator.is_main_process
+    stored = None
     if folder and earlier and "metrics" in earlier and any(folder.glob("*.safetensors")):
-        if differences := describe_changes({key: earlier.get(key) for key in request}, request):
-            raise UserError(
-                f"{out} holds a model that was fine-tuned another way ({'; '.join(differences[:3])}). "
-                "Nothing was changed. Give --out a new folder."
-            )
-        say(f"{out} already holds this model.")
-        result = {key: value for key, value in earlier.items() if key not in ("format", "version")}
-    else:
-        result = {"model": str(model), "task": data.name, "task_version": data.spec.version, **request}
-        result["licence"] = data.spec.licence or None
-        result["hub_model"] = str(model) if is_on_hub(model) else None
-        result |= {"columns": asdict(data.spec.columns), "headline": data.spec.headline}
-        result["reshaping"] = {"join": data.spec.join, "marks": list(map(asdict, data.spec.marks))}
-        result = _train_and_save(experiment, result, folder if experiment.accelerator.is_main_process else None)
-        experiment.accelerator.wait_for_everyone()
-    # Last, because on a large file this takes minutes: the model is safe by now, and the other processes may go.
-    for name in baselines_for(data) if fits_baselines else ():
-        if name not in result["baselines"]:
-            say(f"Fitting the {name} baseline.")
+        stored = _stored_result(folder, earlier, request, changes)
+    fits_baselines = is_main and (train is not None if baselines is None else baselines)
+    fitted = stored["baselines"] if stored else ["majority"]
+    to_fit = [name for name in baselines_for(data) if fits_baselines and name not in fitted]
+    if stored and not to_fit:
+        return stored
+
+    folder = folder if is_main else None
+    with claimed_folder(folder, FINETUNED, earlier) if folder else nullcontext():
+        if (result := stored) is None:
+            result = {"model": str(model), "task": data.name, "task_version": data.spec.version, **request}
+            result |= {"given_settings": sorted(changes), "licence": data.spec.licence or None}
+            result["hub_model"] = str(model) if is_on_hub(model) else None
+            result |= {"columns": asdict(data.spec.columns), "headline": data.spec.headline}
+            result["reshaping"] = {"join": data.spec.join, "marks": list(map(asdict, data.spec.marks))}
+            result = _train_and_save(experiment, result, folder)
+            experiment.accelerator.wait_for_everyone()
+        # Last, because on a large file this takes minutes: the model is safe by now, and the other processes may go.
+        for name in to_fit:
+            scores = ", ".join(f"{metric} {value:.2f}" for metric, value in result["metrics"].items())
+            say(f"The model's scores on {split}: {scores}.\nFitting the {name} baseline.")
             result["baselines"][name] = data.kind.score(data.splits[split], run_baseline(name, data, split)[0])
             if folder:
-                with locked_folder(folder):
-                    FINETUNED.write(folder, result)
+                FINETUNED.write(folder, result)
     return result
 
 
+def _stored_result(
+    folder: Path, earlier: Mapping[str, Any], request: Mapping[str, Any], given: Collection[str]
+) -> dict[str, Any]:
+    """The command that made a model still matches it when the defaults have changed since. Any other is refused."""
+    stored, wanted = {key: earlier.get(key) for key in request}, dict(request)
+    differences = describe_changes(stored, wanted)
+    if set(earlier.get("given_settings", given)) == set(given):
+        wanted["settings"] = (stored["settings"] or {}) | {name: request["settings"][name] for name in given}
+    if conflicts := describe_changes(stored, wanted):
+        raise UserError(
+            f"{folder} holds a model that was fine-tuned another way ({'; '.join(conflicts[:3])}). "
+            "Nothing was changed. Give --out a new folder."
+        )
+    say(f"{folder} already holds this model.")
+    if differences:
+        say(f"It keeps its stored settings. In a new --out, these would change: {'; '.join(differences)}.")
+    return {key: value for key, value in earlier.items() if key not in ("format", "version")}
+
+
 def _train_and_save(experiment: "Experiment", result: dict[str, Any], folder: Path | None) -> dict[str, Any]:
+    from chinese_electra.model.stock_files import read_finetune_defaults
     from chinese_electra.tasks.loading import save_model
 
-    with locked_folder(folder) if folder else nullcontext():
-        if folder:
-            FINETUNED.write(folder, result)  # claims the folder, so that an interrupted run can be repeated
-        with progress("Fine-tuning", total=int(experiment.accelerator.is_main_process)) as advance:
-            outcome = experiment.run(advance)
-        analysis = analyse(experiment.task.kind, experiment.task.splits[experiment.split], outcome.predictions)
-        mistakes = analysis.pop("mistakes")
-        result = result | outcome.result | analysis | {"baselines": {"majority": outcome.result["majority"]}}
-        result |= {"mistakes": len(mistakes), "worst_mistakes": mistakes[:_MISTAKES_KEPT]}
-        if folder:
-            save_model(outcome.runner.model, experiment.tokenizer, experiment.settings.max_length, folder)
-            _write_lines(folder / "predictions.jsonl", outcome.predictions)
-            _write_lines(folder / "mistakes.jsonl", mistakes)
-            FINETUNED.write(folder, result)
+    defaults = read_finetune_defaults(experiment.source)
+    if folder:
+        FINETUNED.write(folder, result)  # marks the folder as ours, so that an interrupted run can be repeated
+    with progress("Fine-tuning", total=int(experiment.accelerator.is_main_process)) as advance:
+        outcome = experiment.run(advance)
+    analysis = analyse(experiment.task.kind, experiment.task.splits[experiment.split], outcome.predictions)
+    mistakes = analysis.pop("mistakes")
+    result = result | outcome.result | analysis | {"baselines": {"majority": outcome.result["majority"]}}
+    result |= {"mistakes": len(mistakes), "worst_mistakes": mistakes[:_MISTAKES_KEPT]}
+    if folder:
+        save_model(outcome.runner.model, experiment.tokenizer, experiment.settings.max_length, folder, defaults)
+        _write_lines(folder / "predictions.jsonl", outcome.predictions)
+        _write_lines(folder / "mistakes.jsonl", mistakes)
+        FINETUNED.write(folder, result)
     return result
 
 

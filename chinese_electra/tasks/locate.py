@@ -5,8 +5,9 @@ from pathlib import Path
 
 from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.export_layout import EXPORTED_ENCODERS
+from chinese_electra.common.export_layout import EXPORTED_ENCODERS, find_config
 from chinese_electra.common.hub_reach import could_be_hub_name, model_source
+from chinese_electra.common.retries import with_retries
 from chinese_electra.common.shipped import model_path
 
 _MODEL_FILE_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
@@ -18,7 +19,7 @@ def locate_model(model: str | Path) -> tuple[str, str]:
     if not folder.exists():
         return _on_hub(model)
     for candidate in (folder, *(folder / name for name in EXPORTED_ENCODERS)):
-        if (candidate / "config.json").is_file():
+        if find_config(candidate):
             return str(candidate), _fingerprint(candidate)
     raise UserError(
         f"{folder} is not a model folder (config.json is missing). If it is a pretraining run, `export` it first."
@@ -41,8 +42,9 @@ def _on_hub(model: str | Path) -> tuple[str, str]:
         raise UserError(f"{name}: no such folder. Check the path.")
     try:
         source = model_source(name, "If it is meant to be a folder, check the path.")
-        snapshot = Path(hf_hub_download(name, "config.json")).parent if source == name else Path(source)
-        return source, snapshot.name
+        if source != name:
+            return source, Path(source).name
+        return source, Path(with_retries(lambda: hf_hub_download(name, "config.json"))).parent.name
     except UserError:
         raise
     except Exception as error:  # the client raises many unrelated types, its HTTP library's among them

@@ -226,3 +226,18 @@ def test_bench_from_the_command_line(run_cli, suite, tmp_path):
     assert re.search(r"猜 +25\.0 +50\.0 +0\.0", printed)
     rows = json.loads(run_cli("leaderboard", out, "--json").stdout)
     assert [(row["task"], row["mean"], row["std"]) for row in rows] == [("mood", 50, None), ("names", 0, None)]
+
+
+def test_a_checkpoints_defaults_count_only_where_every_model_had_the_same_search(suite, model, tmp_path):
+    def weight_decays(out, *models):
+        bench(suite, models, out=tmp_path / out, tasks=["mood"], seeds=1, workers=1, costs=False)
+        return [result["settings"]["weight_decay"] for result in read_results(tmp_path / out)]
+
+    rival = toy.save_model(tmp_path / "rival", seed=1)
+    (model / "finetune_defaults.yaml").write_text("search: grid-of-six\nall: {weight_decay: 0.2}")
+    assert weight_decays("alike", model, rival) == [0.01, 0.01]
+    suite.write_text("tasks: [{task: mood.yaml, search: grid-of-six}]")
+    with pytest.raises(UserError, match="rival has none from it"):
+        weight_decays("searched", model, rival)
+    (rival / "finetune_defaults.yaml").write_text("search: grid-of-six\nall: {weight_decay: 0.3}")
+    assert weight_decays("searched", model, rival) == [0.2, 0.3]

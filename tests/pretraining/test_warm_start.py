@@ -7,9 +7,10 @@ import pytest
 import torch
 import transformers
 
-from chinese_electra import UserError, export, pretrain
+from chinese_electra import UserError, export, finetune, pretrain
 from chinese_electra.corpus.store import Corpus
 from chinese_electra.pretraining.stock_models import read_stock_model
+from tests.tasks import toy
 from tests.toy import numbered_vocabulary
 
 SHAPE = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 96, "max_position_embeddings": 64}
@@ -121,3 +122,29 @@ def test_what_cannot_be_continued_is_refused(tmp_path, vocabulary, continued):
     with pytest.raises(UserError, match=r"model.layers comes from --init-from"):
         continued(tmp_path / "good", settings={"model.layers": 3})
     assert not (tmp_path / "run").exists()
+
+
+def test_a_bert_with_googles_config_is_continued(tmp_path, vocabulary, continued):
+    config = transformers.BertConfig(vocab_size=500, hidden_size=64, **SHAPE)
+    bert = save(transformers.BertForMaskedLM(config), tmp_path / "bert", vocabulary)
+    stated = json.loads((tmp_path / "bert/config.json").read_text())
+    del stated["model_type"]
+    (tmp_path / "bert/config.json").unlink()
+    (tmp_path / "bert/bert_config.json").write_text(json.dumps(stated))
+    assert_same_weights(bert, continued(tmp_path / "bert", objective="mlm")[0]["model"])
+
+
+@pytest.mark.parametrize(("parents", "kept"), [(None, 64), (48, 48), (16, 24)])
+def test_the_parents_usable_length_and_defaults_reach_fine_tuning(tmp_path, vocabulary, continued, parents, kept):
+    parent = electra(transformers.ElectraForPreTraining, 64)
+    parent.config.pretraining = parents and {"longest_row": parents}
+    save(parent, tmp_path / "parent", vocabulary)
+    (tmp_path / "parent/finetune_defaults.yaml").write_text("single_texts: {token_learning_rate: 0.004}")
+    continued(tmp_path / "parent", steps=1, seq_len=24)
+    for gone in ("parent", "export", "run/checkpoints/step-00000001"):  # a resumed run has only its record
+        shutil.rmtree(tmp_path / gone)
+    continued(tmp_path / "parent", steps=1, seq_len=24)
+    reviews = toy.write_lines(tmp_path / "a.jsonl", toy.reviews(20))
+    settings = finetune(tmp_path / "export", train=reviews, epochs=0.1, baselines=False)["settings"]
+    assert (settings["max_length"], settings["token_learning_rate"]) == (kept, 0.004)
+    assert json.loads((tmp_path / "run/run.json").read_bytes())["result"]["longest_row"] == kept

@@ -10,6 +10,7 @@ from chinese_electra.common.shipped import SHIPPED_MODEL
 from chinese_electra.release.card import model_card
 from chinese_electra.release.record import EXPORT_RECORD
 from chinese_electra.release.scores import measured_scores
+from chinese_electra.tasks.checkpoint_defaults import load_defaults
 from chinese_electra.text.starter import starter_text
 from tests.manual.pages import ROOT, commands, write_comments
 
@@ -62,7 +63,8 @@ def test_its_name_works_in_any_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert detect(SHIPPED_MODEL, "中华人民共河国", threshold=0)["flagged"][5]["suggestions"]
     write_comments(tmp_path / "comments.csv")
-    assert finetune(SHIPPED_MODEL, train="comments.csv", out="tuned", epochs=1, baselines=False)["hub_model"] is None
+    result = finetune(SHIPPED_MODEL, train="comments.csv", out="tuned", epochs=1, baselines=False)
+    assert (result["hub_model"], result["settings"]["token_learning_rate"]) == (None, 1e-3)
     with pytest.raises(UserError, match="holds no fine-tuned model"):
         next(predict(SHIPPED_MODEL, "comments.csv"))
 
@@ -72,6 +74,7 @@ def test_its_name_works_in_any_folder(tmp_path, monkeypatch):
     for source, out in (("run", "continued"), (SHIPPED_MODEL, "copy")):
         export(source, out=out, fp16=True)
         torch.testing.assert_close(weights(tmp_path / out), weights(PAIR), rtol=0, atol=0)
+        assert load_defaults(f"{out}/discriminator").single_texts == {"token_learning_rate": 1e-3}
 
 
 def test_a_users_folder_of_that_name_comes_first(toy_pair, tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ FORMS = {
     "albert": ("albert", "AlbertForMaskedLM", {}),
     "bert-called-roberta": ("bert", "BertForMaskedLM", {"model_type": "roberta"}),
     "no-family": ("albert", "AlbertForMaskedLM", {"model_type": None}),
+    "googles-config": ("bert", "BertForPreTraining", {"model_type": None, "architectures": None}),
     "xlnet": ("xlnet", "XLNetLMHeadModel", {}),
 }
 EXAMPLES = {"classification": toy.reviews, "ner": toy.sentences, "mrc": toy.questions, "choice": toy.choices}
@@ -36,6 +37,8 @@ def save_form(folder, form):
     for path in folder.iterdir():
         if path.name not in ("config.json", "pytorch_model.bin", "vocab.txt"):
             path.unlink()
+    if form == "googles-config":
+        (folder / "config.json").rename(folder / "bert_config.json")
     if family == "xlnet":
         (folder / "vocab.txt").unlink()
         sentencepiece.SentencePieceTrainer.train(

@@ -55,7 +55,7 @@ def check_data(
     if dev is not None:
         dev_file, columns = open_dev(user_path(dev), opened, task_kind, train.columns, encoding, quiet=True)
         held_out = read_all(dev_file, task_kind, columns)
-    ruler = choose_ruler(task_kind, model, max_length)
+    ruler = choose_ruler(train, model, max_length)
     report = _report(train, ruler, list(check_labels(train)))
     if held_out:
         report["dev"] = _report(held_out, ruler, [*check_leaks(train, held_out), *check_dev_labels(train, held_out)])

@@ -14,7 +14,7 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
 from chinese_electra.readers.records import quote
 from chinese_electra.tasks.check_data.findings import Finding, Place, finding, share, texts_of
 from chinese_electra.tasks.check_data.reading import Reading
-from chinese_electra.tasks.kinds.base import Kind
+from chinese_electra.tasks.checkpoint_defaults import load_defaults
 from chinese_electra.tasks.locate import locate_model
 from chinese_electra.tasks.rows import RowMaker
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, resolve_settings
@@ -38,15 +38,17 @@ class Ruler:
     has_vocabulary: bool = True
 
 
-def choose_ruler(kind: Kind, model: str | Path | None, max_length: int | None) -> Ruler:
+def choose_ruler(reading: Reading, model: str | Path | None, max_length: int | None) -> Ruler:
     """The model's tokenizer. Without a model nothing is downloaded, and torch is not imported."""
+    kind = reading.kind
     changes = {} if max_length is None else {"max_length": max_length}
     if model is not None:
         source, _ = locate_model(model)
         from chinese_electra.tasks import loading
 
         config = loading.load_config(source)
-        settings = resolve_settings(loading.model_traits(config), [kind.defaults], changes)
+        tables = [kind.defaults, load_defaults(source).table(kind, reading.examples)]
+        settings = resolve_settings(loading.model_traits(config), tables, changes)
         return Ruler(str(model), RowMaker(loading.load_tokenizer(source, config)), settings)
 
     from huggingface_hub import try_to_load_from_cache
