@@ -54,7 +54,7 @@ def test_a_compared_model_with_the_runs_own_name_does_not_replace_it(small_corpu
 
 def test_on_a_cpu_the_real_job_is_refused_with_the_offer_of_smoke(tmp_path, script):
     said = script("pretrain_small.sh", "--seq-len", 32, expect=2, env={"HF_HUB_OFFLINE": "1"}).stderr
-    assert "small, 12 layers of 256" in said and "paper recipe" in said and "1,000,000 steps × 1024 rows" in said
+    assert "small, 12 layers of 256" in said and "fast recipe" in said and "1,000,000 steps × 1024 rows" in said
     assert "cannot finish" in said.splitlines()[-1] and "--smoke" in said.splitlines()[-1]
     assert not list(tmp_path.iterdir())
 
