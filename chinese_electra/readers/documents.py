@@ -24,9 +24,10 @@ class DropLog:
     characters: Counter[str] = field(default_factory=Counter)
     samples: dict[str, list[Document]] = field(default_factory=dict)
 
-    def add(self, reason: str, document: Document) -> None:
+    def add(self, reason: str, document: Document, characters: int | None = None) -> None:
+        """`characters` is how many were lost, where that is not the whole of `document`."""
         self.documents[reason] += 1
-        self.characters[reason] += len(document.text)
+        self.characters[reason] += len(document.text) if characters is None else characters
         samples = self.samples.setdefault(reason, [])
         if len(samples) < SAMPLES_PER_REASON:
             samples.append(Document(document.text[:SAMPLE_CHARACTERS], document.file, document.line))

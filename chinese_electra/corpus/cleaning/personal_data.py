@@ -2,7 +2,11 @@
 
 import re
 
+import numpy as np
+
+from chinese_electra.corpus.cleaning.batch import TextBatch
 from chinese_electra.corpus.cleaning.characters import HALF_WIDTH
+from chinese_electra.corpus.cleaning.lines import Lines
 
 _DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[A-Za-z]{2,24}"
@@ -27,11 +31,33 @@ _PERSONAL = re.compile(
 )
 # Every match lies in one such run. Finding these first spares the long pattern nearly all of the text.
 _CANDIDATE = re.compile(r"[!-~０-９Ａ-Ｚａ-ｚ（）＋－．＠＿][ -~０-９Ａ-Ｚａ-ｚ（）＋－．＠＿]{5,}.?")
+# Every number above has this many digits within so many characters.
+_FEWEST_DIGITS = 6
+_WIDEST_SPREAD = 12
 
 
 def mask_personal_data(text: str) -> str:
     """Leaves `<phone>`, `<id>` and `<email>`."""
     return _CANDIDATE.sub(_mask_run, text)
+
+
+def mask_batch(batch: TextBatch) -> dict[int, str]:
+    """The new text of those that change, by their number. Only lines with an @ or many digits close by are read."""
+    codes = batch.codes
+    digits = np.flatnonzero((codes - ord("0") < 10) | (codes - ord("０") < 10))
+    firsts, lasts = digits[: 1 - _FEWEST_DIGITS], digits[_FEWEST_DIGITS - 1 :]
+    at_signs = np.flatnonzero((codes == ord("@")) | (codes == ord("＠")))
+    lines, changed = Lines(batch), {}
+    suspects = np.unique(lines.at(np.concatenate((firsts[lasts - firsts < _WIDEST_SPREAD], at_signs))))
+    masked = {
+        number: new
+        for number, line in zip(suspects.tolist(), lines.texts(suspects), strict=True)
+        if (new := mask_personal_data(line)) != line
+    }
+    for owner in np.unique(batch.owners(lines.starts[list(masked)])).tolist():
+        numbered = enumerate(batch.texts[owner].split("\n"), int(lines.first_of_text[owner]))
+        changed[owner] = "\n".join(masked.get(number, line) for number, line in numbered)
+    return changed
 
 
 def _mask_run(run: re.Match[str]) -> str:

@@ -23,10 +23,10 @@ class CleaningSettings:
     mask_personal_data: bool = False
     """Replace phone numbers, ID numbers and e-mail addresses."""
 
-    min_characters: int = 2
+    min_characters: int = 1
     max_characters: int = 5_000_000
     min_chinese_share: float = 0.3
-    """Han characters, out of Han characters and words in other scripts."""
+    """Han characters, out of those and foreign words. A term or command in a Chinese sentence is one word."""
     max_mojibake_share: float = 0.3
     """Garbled lines are cut, and a document with more than this share of them is dropped. 1 turns both off."""
     max_repeated_share: float = 0.7

@@ -10,7 +10,7 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.schema import build, override
 from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings
 from chinese_electra.corpus.cleaning.batch import TextBatch
-from chinese_electra.corpus.cleaning.measures import REPEAT_NGRAM, repeated_share
+from chinese_electra.corpus.cleaning.repetition import REPEAT_NGRAM, repeated_share
 from chinese_electra.readers.documents import Document, DropLog
 
 PROSE = "清晨的菜市场已经很热闹，卖豆腐的老人把木板擦了一遍又一遍，等着第一位客人。"
@@ -52,6 +52,30 @@ def clean(text, **settings):
         "第九条 作品的版权所有人可以许可他人转载，并依照约定获得报酬。",
         "编辑：这篇稿子你打算什么时候交？\n作者：下周一。",
         "登录\n输入口令以后，系统会显示首页。",
+        "对",
+        "原告周**诉称，其与刘**于去年签订合同，住址为某市**区**路。",
+        "上周买的**，这周就降到**了，我看**的东西都比这好。",
+        "填空：一年里白天最长的一天叫（），它在（）月。",
+        "填空题\n填空题：一年里白天最长的一天是（）。",
+        "{{会员名}}您好，您的{{商品|名称}}已到店。",
+        "函数开头写'''说明文字'''，返回 [[\"甲\"]] 这样的列表。",
+        "当m<s>n时另作讨论。网页里<hr>用来画横线，元素<li>是列表项，&nbsp;表示空格。",
+        '把内容放在<div>和</div>之间，再写上 `<span class="a">` 与 `**b**`。',
+        "银行提示：让您加QQ、许诺轻松赚钱的兼职刷单，全是骗局。",
+        "小店信誉第一，可上门服务，可货到付款，加微信预约。",
+        "新剧今晚在线播放，前两集免费观看，立即注册即可预约。",
+        "问：哪里能看到账单？\n欢迎关注本行公众号\n问：明白了。",
+        "请关注医院的公众号，在里面选好科室就能挂号。",
+        "帮助\n在线客服\n工作日九点到五点有人值班。",
+        "合同写明：\n剧本的改编版权所有\n收益都归编剧。",
+        "本文的结论是，网站如有侵权内容而不处理，就要赔偿。",
+        "使用方法\n注册\n登录\n上传照片\n分享\n关闭\n做完这些就可以了。",
+        "编辑：修改选中的条目\n校对：检查错别字",
+        "分享到朋友圈可以再领一张券",
+        "先 docker compose up -d --build web db cache 再 make test lint docs",
+        "复查 TSH 2.1 FT3 4.4 FT4 15 TPO 12 TG 9 均正常",
+        "韩语“감사합니다”就是谢谢。",
+        "店员说了句いらっしゃいませ，是欢迎的意思。",
     ],
 )
 def test_good_text_is_left_alone(text):
@@ -61,11 +85,12 @@ def test_good_text_is_left_alone(text):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("好", "too_short"),
         ("<p>&nbsp;</p>", "too_short"),
         ("The market is already busy at dawn, and the 豆腐 seller waits for his first customer.", "not_chinese"),
         ("朝の市場はもう賑やかで、豆腐屋の老人が最初の客を待っている。", "not_chinese"),
         ("京都市東山区の会員さんのご意見とご感想", "not_chinese"),
+        ("豆腐 est un aliment très ancien, préparé avec du lait de soja caillé.", "not_chinese"),
+        ("他說 the market is already busy at dawn and the seller waits for his first customer", "not_chinese"),
         ("12 34 56 78 90 12 34 56 表", "not_chinese"),
         (PROSE.encode().decode("cp1252", "replace"), "mojibake"),
         (PROSE.encode().decode("latin-1"), "mojibake"),
@@ -104,18 +129,29 @@ def test_length_limits_are_inclusive():
         ("## 标题\n见[说明](https://example.com/a_(b))和**重点**![图](a.png)", "标题\n见说明和重点"),
         ("== 历史 ==\n'''茶'''（）产于[[云南省|云南]]{{来源请求|date=2020}}[[Category:饮料]]", "历史\n茶产于云南"),
         ("这款-{zh-cn:软件;zh-tw:軟體}-跑了十公-{里}-", "这款软件跑了十公里"),
-        ("\ufeff零\u200b宽\x00字\x1b[31m符\u202e\ue000\ufffd\ud800", "零宽字符"),
-        ("一行\r\n二行\u2028三行", "一行\n二行\n三行"),
+        ("味道不错<br>下次再来<p>标签：<span>甜品</span></p>", "味道不错\n下次再来\n标签：甜品"),
+        ("**注意**：先关电源，再**慢慢**拆开，联系张**或李**。", "注意：先关电源，再慢慢拆开，联系张**或李**。"),
+        (
+            "写法如下\n```sh\n# 注释\n写<b>好</b>\n```\n<b>完毕</b>",
+            "写法如下\n# 注释\n写<b>好</b>\n完毕",
+        ),
+        ("绿茶\n绿茶（）是不经发酵的茶。", "绿茶\n绿茶是不经发酵的茶。"),
         ("公司動(dòng)態(tài)與(yǔ)關(guān)于產(chǎn)品的說(shuō)明", "公司動態與關于產品的說明"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
-def test_markup_and_control_characters_go(text, expected):
-    assert clean(text) == (expected, [], [])
+def test_markup_goes(text, expected):
+    kept, dropped, trimmed = clean(text)
+    assert (kept, dropped, trimmed[0]) == (expected, [], "markup")
+
+
+def test_invisible_characters_go():
+    text = "\ufeff零\u200b宽\x00字\x1b[31m符\u202e\ue000\ufffd\ud800\r\n二行\u2028三行"
+    assert clean(text) == ("零宽字符\n二行\n三行", [], ["invisible_characters"])
 
 
 @pytest.mark.parametrize(
-    "opening", ["<script>", "<!--", "<a b=", "[[", "{{字", "-{", "[字](http:", "[img]", "**", "== "]
+    "opening", ["<script>", "<!--", "<a b=", "[[", "{{字", "-{", "[字](http:", "[img]", "**", "== ", "```\n", "{{字|"]
 )
 def test_unclosed_markup_is_text(opening):
     """Long enough that a pattern which looked for the end from every opening would not finish."""
@@ -128,6 +164,10 @@ def test_unclosed_markup_is_text(opening):
     [
         "（责任编辑：某某）",
         "責任編輯：某某",
+        "编辑：王小米 校对：李一",
+        "【打印】【关闭】",
+        "欢迎关注我们的公众号，获取更多资讯！",
+        "本文来自网络，如有侵权请联系删除。",
         "当前位置：首页 > 新闻 > 本地",
         "上一篇：怎样挑选西瓜",
         "上一页 [1] [2] [3] 下一页",
@@ -148,7 +188,7 @@ def test_boilerplate_is_cut_from_around_the_article(lines):
 
 def test_one_garbled_line_costs_only_itself():
     garbled = "菜市场已经很热闹".encode().decode("latin-1")
-    assert clean(f"{PROSE}\n{garbled}\n{MORE}") == (f"{PROSE}\n{MORE}", [], ["mojibake"])
+    assert clean(f"{PROSE}\n{garbled}\n{MORE}") == (f"{PROSE}\n{MORE}", [], ["invisible_characters", "mojibake"])
 
 
 def han_text(length, seed=0):
@@ -231,17 +271,23 @@ FRAGMENTS = [
     "锟斤拷",
     "百家乐",
     "加微信",
+    " ",
+    "`",
+    "13800138000",
 ]
+MASKING = Cleaner(CleaningSettings(mask_personal_data=True))
 
 
 @given(st.lists(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=4), max_size=12).map("".join), max_size=8))
-def test_every_document_is_accounted_for_whatever_its_neighbours(texts):
+def test_every_document_and_character_is_accounted_for_whatever_its_neighbours(texts):
     documents = [Document(text, "", number) for number, text in enumerate(texts)]
-    together, apart = DropLog(), DropLog()
-    kept = CLEANER.clean(documents, together)
-    assert kept == [one for document in documents for one in CLEANER.clean([document], apart)]
+    together, apart, trims = DropLog(), DropLog(), DropLog()
+    kept = MASKING.clean(documents, together, trims)
+    assert kept == [one for document in documents for one in MASKING.clean([document], apart)]
     assert together == apart
     assert len(kept) + together.documents.total() == len(texts)
+    lost = sum(map(len, texts)) - sum(len(document.text) for document in kept)
+    assert lost == together.characters.total() + trims.characters.total()
 
 
 def test_settings_come_from_plain_values_and_are_checked():

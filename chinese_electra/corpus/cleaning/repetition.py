@@ -1,26 +1,13 @@
-"""The shares that the filters hold against their thresholds, for every text of a batch."""
+"""How much of each text of a batch repeats itself."""
 
 import numpy as np
 
 from chinese_electra.corpus.cleaning.batch import TextBatch, ngram_hashes
-from chinese_electra.corpus.cleaning.characters import HAN, SYLLABLE, WORD_PART
 from chinese_electra.corpus.cleaning.letters import Letters, letter_table
 
-# Japanese can be two thirds Han characters, so kana must far outweigh them.
-_SYLLABLE_WEIGHT = 6
 REPEAT_NGRAM = 10
 # About this many of a long text's n-grams are examined.
 _SAMPLED_NGRAMS = 512
-
-
-def chinese_share(batch: TextBatch, kinds: np.ndarray) -> np.ndarray:
-    """Han characters, out of those and other words. Counting `Kubernetes` as one word keeps technical prose."""
-    han = batch.count(kinds & HAN != 0)
-    in_word = kinds & WORD_PART != 0
-    word_ends = np.flatnonzero(in_word[:-1] & ~in_word[1:])
-    syllables = np.flatnonzero(kinds == SYLLABLE)
-    others = np.diff(word_ends.searchsorted(batch.bounds) + _SYLLABLE_WEIGHT * syllables.searchsorted(batch.bounds))
-    return han / np.maximum(han + others, 1)
 
 
 def repeated_share(batch: TextBatch) -> np.ndarray:
