@@ -2,6 +2,8 @@ description: The 60 million characters that the recipe was measured on and the s
 # Several sources have no licence for the text itself, so the files are not distributed. $CHINESE_ELECTRA_TEXT is the
 # folder that holds them. The weights are a judgement made before any run: general prose counts for more than its size.
 vocab: build
+cleaning:
+  mask_personal_data: true
 sources:
   web_articles_sogou:
     input: ${CHINESE_ELECTRA_TEXT}/web_articles_sogou.jsonl.xz

@@ -1,6 +1,8 @@
 description: 180 GB of public text. It has the size of the corpus behind the published "180g" models, which is private.
 budget_gb: 180
 heldout_share: 0.0002
+cleaning:
+  mask_personal_data: true
 # The weights are a judgement, not a measured optimum: edited text is seen more often than its size alone would give.
 # Sizes are approximate, and only --dry-run uses them. Check each licence on the source's own page.
 # Of two copies of a document the earlier is kept, so the better sources come first.
@@ -38,5 +40,5 @@ sources:
     budget_share: 0.37
     weight: 33
     licence: ODC-By 1.0, and Common Crawl's terms of use
-    text_gb: 2420
-    download_gb: 1480
+    text_gb: 2665
+    download_gb: 1622

@@ -1,6 +1,8 @@
 description: 20 GB of encyclopedia, educational and general web text.
 budget_gb: 20
 heldout_share: 0.001
+cleaning:
+  mask_personal_data: true
 # The weights are a judgement, not a measured optimum: edited text is seen more often than its size alone would give.
 # Sizes are approximate, and only --dry-run uses them. Check each licence on the source's own page.
 sources:
@@ -24,5 +26,5 @@ sources:
     budget_share: 0.5
     weight: 45
     licence: ODC-By 1.0, and Common Crawl's terms of use
-    text_gb: 2420
-    download_gb: 1480
+    text_gb: 2665
+    download_gb: 1622

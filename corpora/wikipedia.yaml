@@ -1,4 +1,6 @@
 description: Chinese Wikipedia of November 2023, in its mix of Simplified and Traditional script.
+cleaning:
+  mask_personal_data: true
 sources:
   wikipedia:
     input: hf://datasets/wikimedia/wikipedia/20231101.zh/train-*.parquet

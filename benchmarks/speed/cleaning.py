@@ -20,7 +20,7 @@ from typing import Any
 from chinese_electra.common.machine import code_version, cpu_name
 from chinese_electra.common.storage import write_json
 from chinese_electra.corpus import dedup
-from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index, evaluation_files
+from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index, evaluation_sets
 from chinese_electra.readers.documents import Document, DropLog
 from chinese_electra.readers.files import iter_lines
 
@@ -131,7 +131,7 @@ def main() -> None:
     result: dict[str, Any] = {"cpu": cpu_name(), "code": code_version(), "characters": characters(documents)}
     with tempfile.TemporaryDirectory() as name:
         index = Path(name, "index")
-        files = evaluation_files(CleaningSettings(benchmarks=(str(arguments.tasks),)))
+        files = evaluation_sets(CleaningSettings(benchmarks=(str(arguments.tasks),)))
         seconds = cpu_seconds(lambda: build_overlap_index(files, index))
         result["index"] = {"files": len(files), "cpu_seconds": round(seconds, 1), "mb": index.stat().st_size // 10**6}
         result["mb_per_cpu_second"] = speeds(documents, index)

@@ -1,15 +1,18 @@
 """The folder given to `prepare --out`: new, finished, or holding work that can go on."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from chinese_electra import __version__
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
+from chinese_electra.common.schema import override
 from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, check_output_folder
+from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.corpus.plan import name_changes
+from chinese_electra.corpus.stages.filtering import overlap_index
 from chinese_electra.corpus.stages.packing import SHARD_FOLDER
 from chinese_electra.corpus.stages.sequence import has_only_read
 from chinese_electra.corpus.store import CORPUS_RECORD
@@ -35,6 +38,16 @@ class Destination:
             return check_output_folder(self.folder, UNFINISHED_RECORD)
         return check_output_folder(self.folder, CORPUS_RECORD)
 
+    def with_stored_defaults(self, cleaning: CleaningSettings, chosen: frozenset[str]) -> CleaningSettings:
+        """A setting that neither the first command nor this one gives keeps the value that the corpus began with."""
+        stored = (self.check() or {}).get("settings", {})
+        given = chosen | set(stored.get("chosen", ()))
+        defaults = {key: value for key, value in (stored.get("cleaning") or {}).items() if key not in given}
+        settled = override(cleaning, defaults, str(self.folder))
+        if kept := [f"{key}={value}" for key, value in asdict(settled).items() if value != getattr(cleaning, key)]:
+            say(f"{self.folder} keeps the settings that it began with: {', '.join(kept)}.")
+        return settled
+
     def begin(self, identity: dict[str, Any], overwrite: bool) -> bool:
         """Get ready to work, with the folder locked. Return False if the corpus is already there."""
         earlier, finished = self.check(), CORPUS_RECORD.exists(self.folder)
@@ -44,8 +57,6 @@ class Destination:
             self._remove(SHARD_FOLDER, "tokenizer", self.work.name)
         elif earlier is not None:
             changes = name_changes(earlier.get("settings", {}), identity)
-            if not finished and earlier.get("release") != __version__:  # which may clean or cut differently
-                changes.append(f"chinese-electra: {earlier.get('release')} → {__version__}")
             if changes and (finished or not has_only_read(self.work)):
                 more = f"; and {len(changes) - _CHANGES_NAMED} more" * (len(changes) > _CHANGES_NAMED)
                 raise UserError(
@@ -55,6 +66,8 @@ class Destination:
                 )
             if finished:
                 return False
+            if changes:
+                overlap_index(self.work).unlink(missing_ok=True)
             say(f"Going on with the unfinished work in {self.folder}.")
         UNFINISHED_RECORD.write(self.folder, {"release": __version__, "settings": identity})
         return True

@@ -22,8 +22,10 @@ def inspect(corpus: str | Path) -> dict[str, Any]:
         Over all splits: `documents`, `tokens` (without the [SEP] after each document), `words`, `characters`, `bytes`
         (of the shards), `unknown_rate` (a share, from 0 to 1), `unknown_characters` (the commonest, with counts),
         `lengths` (documents by tokens, rounded up to a power of two), `dropped` (reason → documents) and `drop_samples`
-        (reason → `text`, `file` and `line` of the first few). `trimmed` and `trim_samples` say the same of lines cut
-        out of documents. `sources` and `splits` break the totals down; `detected` and `settings` say how it was made.
+        (reason → `text`, `file` and `line` of the first few). `trimmed` and `trim_samples` say the same of what was
+        cut out of documents, and `dropped_characters` and `trimmed_characters` count both in characters. `cleared_of`
+        names the evaluation sets that were kept out, and is None if the corpus has no record of them. `sources` and
+        `splits` break the totals down; `detected` and `settings` say how it was made.
 
     Raises:
         UserError: The folder holds no complete corpus.
@@ -39,6 +41,8 @@ def inspect(corpus: str | Path) -> dict[str, Any]:
             "dropped": _column(report["drops"], "count"),
             "dropped_characters": _column(report["drops"], "characters"),
             "trimmed": _column(report["trims"], "count"),
+            "trimmed_characters": _column(report["trims"], "characters"),
+            "cleared_of": None if stored.cleared_of is None else list(stored.cleared_of.values()),
             **{key: report[key] for key in ("words", "characters", "lengths", "unknown_characters")},
             "segmenter_fallbacks": report["segmenter_fallbacks"],
             "bytes": sum(
@@ -63,7 +67,9 @@ def inspect(corpus: str | Path) -> dict[str, Any]:
                 for source in stored.sources
             },
             "detected": report["detected"],
-            "settings": {key: value for key, value in stored.manifest["settings"].items() if key != "inputs"},
+            "settings": {
+                key: value for key, value in stored.manifest["settings"].items() if key not in ("inputs", "chosen")
+            },
             "drop_samples": _column(report["drops"], "samples"),
             "trim_samples": _column(report["trims"], "samples"),
         }

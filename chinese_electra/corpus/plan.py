@@ -12,7 +12,7 @@ from chinese_electra.common.arguments import user_path
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import describe_changes
-from chinese_electra.corpus.cleaning import CleaningSettings, evaluation_files
+from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.corpus.recipes import STARTER_PREFIX, Recipe
 from chinese_electra.readers import Input, find_inputs
 from chinese_electra.text.segmenters import SegmenterSettings
@@ -30,9 +30,8 @@ class Plan:
     """None builds one."""
     segmenter: SegmenterSettings
     cleaning: CleaningSettings | None
-
-    def evaluation_files(self) -> list[Path]:
-        return list(evaluation_files(self.cleaning)) if self.cleaning else []
+    chosen: frozenset[str] = frozenset()
+    """The cleaning settings that the user gave, as against defaults, which may change."""
 
     @property
     def removes_duplicates(self) -> bool:
@@ -55,7 +54,7 @@ class Plan:
             "ltp_model": _stamp_files(sorted(Path(model).iterdir())) if (model := self.segmenter.ltp_model) else None,
             "clean": self.cleaning is not None,
             "cleaning": asdict(self.cleaning) if self.cleaning else None,
-            "evaluation_files": _stamp_files(self.evaluation_files()),
+            "chosen": sorted(self.chosen),
         }
 
     def _source_identity(self, name: str) -> dict[str, Any]:
@@ -120,7 +119,9 @@ def name_changes(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
         for file in {**before, **after}
         if before.get(file) != after.get(file)
     ]
-    ignored = ["inputs"] * bool(changes) + ["cleaning", "evaluation_files"] * (stored.get("clean") != wanted["clean"])
+    # A corpus keeps the evaluation text that it began with. The first release listed its files here.
+    ignored = ["chosen", "evaluation_files"]
+    ignored += ["inputs"] * bool(changes) + ["cleaning"] * (stored.get("clean") != wanted["clean"])
     stored, wanted = ({key: each[key] for key in each if key not in ignored} for each in (stored, wanted))
     return changes + describe_changes(stored, wanted)
 

@@ -16,7 +16,8 @@ from chinese_electra.corpus.destination import Destination
 from chinese_electra.corpus.estimate import estimate_recipe
 from chinese_electra.corpus.inspect import inspect
 from chinese_electra.corpus.plan import Plan, find_source_inputs, is_remote, refuse_output_among_inputs
-from chinese_electra.corpus.recipes import BUILD_VOCABULARY, Recipe, resolve_recipe
+from chinese_electra.corpus.recipes import BUILD_VOCABULARY, Recipe, chosen_cleaning, resolve_recipe
+from chinese_electra.corpus.stages.clearing import begin_clearing, check_clearing
 from chinese_electra.corpus.stages.executors import open_executor
 from chinese_electra.corpus.stages.placement import Placement
 from chinese_electra.corpus.stages.sequence import EmptyCorpusError, run_stages
@@ -45,6 +46,7 @@ def prepare(
     user_dictionaries: Sequence[str | Path] = (),
     ltp_model: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
+    keep_out: Sequence[str | Path] = (),
     executor: str = "local",
     sbatch: Mapping[str, str] | None = None,
     overwrite: bool = False,
@@ -70,6 +72,7 @@ def prepare(
         user_dictionaries: Files of extra words, for `jieba`.
         ltp_model: A folder or hub name, for `ltp`. By default `LTP/legacy`.
         overrides: Recipe and cleaning settings, such as `{"script": "simplified", "budget_gb": 2}`.
+        keep_out: More evaluation files. Unlike `benchmarks`, they may differ from the call that began the corpus.
         executor: `local`, `slurm` or `ray`. On a cluster, the inputs and `out` must be on a shared file system.
         sbatch: Options of the Slurm jobs, such as `{"partition": "cpu"}`.
         overwrite: Replace the corpus or unfinished work in `out`. Nothing else is ever replaced.
@@ -100,17 +103,24 @@ def prepare(
 
     placement.check_available(destination.folder)
     vocab = recipe.vocab if vocab is None else vocab
+    chosen = chosen_cleaning(inputs, overrides or {})
+    cleaning = recipe.cleaning if overwrite or not clean else destination.with_stored_defaults(recipe.cleaning, chosen)
     plan = Plan(
         recipe=recipe,
         inputs={name: find_source_inputs(recipe, name) for name in recipe.sources},
         segmenter=resolve_segmenter(segmenter, user_dictionaries, ltp_model),
         vocabulary=None if vocab == BUILD_VOCABULARY else load_vocabulary(vocab),
-        cleaning=recipe.cleaning if clean else None,
+        cleaning=cleaning if clean else None,
+        chosen=chosen,
     )
+    more_files = [*map(user_path, keep_out)]
     with locked_folder(destination.folder):
         if destination.begin(identity := plan.identity(), overwrite):
-            _make_corpus(plan, identity, destination, _announce(plan, destination, placement, workers), seq_len)
+            placement = _announce(plan, destination, placement, workers)
+            cleared_of = begin_clearing(plan.cleaning, more_files, destination.work)
+            _make_corpus(plan, {"settings": identity, "cleared_of": cleared_of}, destination, placement, seq_len)
         else:
+            check_clearing(plan.cleaning, more_files, Corpus(destination.folder))
             _relabel_corpus(recipe, Corpus(destination.folder), seq_len)
         destination.clear_work()
     return inspect(destination.folder)
@@ -120,10 +130,6 @@ def _announce(plan: Plan, destination: Destination, placement: Placement, asked_
     """Say what was detected, and settle the number of workers."""
     for line in _detected(plan):
         say(line)
-    if files := plan.evaluation_files():
-        say(f"Keeping out the text of {len(files):,} evaluation files.")
-    elif plan.cleaning and plan.cleaning.remove_benchmark_overlap:
-        say("No benchmark text is being kept out: for that, set $CHINESE_ELECTRA_DATA or --set benchmarks=FOLDER.")
     if repeated := plan.repeated_inputs():
         copies = "its second copy is dropped as duplicates" if plan.removes_duplicates else "it is stored twice"
         say(f"Warning: more than one input names {repeated[0]}{' and others' * (len(repeated) > 1)}, so {copies}.")
@@ -142,7 +148,7 @@ def _detected(plan: Plan) -> list[str]:
 
 
 def _make_corpus(
-    plan: Plan, identity: dict[str, Any], destination: Destination, placement: Placement, seq_len: int | None
+    plan: Plan, details: dict[str, Any], destination: Destination, placement: Placement, seq_len: int | None
 ) -> None:
     try:
         with open_executor(placement, destination.work) as executor:
@@ -150,7 +156,7 @@ def _make_corpus(
     except EmptyCorpusError:
         destination.clear_work()
         raise
-    details = {"settings": identity, "report": {"detected": _detected(plan), **outcome.report}}
+    details = details | {"report": {"detected": _detected(plan), **outcome.report}}
     write_manifest(destination.folder, _labelled(outcome.sources, plan.recipe), outcome.fingerprint, seq_len, details)
 
 
@@ -160,7 +166,7 @@ def _relabel_corpus(recipe: Recipe, corpus: Corpus, seq_len: int | None) -> None
     if (sources, seq_len) == (corpus.sources, corpus.seq_len):
         say(f"{corpus.folder} is already prepared.")
     else:
-        details = {key: corpus.manifest[key] for key in ("settings", "report")}
+        details = {key: corpus.manifest[key] for key in ("settings", "cleared_of", "report") if key in corpus.manifest}
         write_manifest(corpus.folder, sources, corpus.fingerprint, seq_len, details)
         say(f"{corpus.folder} is already prepared; its row length and source weights are now the ones given.")
 

@@ -11,7 +11,7 @@ from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.common.schema import build, override, read_yaml
-from chinese_electra.common.shipped import find_yaml, shipped_files
+from chinese_electra.common.shipped import find_yaml, shipped_files, shipped_path
 from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.readers import ReadOptions
 from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY
@@ -19,6 +19,7 @@ from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY
 HUB_PREFIX = "hf://datasets/"
 STARTER_PREFIX = "starter:"
 BUILD_VOCABULARY = "build"
+_CLEANING_KEYS = {setting.name for setting in fields(CleaningSettings)}
 _MOST_NAMED_INPUTS = 64  # more than that is a shell's expansion of a glob, and means one source
 
 
@@ -107,8 +108,17 @@ def resolve_recipe(
 
     options: dict[str, Any] = {key: value for key, value in source_options.items() if value is not None}
     recipe = replace(recipe, sources={name: replace(source, **options) for name, source in recipe.sources.items()})
-    cleaning_keys = {setting.name for setting in fields(CleaningSettings)}
-    return override(recipe, {"cleaning." * (key in cleaning_keys) + key: value for key, value in overrides.items()})
+    return override(recipe, {"cleaning." * (key in _CLEANING_KEYS) + key: value for key, value in overrides.items()})
+
+
+def chosen_cleaning(inputs: str | Path | Sequence[str | Path], overrides: Mapping[str, Any]) -> frozenset[str]:
+    """The cleaning settings that `--set` or the user's own recipe gives. The project's recipes only hold defaults."""
+    keys = {key.removeprefix("cleaning.") for key in overrides}
+    for spec in filter(_names_recipe, one_or_many(inputs)):
+        path = find_yaml("corpus recipe", "corpora", spec)
+        if path.resolve().parent not in map(shipped_path, ("corpora", "benchmarks")):
+            keys |= set(read_yaml(path).get("cleaning", ()))
+    return frozenset(keys & _CLEANING_KEYS)
 
 
 def _names_recipe(spec: str | Path) -> bool:

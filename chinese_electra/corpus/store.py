@@ -123,6 +123,8 @@ class Corpus:
             raise UserError(f"{origin} lacks '{min(missing)}'. Restore it, or prepare the corpus again.")
         self.fingerprint: str = self.manifest["fingerprint"]
         self.seq_len: int | None = self.manifest["seq_len"]
+        self.cleared_of: dict[str, str] | None = self.manifest.get("cleared_of")
+        """See `corpus.clearance`. None if the corpus has no record."""
         self.sources = [build(Source, source, origin) for source in self.manifest["sources"]]
         self.vocabulary = Vocabulary.load(self.folder / "tokenizer")
         self._dtype = id_dtype(len(self.vocabulary))

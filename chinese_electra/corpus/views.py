@@ -51,7 +51,7 @@ def brief_view(summary: Summary) -> Iterator[str]:
         first = summary["drop_samples"][reason][0]
         yield f"  dropped {count:,} as {reason}, the first at {printable(first['file'])}, line {first['line']}"
     for reason, count in summary["trimmed"].items():
-        yield f"  cut {count:,} lines or sentences as {reason}"
+        yield f"  cut {summary['trimmed_characters'][reason]:,} characters in {count:,} places as {reason}"
     if summary["segmenter_fallbacks"]:
         yield f"  {summary['segmenter_fallbacks']:,} sentences could not be segmented, and are stored as single tokens"
     if summary["unknown_rate"] > _NOTABLE_UNKNOWN_RATE and summary["settings"]["vocab"] != "build":
@@ -65,6 +65,8 @@ def full_view(summary: Summary) -> Iterator[str]:
     words, segmenter = summary["words"], summary["settings"]["segmenter"]
     yield f"Words: {words:,} by {segmenter}, {tokens / max(words, 1):.2f} tokens each"
     yield from map(printable, summary["detected"])
+    cleared_of = summary["cleared_of"]
+    yield printable(f"Cleared of: {'not recorded' if cleared_of is None else ', '.join(cleared_of) or 'nothing'}")
 
     total_weight = sum(source["weight"] or source["tokens"] for source in summary["sources"].values())
     yield from _table(
@@ -95,8 +97,11 @@ def full_view(summary: Summary) -> Iterator[str]:
         ],
     )
     yield from _table(
-        ("Cut out", "times", "for example"),
-        [(reason, f"{count:,}", _example(summary, "trim", reason)) for reason, count in summary["trimmed"].items()],
+        ("Cut out", "times", "characters", "for example"),
+        [
+            (reason, f"{count:,}", f"{summary['trimmed_characters'][reason]:,}", _example(summary, "trim", reason))
+            for reason, count in summary["trimmed"].items()
+        ],
     )
     yield from _table(
         ("Unknown", "times", ""),
@@ -110,7 +115,7 @@ def full_view(summary: Summary) -> Iterator[str]:
 def drops_view(summary: Summary) -> Iterator[str]:
     if not summary["dropped"] and not summary["trimmed"]:
         yield "Nothing was dropped."
-    for counts, samples, what in (("dropped", "drop_samples", "documents"), ("trimmed", "trim_samples", "lines")):
+    for counts, samples, what in (("dropped", "drop_samples", "documents"), ("trimmed", "trim_samples", "cuts")):
         for reason, count in summary[counts].items():
             yield f"{reason}: {count:,} {what}"
             for sample in summary[samples][reason]:

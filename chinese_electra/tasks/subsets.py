@@ -1,13 +1,12 @@
 """Fixed changes to a task's splits: one to tune on, one without leaks, one with short passages."""
 
 import hashlib
-import re
-import unicodedata
 from dataclasses import replace
 
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds.mrc import Question
+from chinese_electra.text.letters import text_key
 
 TUNE = "tune"
 _SENTENCE_ENDS = "。！？；!?\n"
@@ -25,12 +24,12 @@ def with_split(task: Task, split: str | None) -> tuple[Task, str]:
 def without_leaks(task: Task) -> Task:
     """Drop from the other splits each example whose text or passage is in train, whatever its punctuation or width."""
 
-    def letters(example: object) -> str:
-        return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", task.kind.group(example)).lower())
+    def key(example: object) -> str:
+        return text_key(task.kind.group(example))
 
-    seen = set(map(letters, task.splits["train"]))
+    seen = set(map(key, task.splits["train"]))
     splits = {
-        split: examples if split == "train" else [example for example in examples if letters(example) not in seen]
+        split: examples if split == "train" else [example for example in examples if key(example) not in seen]
         for split, examples in task.splits.items()
     }
     return _not_empty(replace(task, splits=splits), "is also in train. Remove leak_free, or give it texts of its own")

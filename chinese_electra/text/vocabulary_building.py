@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from chinese_electra.text.identifiers import split_off_identifiers
 from chinese_electra.text.tokenizer import IN_RUN, TableTokenizer, code_points, find_runs
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
@@ -29,18 +30,23 @@ _ALWAYS = string.ascii_lowercase + string.digits + string.punctuation + "，。�
 class TextCounts:
     characters: Counter[str] = field(default_factory=Counter)
     runs: Counter[str] = field(default_factory=Counter)
-    """What lies between Han characters, punctuation and spaces."""
+    """What lies between Han characters, punctuation and spaces, except identifiers: a vocabulary gets published."""
+    identifier_characters: Counter[str] = field(default_factory=Counter)
 
     def count(self, text: str) -> None:
         codes = code_points(text)
         totals = np.bincount(codes)
         present = np.flatnonzero(totals)
         self.characters.update(dict(zip(map(chr, present.tolist()), totals[present].tolist(), strict=True)))
+        rest, identifiers = split_off_identifiers(text)
+        self.identifier_characters.update("".join(identifiers))
+        codes = code_points(rest)
         self.runs.update(find_runs(codes, _splitter().look_up(codes) == IN_RUN)[0])
 
     def merge(self, other: "TextCounts") -> None:
         self.characters.update(other.characters)
         self.runs.update(other.runs)
+        self.identifier_characters.update(other.identifier_characters)
         if len(self.runs) > 2 * _COUNTED_WORDS:
             self.runs = Counter({run: self.runs[run] for run in _commonest_first(self.runs)[:_COUNTED_WORDS]})
 
@@ -56,6 +62,7 @@ def build_vocabulary(counts: TextCounts) -> Vocabulary:
     words = _normalized(counts.runs)
     # One missing ## form turns its whole word into [UNK].
     inner = {character for word in words for character in word[1:]} | set(string.ascii_lowercase + string.digits)
+    inner |= set(filter(str.isalnum, _normalized(counts.identifier_characters)))
     continuations = [f"##{character}" for character in alphabet if character in inner]
     pieces = _useful_pieces(words, least_saving=total * _LEAST_SAVING_SHARE)
     return Vocabulary((*SPECIAL_TOKENS, *alphabet, *continuations, *pieces))

@@ -182,7 +182,7 @@ def test_the_command_prints_one_json_value_and_imports_nothing_heavy(tmp_path, m
     assert not imported & {"torch", "transformers", "datasets", "datatrove", "pandas"}
 
 
-def test_heavy_losses_repeated_inputs_and_absent_benchmarks_are_announced(
+def test_heavy_losses_repeated_inputs_and_benchmarks_are_announced(
     tmp_path, make_documents, write_jsonl, capsys, monkeypatch
 ):
     monkeypatch.delenv("CHINESE_ELECTRA_DATA", raising=False)
@@ -190,7 +190,7 @@ def test_heavy_losses_repeated_inputs_and_absent_benchmarks_are_announced(
     prepare(path, out=tmp_path / "cleaned", **QUICK)
     said = capsys.readouterr().err
     assert "30 of the 40 documents of the source 'a' were dropped" in said
-    assert "No benchmark text is being kept out" in said and "more than one input" not in said
+    assert "Keeping out the text of 4 evaluation sets" in said and "more than one input" not in said
 
     prepare([path, str(tmp_path / "a*.jsonl")], out=tmp_path / "twice", clean=False, **QUICK)
     said = capsys.readouterr().err

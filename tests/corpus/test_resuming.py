@@ -111,9 +111,6 @@ def test_unfinished_tokens_are_not_mixed_with_other_settings(tmp_path, path, mon
         prepare(path, out=tmp_path / "out", **QUICK)
     with pytest.raises(UserError, match="an unfinished corpus made from other"):
         prepare(path, out=tmp_path / "out", segmenter="none", **QUICK)
-    monkeypatch.setattr("chinese_electra.corpus.destination.__version__", "99")
-    with pytest.raises(UserError, match="→ 99"):
-        prepare(path, out=tmp_path / "out", **QUICK)
 
 
 def test_repairing_a_truncated_file_keeps_what_was_read(tmp_path, path, make_documents, write_jsonl, jobs_run):

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from chinese_electra import UserError, list_tasks
-from chinese_electra.corpus.cleaning import CleaningSettings, evaluation_files
+from chinese_electra.corpus.cleaning import CleaningSettings, evaluation_sets
 from chinese_electra.tasks.catalog import load_task, missing_data
 from chinese_electra.tasks.sources import from_url
 
@@ -243,7 +243,7 @@ def test_one_failure_stops_no_other_task(make_task):
     assert "HTTP 404" in tasks[0]["problem"] and tasks[1]["problem"] is None
 
 
-def test_the_cache_can_serve_as_the_folder_that_a_corpus_is_kept_clear_of(make_task, cache, monkeypatch):
-    monkeypatch.setenv("CHINESE_ELECTRA_DATA", str(cache))
+def test_a_corpus_is_kept_clear_of_what_was_downloaded(make_task, cache, monkeypatch):
+    monkeypatch.delenv("CHINESE_ELECTRA_DATA", raising=False)
     assert texts(make_task()) == TEXTS
-    assert [path.read_bytes() for path in evaluation_files(CleaningSettings())] == [FILES["dev.csv"]]
+    assert evaluation_sets(CleaningSettings())[-1].key == hashlib.sha256(FILES["dev.csv"]).hexdigest()[:16]

@@ -36,3 +36,13 @@ def test_only_the_rarest_ten_thousandth_is_left_out():
 
 def test_latin_text_and_common_marks_are_covered_even_if_unseen():
     assert TableTokenizer(built("你好")).encode("“Zebra42”！").unknown == []
+
+
+def test_no_identifier_becomes_a_token_whole_or_in_parts():
+    secrets = ["13912345678", "139 2468 1357", "010-87654321", "32010219880305117X", "lihuahua@example.org", "@xiaoyu"]
+    secrets += ["１５９７５３４８６２０", "zhangwei88", "a3f9c2e7b1", "微信号：maomaochong", "E2468"]
+    text = "请联系" + "，".join(secrets) + "。2024年的 Linux 用 sha256。"
+    vocabulary = built(text * 50)
+    pieces = {token for token in vocabulary.tokens if len(token.removeprefix("##")) > 1 and token[0] != "["}
+    assert pieces == {"2024", "linux", "sha256"}
+    assert TableTokenizer(vocabulary).encode(text).unknown == []

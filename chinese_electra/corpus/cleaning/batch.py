@@ -1,6 +1,7 @@
 """Many texts as one array of code points, so that a step costs a few numpy calls and no Python loop."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -74,3 +75,17 @@ def ngram_hashes(values: np.ndarray, n: int) -> np.ndarray:
             hashes += values[width:]
             width += 1
     return hashes * kind(_ODD_MULTIPLIER % modulus)
+
+
+def span_hashes(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """A 64-bit polynomial hash of each `values[start:stop]`, from one running sum, whatever their number and length."""
+    powers, inverse_powers = _powers(1 << max(len(values), 2 * BATCH_CHARACTERS - 1).bit_length())
+    sums = np.zeros(len(values) + 1, np.uint64)
+    np.cumsum(values * powers[: len(values)], out=sums[1:])
+    return (sums[stops] - sums[starts]) * inverse_powers[starts]
+
+
+@lru_cache(1)
+def _powers(count: int) -> list[np.ndarray]:
+    bases = _ODD_MULTIPLIER, pow(_ODD_MULTIPLIER, -1, 1 << 64)
+    return [np.cumprod(np.full(count, base, np.uint64)) for base in bases]

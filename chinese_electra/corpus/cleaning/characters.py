@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from chinese_electra.corpus.cleaning.batch import TextBatch
-from chinese_electra.corpus.cleaning.letters import FULL_WIDTH_OFFSET, TABLE_SIZE, letter_table
+from chinese_electra.text.letters import TABLE_SIZE, letter_codes
 
 HAN = 1
 RARE_HAN = 2
@@ -46,7 +46,7 @@ _LINE_END = re.compile(_pattern(_LINE_ENDS))
 _INVISIBLE_CHARACTER = re.compile(_pattern(_INVISIBLE))
 _BROKEN_CHARACTER = re.compile(_pattern(_BROKEN))
 _FULL_WIDTH_RUN = re.compile("[０-９Ａ-Ｚａ-ｚ](?:[０-９Ａ-Ｚａ-ｚ％]|[．－／＿＠＋＆](?=[０-９Ａ-Ｚａ-ｚ]))*|\u3000")
-HALF_WIDTH = {code: code - FULL_WIDTH_OFFSET for code in range(ord("！"), ord("～") + 1)} | {0x3000: ord(" ")}
+HALF_WIDTH = {code: code - ord("Ａ") + ord("A") for code in range(ord("！"), ord("～") + 1)} | {0x3000: ord(" ")}
 
 
 def kinds_of(batch: TextBatch) -> np.ndarray:
@@ -70,7 +70,7 @@ def normalize_width(text: str) -> str:
 @cache
 def _kind_table() -> np.ndarray:
     table = np.zeros(0x110000, np.uint8)
-    table[:TABLE_SIZE][letter_table() != 0] = WORD_PART
+    table[:TABLE_SIZE][letter_codes() != 0] = WORD_PART
     for kind, ranges in [
         (HAN | RARE_HAN, _HAN),
         (SYLLABLE, _SYLLABLES),

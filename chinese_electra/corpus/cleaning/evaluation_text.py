@@ -1,62 +1,19 @@
-"""Find benchmarks' evaluation files, and take the text out of them without knowing their tasks."""
+"""Take the text out of a benchmark's evaluation file, without knowing its task."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.task_folders import data_folder
-from chinese_electra.corpus.cleaning.settings import CleaningSettings
 from chinese_electra.readers.files import open_binary, read_text
 
-_EVALUATION_WORDS = {"dev", "devel", "test", "val", "valid", "validation", "eval"}
-_NOT_DATA = {".md", ".py", ".pyc", ".sh", ".log", ".lock", ".yaml", ".yml", ".partial", ".pkl", ".pt", ".npy"}
 # Names, dates and stock phrases: they occur in any text and give nothing away by themselves.
 _SKIPPED_FIELDS = re.compile(r"answers?|choices?|options?|keywords?|label.*|target|id", re.IGNORECASE)
 _TAGGED_TOKEN = re.compile(r"(\S+?)\d*[ \t](?:.*[ \t])?(?:O|[BIMES]-\S+)")
 _NUMBERED_TOKEN = re.compile(r"[\d.-]+\t([^\t]+)\t[^\t]*\t[^\t]*\t.*")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
 _SPACE = re.compile(r"\s*")
-
-
-def evaluation_files(settings: CleaningSettings) -> list[Path]:
-    """The files whose text is kept out: those named, and those in named folders that are called dev, test or alike."""
-    if not settings.remove_benchmark_overlap:
-        return []
-    if not settings.benchmarks:
-        # Not the cache of downloaded tasks: a corpus records these files, and would turn stale with each download.
-        return _search(folder) if (folder := data_folder()) else []
-    files: list[Path] = []
-    for name in settings.benchmarks:
-        path = user_path(name)
-        if not name or not path.exists():
-            raise UserError(f"benchmarks: '{name}' is no file or folder. Check the path.")
-        found = _search(path) if path.is_dir() else [path]
-        if not found:
-            raise UserError(
-                f"benchmarks: no file in {path} has dev, test or validation in its name. Name the files themselves."
-            )
-        files += found
-    return list(dict.fromkeys(files))
-
-
-def _search(folder: Path) -> list[Path]:
-    found, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:  # a link back up the tree
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        in_split_folder = not _EVALUATION_WORDS.isdisjoint(Path(parent).relative_to(folder).parts)
-        for name in sorted(names):
-            is_split = in_split_folder or not _EVALUATION_WORDS.isdisjoint(re.findall("[a-z]+", name.lower()))
-            if is_split and not name.startswith(".") and Path(name).suffix not in _NOT_DATA:
-                found.append(Path(parent, name))
-    return found
 
 
 def evaluation_texts(path: Path) -> Iterator[str]:

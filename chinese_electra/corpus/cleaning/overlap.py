@@ -1,46 +1,59 @@
 """Find text that a benchmark will later test on, whatever its punctuation, width or script."""
 
+import json
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import atomic_file
-from chinese_electra.corpus.cleaning.batch import TextBatch, code_points, in_batches, ngram_hashes, scramble
-from chinese_electra.corpus.cleaning.evaluation_text import evaluation_texts
+from chinese_electra.corpus.cleaning.batch import (
+    TextBatch,
+    code_points,
+    in_batches,
+    ngram_hashes,
+    scramble,
+    span_hashes,
+)
+from chinese_electra.corpus.cleaning.benchmarks import EvaluationSet
 from chinese_electra.corpus.cleaning.letters import Letters, letter_table
 from chinese_electra.corpus.cleaning.script import converter
+from chinese_electra.corpus.clearance import Clearance
 
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 # An evaluation text is looked for in windows of the greatest width, in letters, that it fills. So a headline must be
 # there nearly whole, and a passage needs a longer run than the names of most offices and treaties.
 WIDTHS = (12, 16, 20, 24)
+# From this length, a text is also looked for as a whole line or sentence. Shorter ones are everyone's, like 谢谢你.
+SHORTEST_TEXT = 6
 # A window is known by the hashes of its first and last _ANCHOR letters, which between them cover it.
 _ANCHOR = WIDTHS[0]
 _KEY_MARK = 1 << len(WIDTHS)
 _HAN = range(0x4E00, 0xA000)
 _SENTENCE_ENDS = code_points("\n。！？!?")
+_NO_KEYS = np.empty(0, np.uint64)
 
 
-def build_overlap_index(files: Sequence[Path], index: Path) -> None:
-    """Index the text of `files` into the file `index`."""
+def build_overlap_index(sets: Sequence[EvaluationSet], index: Path) -> None:
+    """Write all that is needed to keep these out, and their record, into the file `index`."""
     simplified = _simplified_forms()
     table = _script_blind_table(simplified)
     windows = [[np.empty((0, 3), np.uint64)] for _ in WIDTHS]
-    for path in files:
-        try:
-            texts = {text for text in evaluation_texts(path) if len(text) >= _ANCHOR and not text.isascii()}
-        except UserError as error:
-            raise UserError(
-                f"{error} It is read to keep a benchmark's text out of the corpus; "
-                "the settings benchmarks and remove_benchmark_overlap control that."
-            ) from error
+    whole_texts = [_NO_KEYS]
+    for each in sets:
+        texts = [text for text in each.texts() if len(text) >= SHORTEST_TEXT and not text.isascii()]
         for some in in_batches(texts, len):
-            for found, ends in zip(windows, _window_ends(TextBatch(some), table), strict=True):
+            batch = TextBatch(some)
+            letters = Letters(batch, table)
+            for found, ends in zip(windows, _window_ends(batch, letters), strict=True):
                 found.append(ends)
+            hashes = span_hashes(letters.hashes, letters.bounds[:-1], letters.bounds[1:])
+            whole_texts.append(hashes[letters.counts >= SHORTEST_TEXT])
 
     # The sieve spares nearly all of the binary searches. For each width, one bit marks anchors and one marks keys.
     total = sum(len(ends) for found in windows for ends in found)
@@ -53,28 +66,53 @@ def build_overlap_index(files: Sequence[Path], index: Path) -> None:
             sieve[_sieve_places(keys[-1], sieve)] |= _KEY_MARK << bit
     index.parent.mkdir(parents=True, exist_ok=True)
     with atomic_file(index) as partial, partial.open("wb") as file:
-        np.savez(file, version=INDEX_VERSION, simplified=simplified, sieve=sieve, keys=np.sort(np.concatenate(keys)))
+        np.savez(
+            file,
+            version=INDEX_VERSION,
+            simplified=simplified,
+            sieve=sieve,
+            keys=np.sort(np.concatenate(keys)),
+            whole_texts=np.sort(np.concatenate(whole_texts)),
+            cleared_of=json.dumps({each.key: each.name for each in sets}),
+        )
+
+
+def read_clearance(index: Path) -> Clearance | None:
+    """None for an index of format version 1, which has no record."""
+    with _opened(index) as stored:
+        return json.loads(stored["cleared_of"].item()) if "cleared_of" in stored else None
+
+
+@contextmanager
+def _opened(index: Path) -> Iterator[Mapping[str, np.ndarray]]:
+    try:
+        with np.load(index) as stored:
+            if stored["version"] > INDEX_VERSION:
+                raise ValueError(f"format version {stored['version']}")
+            yield stored
+    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        raise UserError(
+            f"{index} is no usable index of benchmarks ({error}). Delete the unfinished corpus and prepare it again."
+        ) from error
 
 
 class OverlapIndex:
     def __init__(self, path: Path) -> None:
-        try:
-            with np.load(path) as stored:
-                if stored["version"] != INDEX_VERSION:
-                    raise ValueError(f"format version {stored['version']}")
-                self._table = _script_blind_table(stored["simplified"])
-                self._sieve, self._keys = stored["sieve"], stored["keys"]
-        except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
-            raise UserError(
-                f"{path} is no usable index of benchmarks ({error}). Delete the unfinished corpus and prepare it again."
-            ) from error
+        with _opened(path) as stored:
+            self._table = _script_blind_table(stored["simplified"])
+            self._sieve, self._keys = stored["sieve"], stored["keys"]
+            self._whole_texts = stored.get("whole_texts", _NO_KEYS)
 
     def find(self, batch: TextBatch) -> dict[int, list[tuple[int, int]]]:
-        """Text's number -> the start and end of each stretch of sentences that shares a window with a benchmark."""
-        first, last = self._shared_windows(batch)
+        """Text's number -> the start and end of each stretch of sentences that holds a benchmark's text."""
+        letters = Letters(batch, self._table)
+        ends = np.flatnonzero(np.isin(batch.codes, _SENTENCE_ENDS)) + 1
+        shared = np.hstack((self._shared_windows(letters), self._shared_sentences(batch, letters, ends)))
+        first, last = letters.positions[shared]
+        in_one_text = batch.owners(first) == batch.owners(last)
+        first, last = first[in_one_text], last[in_one_text]
         if not len(first):
             return {}
-        ends = np.flatnonzero(np.isin(batch.codes, _SENTENCE_ENDS)) + 1
         opened = np.bincount(ends.searchsorted(first, "right"), minlength=len(ends) + 1)
         closed = np.bincount(ends.searchsorted(last, "right") + 1, minlength=len(ends) + 1)
         edges = np.flatnonzero(np.diff(np.cumsum(opened - closed) > 0, prepend=False))
@@ -88,30 +126,43 @@ class OverlapIndex:
                 found[owner].append((max(start - offset, 0), min(end - offset, len(batch.texts[owner]))))
         return found
 
-    def _shared_windows(self, batch: TextBatch) -> tuple[np.ndarray, np.ndarray]:
-        """The positions in `batch` of their first and last letters."""
-        letters = Letters(batch, self._table)
+    def _shared_windows(self, letters: Letters) -> np.ndarray:
+        """Two rows: the numbers of their first and last letters."""
         anchors = ngram_hashes(letters.hashes.astype(np.uint64), _ANCHOR)
         marks = self._sieve.take(_sieve_places(anchors, self._sieve))
-        firsts, lasts = [], []
+        found = []
         for bit, width in enumerate(WIDTHS):
             gap = width - _ANCHOR
             count = max(len(marks) - gap, 0)
             starts = np.flatnonzero(marks[:count] & marks[gap // 2 :][:count] & marks[gap:] & (1 << bit) != 0)
             keys = _keys(anchors[starts], anchors[starts + gap], width)
             likely = self._sieve.take(_sieve_places(keys, self._sieve)) & (_KEY_MARK << bit) != 0
-            starts, keys = starts[likely], keys[likely]
-            starts = starts[self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys]
-            firsts.append(letters.positions[starts])
-            lasts.append(letters.positions[starts + width - 1])
-        first, last = np.concatenate(firsts), np.concatenate(lasts)
-        in_one_text = batch.owners(first) == batch.owners(last)
-        return first[in_one_text], last[in_one_text]
+            starts = starts[likely][_is_among(keys[likely], self._keys)]
+            found.append((starts, starts + width - 1))
+        return np.hstack(found)
+
+    def _shared_sentences(self, batch: TextBatch, letters: Letters, ends: np.ndarray) -> np.ndarray:
+        """The same for the lines, sentences and runs of sentences too short for a window that are a text whole."""
+        breaks = np.concatenate(([0], letters.positions.searchsorted(ends)))
+        lines = breaks[np.concatenate(([True], batch.codes[ends - 1] == ord("\n")))]
+        breaks = breaks[np.diff(breaks, prepend=-1) > 0]
+        spans = [np.stack((each[:-1], each[1:])) for each in (lines, breaks)]
+        for sentences in range(2, _ANCHOR):
+            if not len(short := np.flatnonzero(breaks[sentences:] - breaks[:-sentences] < _ANCHOR)):
+                break
+            spans.append(np.stack((breaks[short], breaks[short + sentences])))
+        starts, stops = np.hstack(spans)
+        is_shared = _is_among(span_hashes(letters.hashes, starts, stops), self._whole_texts)
+        return np.stack((starts[is_shared], stops[is_shared] - 1))
 
 
-def _window_ends(batch: TextBatch, table: np.ndarray) -> Iterator[np.ndarray]:
+def _is_among(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """`known` is sorted."""
+    return known.take(known.searchsorted(keys), mode="clip") == keys if len(known) else np.zeros(len(keys), bool)
+
+
+def _window_ends(batch: TextBatch, letters: Letters) -> Iterator[np.ndarray]:
     """For each width, the first, middle and last anchor of every window of the texts that have that width."""
-    letters = Letters(batch, table)
     anchors = ngram_hashes(letters.hashes.astype(np.uint64), _ANCHOR)
     letters_left = np.repeat(letters.bounds[1:], letters.counts) - np.arange(len(letters.hashes))
     widest = np.repeat(np.searchsorted(WIDTHS, letters.counts, "right") - 1, letters.counts)
@@ -132,6 +183,7 @@ def _sieve_places(hashes: np.ndarray, sieve: np.ndarray) -> np.ndarray:
     return (hashes >> (65 - len(sieve).bit_length())).view(np.int64)
 
 
+@cache
 def _simplified_forms() -> np.ndarray:
     """One character at a time, so that a character's form never depends on its neighbours."""
     return code_points(converter("simplified")("\n".join(map(chr, _HAN))))[::2]

@@ -7,6 +7,7 @@ from chinese_electra.common.errors import UserError
 
 # Below this the MinHash bands would miss most pairs that the setting asks for.
 LOWEST_SIMILARITY = 0.6
+BUILT_IN_ONLY = "built-in"
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class CleaningSettings:
     """Text that repeats earlier text of the same document."""
     drop_spam: bool = True
 
-    remove_benchmark_overlap: bool = True
+    remove_benchmark_overlap: Literal["built-in"] | bool = True
+    """`built-in` does not look in $CHINESE_ELECTRA_DATA or the download cache, so every machine gives one corpus."""
     benchmarks: tuple[str, ...] = ()
-    """Evaluation files, or folders to search for them. When empty: $CHINESE_ELECTRA_DATA, if it is set."""
+    """Evaluation files, or folders to search for them. They add to the tasks that are found unasked."""
 
     deduplicate: Literal["near", "exact", "none"] = "near"
     """`near` removes exact duplicates too."""

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from chinese_electra.corpus import dedup
-from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index
+from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings
 from chinese_electra.corpus.stages.jobs import Executor, InProcess, Stage, run_stage
 from chinese_electra.corpus.stages.reading import Chunk
 from chinese_electra.corpus.stages.spool import write_documents
@@ -70,20 +70,19 @@ class DecideDuplicates(Stage):
         return {}
 
 
+def overlap_index(work: Path) -> Path:
+    return work / "overlap-index"
+
+
+def has_cleaned(work: Path) -> bool:
+    return any(Clean(work, CleaningSettings(), None).results.glob("*.json"))
+
+
 def clean_chunks(
-    executor: Executor,
-    work: Path,
-    chunks: list[Chunk],
-    settings: CleaningSettings,
-    evaluation: list[Path],
-    tally: Tally,
+    executor: Executor, work: Path, chunks: list[Chunk], settings: CleaningSettings, tally: Tally
 ) -> list[Chunk]:
-    index = work / "overlap-index" if evaluation else None
     jobs = {str(number): (number, chunk) for number, chunk in enumerate(chunks)}
-    stage = Clean(work, settings, index)
-    stage.results.mkdir(parents=True, exist_ok=True)  # from here on, the work depends on the settings
-    if index and not index.exists():
-        build_overlap_index(evaluation, index)
+    stage = Clean(work, settings, overlap_index(work) if overlap_index(work).exists() else None)
 
     cleaned = []
     for (number, chunk), result in zip(jobs.values(), run_stage(executor, "Cleaning", stage, jobs), strict=True):

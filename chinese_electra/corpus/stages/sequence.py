@@ -34,7 +34,7 @@ def run_stages(plan: Plan, executor: Executor, out: Path, work: Path) -> Outcome
     inputs = {name: [*found, *_starter_inputs(plan, name, work)] for name, found in plan.inputs.items()}
     chunks = read_sources(executor, work, inputs, {name: plan.recipe.budget_bytes(name) for name in inputs}, tally)
     if chunks and plan.cleaning:
-        chunks = clean_chunks(executor, work, chunks, plan.cleaning, plan.evaluation_files(), tally)
+        chunks = clean_chunks(executor, work, chunks, plan.cleaning, tally)
     vocabulary = plan.vocabulary or vocabulary_of(executor, work, chunks)
     parts = encode_chunks(executor, Encode(work, vocabulary, plan.segmenter, plan.recipe.heldout_share), chunks, tally)
     if not parts:

@@ -39,7 +39,7 @@ class Count(Stage):
     def do(self, job: Chunk) -> Result:
         counts = TextCounts()
         counts.count("\n".join(document.text for document in job.read()))
-        return {"characters": counts.characters, "runs": counts.runs}
+        return vars(counts)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Encode(Stage):
 def vocabulary_of(executor: Executor, work: Path, chunks: list[Chunk]) -> Vocabulary:
     total = TextCounts()
     for result in run_stage(executor, "Counting characters", Count(work), _by_name(chunks)):
-        total.merge(TextCounts(Counter(result["characters"]), Counter(result["runs"])))
+        total.merge(TextCounts(**{name: Counter(counts) for name, counts in result.items()}))
     return build_vocabulary(total)
 
 

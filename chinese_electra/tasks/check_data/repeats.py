@@ -1,15 +1,12 @@
 """The same input twice: within a file, where it may carry another label, and in both train and dev."""
 
-import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 from chinese_electra.readers.records import quote
 from chinese_electra.tasks.check_data.findings import Finding, Place, answer_of, finding, share, texts_of
 from chinese_electra.tasks.check_data.reading import Item, Reading
-
-_NOT_A_LETTER = re.compile(r"[\W_]+")
+from chinese_electra.text.letters import text_key
 
 
 def check_repeats(reading: Reading) -> Iterator[Finding]:
@@ -48,14 +45,14 @@ def check_leaks(train: Reading, dev: Reading) -> Iterator[Finding]:
     kind = train.kind
     exact = {text: items[0] for text, items in train.by_input.items()}
     near = {_bare(item.example): item for item in reversed(exact.values())}
-    grouped = {kind.group(item.example): item for item in reversed(exact.values())}
+    grouped = {text_key(kind.group(item.example)): item for item in reversed(exact.values())}
     leaks, near_leaks, shared = list[Place](), list[Place](), list[Place]()
     for item in dev.items:
         if twin := exact.get(kind.input_of(item.example)):
             found = leaks
         elif twin := near.get(_bare(item.example)):
             found = near_leaks
-        elif twin := grouped.get(kind.group(item.example)):
+        elif twin := grouped.get(text_key(kind.group(item.example))):
             found = shared
         else:
             continue
@@ -72,9 +69,8 @@ def check_leaks(train: Reading, dev: Reading) -> Iterator[Finding]:
 
 
 def _bare(example: Any) -> tuple[str, ...]:
-    """A text of nothing but symbols keeps them. A pair is the same either way round."""
-    plain = (unicodedata.normalize("NFKC", text).casefold() for text in texts_of(example))
-    return tuple(sorted(_NOT_A_LETTER.sub("", text) or text for text in plain))
+    """A pair is the same either way round."""
+    return tuple(sorted(map(text_key, texts_of(example))))
 
 
 def _shown(item: Item) -> str:

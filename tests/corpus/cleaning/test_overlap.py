@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index, evaluation_files
+from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index, evaluation_sets
+from chinese_electra.corpus.cleaning.benchmarks import named_sets
 from chinese_electra.readers.documents import Document, DropLog
 
 PASSAGE = "这座灯塔建于1903年，守塔人每天黄昏爬上一百二十级台阶，点亮那盏从远方运来的煤油灯。"
@@ -17,7 +18,7 @@ AFTER = "河对岸新修了一条步道，傍晚常有人带着孩子去看水�
 
 def cleaner_for(tmp_path, *benchmarks):
     settings = CleaningSettings(benchmarks=tuple(map(str, benchmarks)))
-    build_overlap_index(evaluation_files(settings), tmp_path / "index")
+    build_overlap_index(named_sets(settings), tmp_path / "index")
     return Cleaner(settings, tmp_path / "index")
 
 
@@ -57,6 +58,17 @@ def test_a_shared_phrase_is_no_overlap(cleaner):
     assert clean(cleaner, *texts) == (texts, {}, {})
 
 
+def test_a_short_text_counts_where_it_is_a_whole_line_or_sentence(tmp_path):
+    texts = ["會員怎麼續費", "退不了？为什么呀", "ThinkPad X1 Carbon Gen 9 好吗", "五个字不算"]
+    (tmp_path / "dev.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    cleaner = cleaner_for(tmp_path, tmp_path / "dev.jsonl")
+    for copy in ["会员怎么续费？", "会员，怎么续费\n", "退不了！为什么呀？", "thinkpad x1 carbon gen9好吗。"]:
+        kept, _, trims = clean(cleaner, BEFORE + copy + AFTER)
+        assert (kept[0].replace("\n", ""), trims) == (BEFORE + AFTER, {"benchmark_overlap": 1})
+    others = ["请问会员怎么续费？", "会员怎么续费才划算", "五个字不算", "退不了", "为什么呀"]
+    assert clean(cleaner, "会员怎么续费", *others) == (others, {"benchmark_overlap": 1}, {})
+
+
 LAYOUTS = {
     "dev.json": json.dumps({"data": [{"paragraphs": [{"context": PASSAGE, "answers": [{"text": AFTER}]}]}]}, indent=1),
     "dev.jsonl": f'{{"sentence": "别的话"}}\n{json.dumps({"tokens": list(PASSAGE)})}\n',
@@ -89,15 +101,22 @@ def test_an_index_of_nothing_removes_nothing(tmp_path):
     assert clean(cleaner_for(tmp_path, tmp_path), PASSAGE, "好的")[0] == [PASSAGE, "好的"]
 
 
-def test_the_data_folder_is_the_default(tmp_path, monkeypatch):
-    (tmp_path / "dev.txt").touch()
-    (tmp_path / "latest.txt").touch()
-    (tmp_path / "loop").symlink_to(tmp_path)
-    monkeypatch.setenv("CHINESE_ELECTRA_DATA", str(tmp_path))
-    assert evaluation_files(CleaningSettings()) == [tmp_path / "dev.txt"]
-    assert evaluation_files(CleaningSettings(remove_benchmark_overlap=False)) == []
-    monkeypatch.delenv("CHINESE_ELECTRA_DATA")
-    assert evaluation_files(CleaningSettings()) == []
+def test_every_task_in_sight_is_kept_out_and_benchmarks_adds_to_them(tmp_path, monkeypatch):
+    for name in ("data/a/dev.txt", "data/latest.txt", "cache/tasks/b/test.txt", "own.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    (tmp_path / "data" / "loop").symlink_to(tmp_path / "data")
+    monkeypatch.setenv("CHINESE_ELECTRA_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("CHINESE_ELECTRA_CACHE", str(tmp_path / "cache"))
+
+    def names(setting):
+        settings = CleaningSettings(remove_benchmark_overlap=setting, benchmarks=(str(tmp_path / "own.txt"),))
+        return [each.name for each in evaluation_sets(settings)]
+
+    built_in = ["ner/dev", "ner/test", "sentiment/dev", "sentiment/test"]
+    assert names(True) == [*built_in, "a/dev.txt", "b/test.txt", "own.txt"]
+    assert names("built-in") == [*built_in, "own.txt"]
+    assert names(False) == []
 
 
 def test_mistakes_are_named(tmp_path):

@@ -1,0 +1,27 @@
+"""The record of what a corpus was cleared of, which follows a model from its run to its scores.
+
+It maps a key to a name for people. A file's key is a checksum of its content, so the record holds no text and no path,
+and is true only of the very data that was kept out.
+"""
+
+import hashlib
+from pathlib import Path
+
+from chinese_electra.readers.files import open_binary
+
+Clearance = dict[str, str]
+
+_KEY_LENGTH = 16
+
+
+def file_key(path: Path) -> str:
+    """The same however the file is named or compressed."""
+    checksum = hashlib.sha256()
+    with open_binary(path) as stream:
+        while block := stream.read(1 << 20):
+            checksum.update(block)
+    return checksum.hexdigest()[:_KEY_LENGTH]
+
+
+def built_in_key(task: str, split: str) -> str:
+    return f"{task}/{split}"

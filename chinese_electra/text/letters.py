@@ -1,0 +1,35 @@
+"""What "the same text" means everywhere: the same letters and digits, whatever the spacing, punctuation, case or width.
+
+De-duplication, the removal of benchmarks' text, dev splits, leak-free tasks and `check-data` all compare by it.
+"""
+
+import unicodedata
+from functools import cache
+
+import numpy as np
+
+# Planes 0 to 3 hold every letter. The table ends there, and look-ups clip to its last entry, which is no letter.
+TABLE_SIZE = 0x40000
+
+
+@cache
+def letter_codes() -> np.ndarray:
+    """Code point -> the code point of the letter's plain, lower-case form, or 0 for what is no letter."""
+    characters = np.arange(TABLE_SIZE, dtype="<u4").view("<U1")
+    is_letter = np.char.isalnum(characters)
+    originals = characters[is_letter]
+    plain = np.array(unicodedata.normalize("NFKC", "\n".join(originals.tolist())).lower().split("\n"))
+    table = np.zeros(TABLE_SIZE, "<u4")
+    # A letter that spells out as several, such as ½, stays as it is, so that each has a place in its text.
+    table[is_letter] = np.where(np.char.str_len(plain) == 1, plain.astype("<U1"), originals).view("<u4")
+    return table
+
+
+def letters(text: str) -> str:
+    codes = letter_codes().take(np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4"), mode="clip")
+    return codes[codes != 0].tobytes().decode("utf-32-le")
+
+
+def text_key(text: str) -> str:
+    """Equal for two texts that are the same. A text of nothing but symbols, such as 👍, is told by those."""
+    return letters(text) or text
