@@ -17,6 +17,9 @@ MAX_MENU_ITEM = 12
 _MIN_KNOWN_MENU_ITEMS = 2
 # A link to the home page is evidence enough in a run of this many lines.
 _LONG_MENU = 5
+# A text of this many lines may end in a footer of several.
+_LONG_TEXT = 12
+_FOOTER_LINES = 3
 _HOME = ("首页", "首頁")
 
 # Words that can only be a link or a button when they have a line to themselves.
@@ -44,7 +47,7 @@ _NAME = rf"(?:[{SURNAMES}小][\u4e00-\u9fff]{{1,2}}|[A-Za-z]\w*)(?![\u4e00-\u9ff
 # (cues, pattern), in Simplified script. A pattern is tried only on the lines that hold one of its two-character cues.
 _NOTICES = [
     ("编辑|责编", rf"{_OPEN}(?:(?:责任|本文|值班|网络|实习)编辑|责编)\s*[:：/|]{_PLAIN}{{0,40}}$"),
-    ("编辑|校对", rf"{_OPEN}(?:编辑|校对)\s*[:：/|]\s*{_NAME}{_PLAIN}{{0,36}}$"),
+    ("编辑|校对", rf"{_OPEN}(?:编辑|校对)\s*[:：/|]+\s*(?:{_NAME}|.{{2,12}}(?:www\.|来源|共找到)){_PLAIN}{{0,36}}$"),
     ("编辑|校对", rf"^[(（\[【](?:编辑|校对)\s*[:：/|]{_PLAIN}{{0,40}}[)）\]】]$"),
     ("来源", rf"{_OPEN}(?:文章|本文|图片|稿件|信息)来源\s*[:：]{_PLAIN}{{0,30}}$"),
     ("来源", rf"^[(（\[【]来源[:：]{_PLAIN}{{0,30}}$"),
@@ -66,6 +69,7 @@ _NOTICES = [
     ("版权", r"本[文站网]版权[为归].{0,16}[所拥]有"),
     ("看更", r"^返回.{2,6}[，,]查看更多"),
     ("共找|关网", r"^(?:共找到[\d,]+|个相关网页\.)$"),
+    ("va|(f|t.", r"^(?:var\s+\w+\s*=.*function\b|document\.write\(|\(function\s*\()"),
 ]
 # A dialogue, a manual or a wrapped paragraph may hold these. They count at a text's ends, or beside other boilerplate.
 _DOUBTFUL_NOTICES = [
@@ -75,7 +79,6 @@ _DOUBTFUL_NOTICES = [
     ("维码", r"^.{0,24}(?:扫描|扫码|扫一扫|长按).{0,8}二维码.{0,6}(?:关注|订阅).{0,16}$"),
     ("众号|方微", r"^(?:欢迎|敬请|请|更多.{0,12})关注.{0,16}(?:公众号|官方微[信博])[^，]{0,20}(?:，..更多.{0,10})?$"),
     ("点击", rf"{_OPEN}点击(?:此处|这里|上方|下方|进入|查看){_PLAIN}{{0,16}}(?:更多|全文|原文|关注){_PLAIN}{{0,8}}$"),
-    ("va|(f|t.", r"^(?:var\s+\w+\s*=.*function\b|document\.write\(|\(function\s*\()"),
 ]
 _WORD_SEPARATORS = re.compile(r"[\s|｜/·:：>»<«\[\]【】()（）-]+")
 _HAS_SENTENCE_MARK = re.compile(f"[{_SENTENCE}；,;?!…]")
@@ -105,6 +108,8 @@ class BoilerplateFinder:
         marked = sure | doubtful
         has_support = np.roll(marked, 1) | np.roll(marked, -1)
         has_support[lines.first_of_text[:-1]] = has_support[lines.first_of_text[1:] - 1] = True
+        long_ends = lines.first_of_text[1:][np.diff(lines.first_of_text) >= _LONG_TEXT]
+        has_support[long_ends[:, None] - np.arange(1, _FOOTER_LINES + 1)] = True
         return sure | (doubtful & has_support)
 
     def _mark_notices(self, batch: TextBatch, lines: Lines, sure: np.ndarray, doubtful: np.ndarray) -> None:

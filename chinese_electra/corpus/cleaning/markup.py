@@ -41,6 +41,8 @@ _TAG = re.compile(
     rf"</?(?P<name>(?P<block>{_BLOCK_TAGS})|(?P<cell>t[dh])|{_INLINE_TAGS})(?P<attributes>{_ATTRIBUTES})>",
     re.IGNORECASE | re.ASCII,
 )
+# Other inline tags, left unclosed, may be a comparison (a<b>c) or a placeholder (cp <source>).
+_NEVER_WORDS = {"span", "font", "strong", "wbr", "nobr", "o:p", "nowiki", "noinclude", "includeonly", "onlyinclude"}
 _CLOSING_TAG = re.compile(r"</([a-z][a-z0-9:]{0,15})\s*>", re.IGNORECASE | re.ASCII)
 # How prose speaks of a tag or an entity, where markup would use it.
 _NAMED_BEFORE = re.compile(r"(?:标签|標籤|元素|标记|標記) ?$")
@@ -100,9 +102,9 @@ def _strip_html(text: str) -> str:
 
     def replace(tag: re.Match[str]) -> str:
         if not tag["attributes"].strip(" /"):
-            is_paired = tag["name"].lower() in closed
-            is_comparison = not (is_paired or tag["block"] or tag["cell"] or tag["attributes"])  # a<b>c
-            if is_comparison or not named.isdisjoint(tag.span()) or _is_mentioned(tag, is_paired):
+            is_paired = (name := tag["name"].lower()) in closed
+            is_tag = is_paired or tag["block"] or tag["cell"] or tag["attributes"] or name in _NEVER_WORDS
+            if not is_tag or not named.isdisjoint(tag.span()) or _is_mentioned(tag, is_paired):
                 return tag[0]
         return "\n" if tag["block"] else " " if tag["cell"] else ""
 
