@@ -5,9 +5,10 @@ and is true only of the very data that was kept out.
 """
 
 import hashlib
+import zipfile
 from pathlib import Path
 
-from chinese_electra.readers.files import open_binary
+from chinese_electra.readers.files import open_binary, open_stored
 
 Clearance = dict[str, str]
 
@@ -15,9 +16,9 @@ _KEY_LENGTH = 16
 
 
 def file_key(path: Path) -> str:
-    """The same however the file is named or compressed."""
+    """The same however the file is named or compressed. A zip, which may be a workbook, counts as it is stored."""
     checksum = hashlib.sha256()
-    with open_binary(path) as stream:
+    with (open_stored if zipfile.is_zipfile(path) else open_binary)(path) as stream:
         while block := stream.read(1 << 20):
             checksum.update(block)
     return checksum.hexdigest()[:_KEY_LENGTH]

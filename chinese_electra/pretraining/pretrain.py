@@ -162,6 +162,7 @@ class _Job:
             "given": self.given,
             "corpus": describe_corpus(self.corpus),
             "licences": {source.name: source.licence for source in self.corpus.sources},
+            "cleared_of": self.earlier.get("cleared_of") if self.earlier else self._cleared_of(),
             "inherited": self.inherited,
             "parent": self.warm_start.parent_record() if self.warm_start else (self.earlier or {}).get("parent"),
             "hub_models": self.earlier.get("hub_models", []) if self.earlier else self._hub_models(),
@@ -190,6 +191,13 @@ class _Job:
         if moved and resumed_step > (stretches[-1]["until_step"] if stretches else 0):
             stretches.append(last | {"until_step": resumed_step})
         return stretches
+
+    def _cleared_of(self) -> dict[str, str] | None:
+        """The evaluation text that the weights have not seen: a continued model has also seen its parent's corpus."""
+        cleared_of = self.corpus.cleared_of
+        if cleared_of is None or self.warm_start is None:
+            return cleared_of
+        return {key: name for key, name in cleared_of.items() if key in self.warm_start.main.cleared_of}
 
     def _hub_models(self) -> list[str]:
         """Those that the run learns from, and that a model card may name. The others are local paths."""

@@ -25,6 +25,8 @@ class StockModel:
     longest_row: int
     """A model that records none is taken to have been pretrained on all its positions."""
     finetune_defaults: dict[str, Any]
+    cleared_of: list[str]
+    """The keys of the evaluation sets that its corpus is known to have been cleared of."""
 
 
 def find_pair(name: str) -> tuple[str, str | None]:
@@ -54,7 +56,8 @@ def read_stock_model(name: str, auto_class: str) -> StockModel:
     weights = {key: weight for key, weight in model.state_dict().items() if key not in missing}
     longest_row = stock_files.recorded_longest_row(config) or config.max_position_embeddings
     defaults = stock_files.read_finetune_defaults(source)
-    return StockModel(name, config.model_type, *shape_of(config), weights, longest_row, defaults)
+    cleared_of = (getattr(config, "pretraining", None) or {}).get("cleared_of", [])
+    return StockModel(name, config.model_type, *shape_of(config), weights, longest_row, defaults, cleared_of)
 
 
 def _require_our_computation(name: str, config: Any) -> None:

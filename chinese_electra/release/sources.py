@@ -17,7 +17,7 @@ from chinese_electra.model.stock import auto_class
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import checkpoint_at, newest_checkpoint
 from chinese_electra.pretraining.request import stored_settings
-from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, longest_row, read_metrics
+from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, read_metrics
 from chinese_electra.release.files import model_files
 from chinese_electra.release.proof import PROBE_TEXTS, Expected, probe_inputs, prove
 from chinese_electra.release.record import EXPORT_RECORD, shareable_finetuning, shareable_run
@@ -104,7 +104,7 @@ class _Run(Source):
         else:
             factory, logits = type(network).__name__, network(**inputs).logits
         tokenizer = transformers.BertTokenizer(vocab=dict(vocabulary.ids), do_lower_case=vocabulary.lower_case)
-        model = stock_model(network, self._settings, self._step, vocabulary, longest_row(self.record["run"]))
+        model = stock_model(network, self._settings, self._step, vocabulary, self.record["run"])
         parent = {} if name == "generator" else self.record["run"].get("parent") or {}
         loading.save_model(model, tokenizer, tables.positions, folder, parent.get("finetune_defaults"))
         ours, special = vocabulary.plain_tokenizer(), vocabulary.special
