@@ -1,7 +1,7 @@
 description: XNLI in Chinese, natural language inference. Train is machine-translated; people translated dev and test.
 description_zh: XNLI 中文部分：自然语言推理。训练集由英文机器翻译而来，开发集和测试集为人工翻译。
 kind: classification
-version: 1
+version: 2
 files:
   train: xnli_zh/train.tsv
   dev: xnli_zh/dev.tsv
@@ -10,6 +10,7 @@ rows: {dev: 2490, test: 5010}
 columns: {text: 1, pair: 2, label: 3}  # ERNIE's copy and XNLI's own training file name them differently
 labels: [entailment, neutral, contradiction]
 rename_labels: {contradictory: contradiction}
+segmented: [train]  # XNLI's training file has spaces between words and ASCII punctuation; dev and test have neither
 settings:
   all: {max_length: 128, epochs: 2}
   bert-base: {learning_rate: 3.0e-5, bias_correction: false}  # Chinese-BERT-wwm's

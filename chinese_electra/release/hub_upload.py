@@ -7,6 +7,7 @@ from pathlib import Path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.hub_reach import generator_beside, require_hub
 from chinese_electra.common.progress import format_bytes, say
+from chinese_electra.common.retries import with_retries
 from chinese_electra.release.card import CARD_FILE
 from chinese_electra.release.files import model_files
 from chinese_electra.tasks.onnx_network import ONNX_FILES
@@ -16,6 +17,7 @@ _EXTRA_FILES = (CARD_FILE, FINETUNED.file_name, *(path.as_posix() for path in ON
 _REMEDIES = {
     401: "The token was refused. Log in again with `hf auth login`.",
     403: "The token may not write there. Use one with write access to that owner.",
+    429: "The hub is limiting requests. Run the same command again later.",
 }
 
 
@@ -62,8 +64,8 @@ class Upload:
         from huggingface_hub import HfApi
 
         with _reporting(repository):
-            HfApi().create_repo(repository, private=not self._public, exist_ok=True)
-            is_private = HfApi().model_info(repository).private
+            with_retries(lambda: HfApi().create_repo(repository, private=not self._public, exist_ok=True))
+            is_private = with_retries(lambda: HfApi().model_info(repository)).private
         if not (is_private or self._public):
             raise UserError(
                 f"{repository} exists, and is public. Nothing was uploaded. Add --public, or use another name."
@@ -74,7 +76,8 @@ class Upload:
     def _commit(self, repository: str, folder: Path, names: list[str]) -> None:
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-        with _reporting(repository):
+        def commit() -> set[str]:
+            """Each attempt lists the files anew: one that ended in an error may still have been applied."""
             # An ONNX file left from an earlier upload would hold other weights.
             stale = set(HfApi().list_repo_files(repository)).intersection(_EXTRA_FILES).difference(names)
             changes: list[CommitOperationAdd | CommitOperationDelete] = [
@@ -82,6 +85,10 @@ class Upload:
                 *(CommitOperationAdd(name, folder / name) for name in names),
             ]
             HfApi().create_commit(repository, changes, commit_message="Upload the model")
+            return stale
+
+        with _reporting(repository):
+            stale = with_retries(commit)
         if stale:
             say(f"Removed from {repository}, since this export lacks them: {', '.join(sorted(stale))}.")
 

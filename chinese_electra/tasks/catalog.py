@@ -17,6 +17,7 @@ from chinese_electra.tasks.sources.finding import find_split
 from chinese_electra.tasks.sources.reading import read_split
 from chinese_electra.tasks.sources.spec import BUILT_IN, TaskFile, TaskSpec
 from chinese_electra.tasks.splits import hold_out, take
+from chinese_electra.text.unsegment import unsegment
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ def load_task(name: str | Path) -> Task:
             found = find_split(owner, split, verify=True)
             assert found
             splits[split], columns = read_split(owner.spec, found)
+        if split in owner.spec.segmented:
+            splits[split] = [
+                replace(each, text=unsegment(each.text), pair=each.pair and unsegment(each.pair))
+                for each in splits[split]
+            ]
         _check_split(task, owner, split, splits[split])
     return Task(task.name, replace(spec, columns=columns), splits)
 

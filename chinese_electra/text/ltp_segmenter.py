@@ -15,6 +15,7 @@ from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.extras import require_extra
 from chinese_electra.common.hub_reach import require_hub
+from chinese_electra.common.retries import with_retries
 
 DEFAULT_MODEL = "LTP/legacy"
 # The neural models take 510 tokens, and a Hangul syllable can make three.
@@ -83,7 +84,7 @@ def _download(repository: str) -> Path:
     except (OSError, ValueError):
         require_hub(f"the model {repository}", _REMEDY)
     try:
-        return Path(snapshot_download(repository))
+        return Path(with_retries(lambda: snapshot_download(repository)))
     except Exception as error:
         raise UserError(f"The hub did not give {repository} ({type(error).__name__}). {_REMEDY}") from error
 

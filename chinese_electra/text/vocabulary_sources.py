@@ -7,6 +7,7 @@ from pathlib import Path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.export_layout import EXPORTED_ENCODERS
 from chinese_electra.common.hub_reach import could_be_hub_name, require_hub
+from chinese_electra.common.retries import with_retries
 from chinese_electra.common.shipped import model_path
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
@@ -81,7 +82,7 @@ def _download(repository: str) -> Path:
 
     try:
         require_hub(f"the vocabulary of {repository}", _REMEDY)
-        return Path(hf_hub_download(repository, "vocab.txt"))
+        return Path(with_retries(lambda: hf_hub_download(repository, "vocab.txt")))
     except UserError:
         raise
     except Exception as error:  # the client raises its own errors, its HTTP library's, and ValueError for a bad name

@@ -13,6 +13,8 @@ class ReceivingHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.private, self.files, self.large_files, self.requests = {}, {}, {}, []
+        self.busy = {}
+        """The end of a path, and the status with which it is refused once."""
 
     @property
     def address(self):
@@ -23,6 +25,8 @@ class _Handler(BaseHTTPRequestHandler):
     def respond(self):
         hub, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         hub.requests.append(self.path)
+        if end := next(filter(self.path.endswith, hub.busy), None):
+            return self.send({}, hub.busy.pop(end))
         if self.command == "PUT":
             hub.large_files[self.path.rpartition("/")[2]] = body
         if self.command in ("HEAD", "PUT") or self.path == "/api/validate-yaml":

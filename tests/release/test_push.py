@@ -89,3 +89,10 @@ def test_a_bad_name_is_refused_before_anything_is_written(toy_run, tmp_path, nam
     with pytest.raises(UserError, match="OWNER/NAME"):
         export(toy_run, out=tmp_path / "out", push=name, dry_run=True)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_busy_hub_is_waited_out_at_every_step(hub, push):
+    hub.busy = {"/create": 429, "/team/patient": 503, "/commit/main": 502}
+    log = push("team/patient")
+    assert "model.safetensors" in hub.files["team/patient"] and not hub.busy, log
+    assert log.count("Trying again") == 3

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from chinese_electra import UserError, list_tasks
+from chinese_electra.common import retries
 from chinese_electra.corpus.cleaning import CleaningSettings, evaluation_sets
 from chinese_electra.tasks.catalog import load_task, missing_data
 from chinese_electra.tasks.sources import from_url
@@ -247,3 +248,31 @@ def test_a_corpus_is_kept_clear_of_what_was_downloaded(make_task, cache, monkeyp
     monkeypatch.delenv("CHINESE_ELECTRA_DATA", raising=False)
     assert texts(make_task()) == TEXTS
     assert evaluation_sets(CleaningSettings())[-1].key == hashlib.sha256(FILES["dev.csv"]).hexdigest()[:16]
+
+
+@pytest.mark.parametrize(
+    ("answers", "waits", "arrives"),
+    [
+        ([(429, {"Retry-After": 7}), (503, {}), (429, {"RateLimit": '"api";r=0;t=290'})], [7, 2, 290], True),
+        ([(502, {})] * retries.MOST_ATTEMPTS, [1, 2, 4, 8, 16], False),
+        ([(429, {"Retry-After": 86400})], [], False),
+        ([(403, {})], [], False),
+    ],
+)
+def test_a_busy_server_is_waited_out_within_limits(make_task, server, monkeypatch, answers, waits, arrives):
+    slept, remaining = [], list(answers)
+
+    def refuse(handler):
+        status, headers = remaining.pop(0)
+        if not remaining:
+            server.files["train.csv"] = FILES["train.csv"]
+        handler.begin(status, headers)
+
+    server.files["train.csv"] = refuse
+    monkeypatch.setattr(time, "sleep", slept.append)
+    if arrives:
+        assert texts(make_task()) == TEXTS
+    else:
+        with pytest.raises(UserError, match=f"answered HTTP {answers[-1][0]}"):
+            texts(make_task())
+    assert slept == waits

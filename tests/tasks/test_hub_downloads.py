@@ -68,11 +68,15 @@ def hub(tmp_path_factory):
         patch.setenv("CHINESE_ELECTRA_CACHE", str(tmp_path_factory.mktemp("cache")))
         stand_in = import_module("stand_in_hub")
         with stand_in.StandInHub({}) as server:
-            server.asked = []
+            server.asked, server.busy = [], {}
 
             class Recording(server.RequestHandlerClass):
                 def log_request(self, *arguments):
                     server.asked.append(self.path)
+
+                def send(self, *answer):
+                    part = next((part for part in server.busy if part in self.path), None)
+                    super().send(*((server.busy.pop(part), b"{}") if part else answer))
 
             server.RequestHandlerClass = Recording
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -178,3 +182,22 @@ def test_a_hub_out_of_reach_is_reported_at_once(make_task, run_cli):
         env |= {"CHINESE_ELECTRA_OFFLINE": "", "HF_HUB_OFFLINE": "0"}
         result = run_cli("tasks", make_task([{"text": FIRST, "label": "好"}]), "--download", expect=2, env=env)
     assert result.stderr.count("cannot be reached") == 1 and "HF_ENDPOINT selects a mirror" in result.stderr
+
+
+@pytest.mark.parametrize(("part", "status"), [("/api/", 429), ("README.md", 503), ("train.parquet", 500)])
+def test_a_busy_hub_is_waited_out(hub, make_task, part, status):
+    hub.busy[part] = status
+    assert hub.load(make_task([{"text": FIRST, "label": "好"}])).splits["train"][0].text == FIRST
+    assert not hub.busy
+
+
+def test_xnlis_segmented_training_text_is_written_as_its_dev_text_is(tmp_path):
+    written = "他在New York花了3,000元，对吗？\t（小猫）饿了。\tneutral"
+    segmented = "他 在 New York 花 了 3 , 000 元 , 对 吗 ?\t( 小猫 ) 饿 了 .\tneutral"
+    keys = {key: value for key, value in SHIPPED["xnli"].items() if key not in ("downloads", "rows", "hub")}
+    (tmp_path / "task.yaml").write_text(yaml.safe_dump(keys))
+    (tmp_path / "xnli_zh").mkdir()
+    for split, path in keys["files"].items():
+        (tmp_path / path).write_text(segmented if split == "train" else written, encoding="utf-8")
+    splits = load_task(tmp_path / "task.yaml").splits
+    assert splits["train"] == splits["dev"] and splits["dev"][0].pair == "（小猫）饿了。"

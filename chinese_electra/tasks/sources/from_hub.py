@@ -9,6 +9,7 @@ from typing import Any
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.hub_reach import require_hub
 from chinese_electra.common.progress import format_bytes
+from chinese_electra.common.retries import with_retries
 from chinese_electra.common.storage import flush_to_disk
 from chinese_electra.common.task_folders import download_folder
 from chinese_electra.readers.records import quote
@@ -27,11 +28,7 @@ def fetch_from_hub(spec: TaskSpec, split: str) -> None:
     require_hub(origin, "Check the network.")
     with tempfile.TemporaryDirectory(dir=download_folder(), prefix=".") as scratch:
         copy = Path(scratch, target.name)
-        with copy.open("wb") as file:
-            for row in _rows(hub, split, origin):
-                file.write(json.dumps(row, ensure_ascii=False, default=str).encode() + b"\n")
-                if file.tell() > MAX_BYTES:
-                    raise UserError(f"The hub's {hub} is over the limit of {format_bytes(MAX_BYTES)} for a split.")
+        with_retries(lambda: _copy_rows(hub, split, origin, copy))
         try:
             read_split(spec, Found([copy], hub.columns or spec.columns))
         except UserError as error:
@@ -39,6 +36,14 @@ def fetch_from_hub(spec: TaskSpec, split: str) -> None:
         flush_to_disk(copy)
         target.parent.mkdir(exist_ok=True)
         copy.replace(target)
+
+
+def _copy_rows(hub: HubCopy, split: str, origin: str, path: Path) -> None:
+    with path.open("wb") as file:
+        for row in _rows(hub, split, origin):
+            file.write(json.dumps(row, ensure_ascii=False, default=str).encode() + b"\n")
+            if file.tell() > MAX_BYTES:
+                raise UserError(f"The hub's {hub} is over the limit of {format_bytes(MAX_BYTES)} for a split.")
 
 
 def _rows(hub: HubCopy, split: str, origin: str) -> Iterator[dict[str, Any]]:

@@ -19,6 +19,7 @@ from chinese_electra import __version__
 from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import format_bytes, format_duration, progress
+from chinese_electra.common.retries import with_retries
 from chinese_electra.common.storage import atomic_file
 from chinese_electra.common.task_folders import download_folder
 from chinese_electra.readers.compression import open_zip, open_zip_member, zip_members
@@ -38,8 +39,7 @@ def fetch_url(url: str, wanted: Mapping[str, Download]) -> None:
     """Fetch `url` once for all the files in `wanted`, which is keyed by their paths in the task."""
     with tempfile.TemporaryDirectory(dir=download_folder(), prefix=".") as scratch:
         received = Path(scratch, "received")
-        with received.open("wb") as file:
-            file.writelines(_blocks(url))
+        with_retries(lambda: _download(url, received), url)
         digest = file_sha256(received)
         candidates = {digest: received}
         if any(download.in_zip for download in wanted.values()):
@@ -55,6 +55,11 @@ def fetch_url(url: str, wanted: Mapping[str, Download]) -> None:
             target.parent.mkdir(exist_ok=True)
             with atomic_file(target) as partial:
                 shutil.copyfile(candidates[download.sha256], partial)
+
+
+def _download(url: str, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(_blocks(url))
 
 
 def _blocks(url: str) -> Iterator[bytes]:

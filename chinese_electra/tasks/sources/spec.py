@@ -118,6 +118,8 @@ class TaskSpec(Reshaping):
     columns: Columns = field(default_factory=Columns)
     labels: list[str] = field(default_factory=list)
     """The classes or types of entity that may occur. Empty allows any."""
+    segmented: list[str] = field(default_factory=list)
+    """Splits that come with spaces between their words, which are removed so that all splits are written alike."""
     report: str = "test"
     """The split whose score is reported. `dev` is for tasks whose test labels are withheld."""
     choose_on_dev: bool = True
@@ -137,8 +139,9 @@ class TaskSpec(Reshaping):
         self._check_splits()
         for relative in self.downloads:
             require_choice("file in downloads", relative, [path for split in self.files for path in self.paths(split)])
-        if self.rename_labels and self.kind != Classification.name:
-            raise UserError(f"rename_labels is for classification, and the kind is {self.kind}. Remove it.")
+        for key in ("rename_labels", "segmented"):
+            if getattr(self, key) and self.kind != Classification.name:
+                raise UserError(f"{key} is for classification, and the kind is {self.kind}. Remove it.")
         for label in self.rename_labels.values() if self.labels else ():
             require_choice("label in rename_labels", label, self.labels)
         if self.prompt and (self.kind != Classification.name or set(self.prompt.words) != set(self.labels)):
@@ -150,7 +153,7 @@ class TaskSpec(Reshaping):
     def _check_splits(self) -> None:
         if self.built_in:
             require_choice("built_in", self.built_in, BUILT_IN)
-        for split in (*self.files, *self.splits_from, *self.hub_splits, *self.rows):
+        for split in (*self.files, *self.splits_from, *self.hub_splits, *self.rows, *self.segmented):
             require_choice("split", split, SPLITS)
         require_choice("report", self.report, SPLITS[1:])
         if missing := [split for split in ("train", self.report) if split not in self.split_names]:
