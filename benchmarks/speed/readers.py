@@ -34,7 +34,7 @@ PIECE_BYTES = 8 << 20
 def read(spec: str) -> Iterator[str]:
     for input in find_inputs(spec, ReadOptions()):
         for piece in split_input(input, PIECE_BYTES):
-            yield from (document.text for document in read_piece(piece, DropLog()))
+            yield from (document.text for document in read_piece(piece, DropLog(), str))
 
 
 def as_jsonl(texts: list[str]) -> bytes:

@@ -39,7 +39,7 @@ class Plan:
 
     def repeated_inputs(self) -> list[str]:
         """Files that two sources would both read, and read the same field of."""
-        uses = Counter((found.location, found.member, found.field) for found in chain(*self.inputs.values()))
+        uses = Counter((found.location, found.stamp, found.field) for found in chain(*self.inputs.values()))
         return [location for (location, _, _), count in uses.items() if count > 1]
 
     def identity(self) -> dict[str, Any]:

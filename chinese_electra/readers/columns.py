@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
@@ -37,13 +38,18 @@ ENTITY_NAMES = ("entities entitylist spans 实体", "label labels")
 PASSAGE_NAMES = ("context passage paragraph 篇章 段落 文章 上下文", "text 文本")
 QUESTION_NAMES = ("question 问题 問題",)
 ANSWER_NAMES = ("answers answer answertext 答案",)
+BODY_NAMES = (
+    "text content contents body article document passage zhtext 正文 内容 內容 文本",
+    "answer review reviewbody comment sentence 评论 評論 评论内容 答 回答",
+)
+"""What a corpus takes from a record: the document itself, and what may stand in its place or beside it."""
 _KNOWN_NAMES = {
     name
     for tiers in (TEXT_NAMES, PAIR_NAMES, LABEL_NAMES, ENTITY_NAMES, PASSAGE_NAMES, QUESTION_NAMES, ANSWER_NAMES)
-    for tier in tiers
+    for tier in (*tiers, *BODY_NAMES)
     for name in tier.split()
 }
-_INDEX_NAMES = {"id", "idx", "index", "no", "unnamed:0", "序号", "编号", "序號", "編號"}
+INDEX_NAMES = {"id", "idx", "index", "no", "unnamed:0", "序号", "编号", "序號", "編號"}
 _ANNOTATION_TOOL_NAMES = {"annotator", "annotationid", "createdat", "updatedat", "leadtime", "annotationapprover"}
 _CODE_OR_DATE = re.compile(r"[A-Za-z_-]*\d[\dA-Za-z_.-]*|[\d年月日:/. T+-]+")
 _LONGEST_LABEL = 40
@@ -53,6 +59,7 @@ _PREDICTED = re.compile("pred(?!icate)|guess|yhat|output|预测|預測|输出|�
 _CONFIDENCE = re.compile("score|prob|conf|logit|概率|機率|置信|分数|分數")
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     return re.sub(r"[\s_\-\u200b\ufeff*]+", "", unicodedata.normalize("NFKC", name).casefold())
 
@@ -115,7 +122,7 @@ class ColumnFinder:
         if not usable and len(self._sample) <= _FEW_ROWS:
             usable = [name for name in self._usable(taken) if repeats_like_labels(self.values(name), 0.75)]
         varied = [name for name in usable if len(set(self.values(name)) - {""}) > 1]
-        found = varied or usable
+        found = [name for name in varied or usable if not any(self._is_code_of(name, other) for other in varied)]
         if len(found) > 1 and not any(taken) and not self.text_like(found):
             # Texts can repeat too. They are still both longer and more various than labels.
             sizes = {name: (sum(map(len, self.values(name))), len(set(self.values(name)))) for name in found}
@@ -139,8 +146,14 @@ class ColumnFinder:
     def is_headless(self) -> bool:
         return all(name.isdecimal() for name in self.names)
 
+    def _is_code_of(self, name: str, other: str) -> bool:
+        """Whether a column only numbers the classes that another names."""
+        codes, names = self.values(name), self.values(other)
+        is_paired = len(set(zip(codes, names, strict=True))) == len(set(codes)) == len(set(names))
+        return is_paired and all(map(str.isdecimal, codes)) and not any(map(str.isdecimal, names))
+
     def _usable(self, taken: Collection) -> list[str]:
-        bookkeeping = _INDEX_NAMES | _ANNOTATION_TOOL_NAMES
+        bookkeeping = INDEX_NAMES | _ANNOTATION_TOOL_NAMES
         return [name for name in self.names if name not in taken and fold(name) not in bookkeeping]
 
     def _given(self, flag: str, given: str) -> str:

@@ -5,12 +5,13 @@ import gzip
 import io
 import lzma
 import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePosixPath
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from chinese_electra.common.errors import UserError
 
@@ -29,8 +30,12 @@ _SIGNATURES = {
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _BUFFER_BYTES = 1 << 16
-_INPUT_BYTES = 2048
-"""zstandard cannot cap its output, and four bytes may stand for 128 kB: this much input gives 64 MB at worst."""
+# The first member of an .xlsx, .ods or .docx file. Such a zip is a document, and is not unpacked.
+_OFFICE_PACKAGE = re.compile(
+    rb"PK\x03\x04.{26}(\[Content_Types\]\.xml|mimetype|(content|meta|styles|settings)\.xml"
+    rb"|(_rels|docProps|xl|word|ppt|customXml|META-INF|Configurations2|Thumbnails)/)",
+    re.DOTALL,
+)
 
 
 class UnreadableError(UserError):
@@ -47,7 +52,13 @@ class UnreadableError(UserError):
         return UserError(f"{self.name}, line {line}: {self.problem}")
 
 
+def is_office_package(head: bytes) -> bool:
+    return bool(_OFFICE_PACKAGE.match(head))
+
+
 def compression_of(head: bytes) -> str | None:
+    if is_office_package(head):
+        return None
     return next((name for name, signature in _SIGNATURES.items() if re.match(signature, head)), None)
 
 
@@ -96,7 +107,7 @@ def decompressed(
         source: _Guarded | None
         source = _Guarded(stream, name, stored_bytes)
         content = io.BufferedReader(source, _BUFFER_BYTES)
-        while kind := compression_of(content.peek(16)[:16]):
+        while kind := compression_of(content.peek(64)[:64]):
             if len(layers) == MAX_LAYERS:
                 raise UnreadableError(name, f"compressed more than {MAX_LAYERS} times over. Unpack it first.")
             if kind == "zip":
@@ -104,15 +115,25 @@ def decompressed(
                     raise UnreadableError(name, "a zip archive inside another archive. Unpack the outer one first.")
                 stream = _only_member(stack.enter_context(open_zip(outermost, name)), name)
                 source = None  # zipfile reads the archive itself
-            elif kind == "gz":
-                stream = cast(IO[bytes], gzip.GzipFile(fileobj=content))
             else:
-                stream = io.BufferedReader(_Frames(content, _DECOMPRESSORS[kind]), _BUFFER_BYTES)
+                stream = _open_compressed(kind, content)
             layers.append(kind)
             content = io.BufferedReader(
                 _Guarded(stack.enter_context(stream), name, stored_bytes, source), _BUFFER_BYTES
             )
         yield content, layers
+
+
+def _open_compressed(kind: str, stream: IO[bytes]) -> Any:
+    if kind == "gz":
+        return gzip.open(stream)
+    if kind != "zstd":
+        return io.BufferedReader(_Streams(stream, bz2.BZ2Decompressor if kind == "bz2" else lzma.LZMADecompressor))
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd.open(stream, options={zstd.DecompressionParameter.window_log_max: 31})  # `--long=31` is common
 
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
@@ -140,7 +161,9 @@ class _Guarded(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             data = self._read(len(buffer))
-        except _DAMAGE as error:
+        except Exception as error:
+            if not isinstance(error, _DAMAGE) and type(error).__name__ != "ZstdError":  # imported only where needed
+                raise
             problem = f"the file is cut short or damaged ({error}). Fetch it again, or leave it out."
             raise UnreadableError(self._name, problem) from error
         self.supplied += len(data)
@@ -151,11 +174,10 @@ class _Guarded(io.RawIOBase):
         return len(data)
 
 
-class _Frames(io.RawIOBase):
-    """Concatenated compressed frames, as in Wikipedia's dumps.
+class _Streams(io.RawIOBase):
+    """Concatenated bz2 or xz streams, as in Wikipedia's dumps.
 
-    `bz2.open` and `lzma.open` take a later frame with a damaged start for the end of the file, and zstandard's reader
-    does the same with a truncated one.
+    `bz2.open` and `lzma.open` take a later stream with a damaged start for the end of the file, without an error.
     """
 
     def __init__(self, stream: IO[bytes], new_frame: Callable[[], Any]) -> None:
@@ -170,42 +192,12 @@ class _Frames(io.RawIOBase):
             if self._frame.eof:
                 data = self._frame.unused_data.lstrip(b"\0")  # padding
                 while not data:
-                    if not (data := self._stream.read(_INPUT_BYTES)):
+                    if not (data := self._stream.read(_BUFFER_BYTES)):
                         return 0
                     data = data.lstrip(b"\0")
                 self._frame = self._new_frame()
-            elif self._frame.needs_input and not (data := self._stream.read(_INPUT_BYTES)):
+            elif self._frame.needs_input and not (data := self._stream.read(_BUFFER_BYTES)):
                 raise EOFError("it ends before the end-of-stream marker")
             if output := self._frame.decompress(data, len(buffer)):
                 buffer[: len(output)] = output
                 return len(output)
-
-
-class _ZstandardFrame:
-    """Gives zstandard the interface of the standard library's decompressors."""
-
-    def __init__(self) -> None:
-        import zstandard
-
-        self._error = zstandard.ZstdError
-        self._frame = zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj()  # `--long=31` is common
-        self._ready = memoryview(b"")
-        self.eof, self.needs_input, self.unused_data = False, True, b""
-
-    def decompress(self, data: bytes, max_length: int) -> memoryview:
-        if data:
-            try:
-                self._ready = memoryview(self._frame.decompress(data))
-            except self._error as error:
-                raise OSError(str(error)) from error
-        output, self._ready = self._ready[:max_length], self._ready[max_length:]
-        self.needs_input = not self._ready
-        self.eof, self.unused_data = self._frame.eof and not self._ready, self._frame.unused_data
-        return output
-
-
-_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
-    "bz2": bz2.BZ2Decompressor,
-    "xz": lzma.LZMADecompressor,
-    "zstd": _ZstandardFrame,
-}

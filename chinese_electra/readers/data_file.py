@@ -1,45 +1,40 @@
-"""Open a task file: tell its format from its first lines, then stream its records."""
+"""A task's file as a stream of records with named fields, stopping at the first that is bad."""
 
-import re
+import shutil
 from collections.abc import Iterator, Sequence
 from copy import copy
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import chain, count, islice
 from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 from chinese_electra.common.arguments import user_path
-from chinese_electra.common.errors import UserError
+from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
-from chinese_electra.readers import exports, workbooks
-from chinese_electra.readers.columns import (
-    ColumnFinder,
-    Columns,
-    fold,
-    header_names,
-    names_an_outcome,
-    repeats_like_labels,
-)
-from chinese_electra.readers.conll import find_tag_column, read_conll, with_tabs
-from chinese_electra.readers.delimited import find_layout, split_rows
-from chinese_electra.readers.fasttext import is_fasttext, read_fasttext
-from chinese_electra.readers.files import iter_lines, open_binary, read_sample, require_encoding
-from chinese_electra.readers.headers import holds_examples, read_rows
-from chinese_electra.readers.json_files import read_json
-from chinese_electra.readers.records import SAMPLE_SIZE, Line, Record, quote
+from chinese_electra.readers import exports
+from chinese_electra.readers.columns import ColumnFinder, Columns, fold, header_names
+from chinese_electra.readers.detection import detect
+from chinese_electra.readers.files import open_stored
+from chinese_electra.readers.finding import local_file
+from chinese_electra.readers.formats import brat, workbooks
+from chinese_electra.readers.formats.conll import Sentence
+from chinese_electra.readers.formats.framing import Parsed, Skipped
+from chinese_electra.readers.inputs import Input, Piece, Purpose, ReadOptions
+from chinese_electra.readers.offsets import COUNTS, choose_count
+from chinese_electra.readers.parsing import parse
+from chinese_electra.readers.records import SAMPLE_SIZE, Record, quote
 
-_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*(\{|$|\[\s*[\["]|"[^"]*"\s*,\s*\{))')
-_MARKUP_START = re.compile(r"(?i)\s*<(\?xml|!doctype|html|table|meta)")
-_CODE_FENCE = re.compile(r"```[a-z]*")
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_WORKBOOK_SUFFIXES = {".xlsx", ".xls", ".ods"}
-_TABLE_SUFFIXES = {".csv", ".tsv", *_WORKBOOK_SUFFIXES}
-_CONLL_SUFFIXES = {".conll", ".bio", ".bmes", ".bioes", ".iob", ".iob2"}
+_REPORTED_FORMATS = {"jsonl": "json", "lines": "text"}
+_FORMATS_OF_ROWS = ("workbook", "parquet", "arrow")
 
 
 class DataFile:
     """Can be iterated once. Each guess that costs a line, such as a title, is said and kept in `notes`.
 
-    `plain_lines` is for a file that needs no labels. It is taken as one text on each line unless its name, a header
-    or tabs show columns: commas alone do not. `likely_names` are further names by which to know a header.
+    `plain_lines` is for a file that needs no labels. Every row gives a record, blank ones too, and the file is taken
+    as one text on each line unless its name, a header, tabs or a column of numbers show columns: commas alone do not.
+    `likely_names` are further names by which to know a header. `offsets` is one of `offsets.COUNTS`.
     """
 
     def __init__(
@@ -48,27 +43,44 @@ class DataFile:
         columns: Columns | None = None,
         *,
         encoding: str | None = None,
+        offsets: str | None = None,
         plain_lines: bool = False,
         strict_tags: bool = False,
         holds_predictions_too: bool = False,
         likely_names: Sequence[str] = (),
         quiet: bool = False,
     ) -> None:
-        self.path, self.columns = user_path(path), columns or Columns()
-        self.format = ""
-        self.sheet: str | None = None
+        if offsets is not None:
+            require_choice("--offsets", offsets, COUNTS)
+        self.path, self.columns, self.offsets = user_path(path), columns or Columns(), offsets
         self.notes: list[str] = []
         self.unannotated: list[Record] = []
         """Tasks of an annotation tool that nobody did. They are left out, unless `plain_lines`."""
-        self._encoding, self._plain_lines, self._strict_tags, self._quiet = encoding, plain_lines, strict_tags, quiet
-        self._holds_predictions_too = holds_predictions_too
-        self._known = header_names([*self.columns.given(), *likely_names])
-        self._rest = self._records()
-        self.sample = list(islice(self._rest, SAMPLE_SIZE))
+        self._plain_lines, self._quiet = plain_lines, quiet
+        self._counts: dict[tuple[str, str], str | UserError] = {}
+        purpose = Purpose(
+            exact=True,
+            labels=not plain_lines,
+            every_row=plain_lines,
+            given=tuple(self.columns.given()),
+            likely=tuple(likely_names),
+            strict_tags=strict_tags,
+            holds_predictions_too=holds_predictions_too,
+        )
+        self._inputs = self._find_inputs(purpose, ReadOptions(encoding=encoding))
+        first = self._inputs[0]
+        self.format = _REPORTED_FORMATS.get(first.format, first.format)
+        self.encoding, self.sheet = first.encoding, first.layout.sheet
+        for message in first.layout.notes:
+            self.note(message)
+        self._rest = self._annotated()
+        self._ahead = list(islice(self._rest, SAMPLE_SIZE))
+        self.sample = [record for record in self._ahead if not record.is_blank] or self._ahead
         if not self.sample:
             raise UserError(f"{path} holds no examples. Check the path.")
         self.finder = ColumnFinder(self.path, self.sample)
-        self._ahead = self.sample
+        if self.format == "text" and fold(opening := self.sample[0].text("text")[:100]) in header_names(likely_names):
+            self.note(f"{quote(opening)} is read as a text. If it is a header, name it with --text-column.")
 
     def __iter__(self) -> Iterator[Record]:
         return chain(self._ahead, self._rest)
@@ -85,24 +97,45 @@ class DataFile:
         other.sample, other.finder = records, ColumnFinder(self.path, records)
         return other
 
-    def find_encoding(self) -> str | None:
-        """None for a workbook, and for a pipe, which cannot be read again."""
-        if self.sheet is not None or not self.path.is_file():
-            return None
-        with open_binary(self.path) as stream:
-            return require_encoding(read_sample(stream), self.path, self._encoding)
+    def offset_count(self, text: str, spans: str) -> str:
+        """How the offsets in the column `spans` count. Unless that was given, the whole file is read to find out."""
+        if self.offsets:
+            return self.offsets
+        if (text, spans) not in self._counts:
+            try:
+                self._counts[text, spans] = choose_count(self._records(), text, spans)
+            except UserError as error:
+                self._counts[text, spans] = error
+        if isinstance(found := self._counts[text, spans], UserError):
+            raise found
+        return found
 
     def note(self, message: str) -> None:
         self.notes.append(message)
         if not self._quiet:
             say(f"{self.path}: {message}")
 
-    def _records(self) -> Iterator[Record]:
-        book, sheet = workbooks.split_sheet(self.path)
-        if sheet and not workbooks.is_workbook(book):
-            raise UserError(f"{book} is not a workbook, so it has no sheet {quote(sheet)}. Give its name alone.")
-        found = self._read_sheet(book, sheet) if workbooks.is_workbook(book) else self._read_text()
-        for record in exports.in_plain_form(found):
+    def _find_inputs(self, purpose: Purpose, options: ReadOptions) -> list[Input]:
+        """One, but for a folder of brat's documents."""
+        if self.path.is_dir() and (annotations := sorted(self.path.rglob("[!.]*.ann"))):
+            files = [replace(local_file(brat.text_of(each)), purpose=purpose) for each in annotations]
+            return [detect(file, replace(options, format="brat"))[0].input for file in files]
+        path, sheet = workbooks.split_sheet(brat.text_of(self.path))
+        if path.is_file():
+            file = local_file(path)
+        else:  # a pipe can be read only once
+            with open_stored(path) as stream:
+                self._copy = NamedTemporaryFile(prefix="chinese-electra-")  # noqa: SIM115
+                shutil.copyfileobj(stream, self._copy)
+            self._copy.flush()
+            file = replace(local_file(Path(self._copy.name)), name=str(path))
+        found = detect(replace(file, purpose=purpose), options, sheet)
+        if not found:
+            raise UserError(f"{path} holds no examples. Check the path.")
+        return [workbooks.choose_sheet(found, self.note) if len(found) > 1 else found[0].input]
+
+    def _annotated(self) -> Iterator[Record]:
+        for record in self._records():
             if record.annotated or self._plain_lines:
                 yield record
             else:
@@ -111,75 +144,41 @@ class DataFile:
             first = self.unannotated[0].place
             self.note(f"tasks that nobody annotated are left out ({len(self.unannotated):,}, from {first}).")
 
-    def _read_sheet(self, book: Path, sheet: str | None) -> Iterator[Record]:
-        self.format, labelled = "workbook", not self._plain_lines
-        self.sheet, rows = workbooks.read_sheet(
-            book, sheet, lambda head: holds_examples(head, self._known, labelled=labelled), self.note
-        )
-        used = [place for place, column in enumerate(zip(*(cells for _, cells in rows), strict=True)) if any(column)]
-        sample = [with_tabs((number, "\t".join(cells).strip())) for number, cells in rows[:SAMPLE_SIZE]]
-        if tag_column := find_tag_column(sample):
-            lines = (with_tabs((number, "\t".join(cells).rstrip())) for number, cells in rows)
-            return read_conll(self.path, lines, sample, tag_column, strict=self._strict_tags, unit="row")
-        if len(used) == 1:  # to have a header, a lone column need not be the first
-            rows = [(number, [cells[used[0]]]) for number, cells in rows]
-        return read_rows(self.path, rows, len(rows[0][1]) if rows else 1, self._known, self.note)
+    def _records(self) -> Iterator[Record]:
+        """From the start of the file, each time."""
+        records = chain.from_iterable(map(self._records_of, self._inputs))
+        if self._inputs[0].format in ("csv", "tsv", "workbook"):
+            records = exports.with_lists_parsed(records)
+        return exports.in_plain_form(records)
 
-    def _read_text(self) -> Iterator[Record]:
-        path, known = self.path, self._known
-        suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-        rest = _without_fence(iter_lines(path, self._encoding))
-        sample = list(islice(rest, SAMPLE_SIZE))
-        lines = chain(sample, rest)
-        texts = [text for _, text in sample if text.strip()] or [""]
+    def _records_of(self, input: Input) -> Iterator[Record]:
+        path = Path(input.name) if len(self._inputs) > 1 else self.path
+        unit = "row" if input.format in _FORMATS_OF_ROWS else "line"
+        items = count(1)
+        for line, value in self._parse(input):
+            if isinstance(value, Skipped):
+                if value.reason in ("no_text", "not_an_article"):
+                    continue
+                raise UserError(f"{path}, {unit} {line}: {value.problem}")
+            if input.format not in ("json", "jsonl"):
+                broken = value.broken_tags if isinstance(value, Sentence) else ()
+                yield Record(path, f"{unit} {line}", _as_fields(value), broken_tags=broken)
+                continue
+            if input.format == "jsonl":
+                items = count(1)
+            for fields in exports.flatten(value):
+                is_whole_line = fields is value and input.format == "jsonl"
+                place = f"line {line}" if is_whole_line else f"item {next(items)} of the JSON at line {line}"
+                if not isinstance(fields, dict | str):
+                    raise UserError(
+                        f'{path}, {place}: expected an object such as {{"text": …}}; found {quote(fields)}.'
+                    )
+                yield Record(path, place, _as_fields(fields))
 
-        if suffixes & _WORKBOOK_SUFFIXES and _MARKUP_START.match(texts[0]):
-            raise UserError(f"{path} is a web page or XML under a workbook's name. Open it, and save it as .xlsx.")
-        if suffixes & _JSON_SUFFIXES or _JSON_START.match(texts[0]):
-            self.format = "json"
-            return read_json(path, lines)
-        if is_fasttext(sample):
-            self.format = "fasttext"
-            return read_fasttext(path, lines, sample, known, labelled=not self._plain_lines)
-        tabbed = list(map(with_tabs, sample))
-        if (tag_column := find_tag_column(tabbed)) or suffixes & _CONLL_SUFFIXES:
-            self.format = "conll"
-            if tag_column and self._holds_predictions_too:  # conlleval's form: token, gold, prediction
-                tag_column = find_tag_column(tabbed, before=tag_column) or tag_column
-            plain = lines if tabbed == sample else map(with_tabs, lines)
-            return read_conll(path, plain, tabbed, tag_column or -1, strict=self._strict_tags)
-        is_table = bool(suffixes & _TABLE_SUFFIXES)
-        if layout := find_layout(sample, known):
-            delimiter, width, has_header = layout
-            if has_header or delimiter == "\t" or is_table or self.columns.given() or not self._plain_lines:
-                return self._read_table(lines, delimiter, width)
-        is_asked_for = fold(texts[0]) in map(fold, self.columns.given())
-        if is_table or is_asked_for or (names_an_outcome(texts[0]) and repeats_like_labels(texts[1:])):
-            return self._read_table(lines, "\t", 1)  # one column, in which a comma is only a comma
-        if fold(texts[0]) in known:
-            self.note(f"{quote(texts[0])} is read as a text. If it is a header, name it with --text-column.")
-        self.format = "text"
-        return self._read_plain(lines)
-
-    def _read_table(self, lines: Iterator[Line], delimiter: str, width: int) -> Iterator[Record]:
-        self.format = "tsv" if delimiter == "\t" and width > 1 else "csv"
-        rows = split_rows(self.path, lines, delimiter, width)
-        return read_rows(self.path, rows, width, self._known, self.note, delimiter)
-
-    def _read_plain(self, lines: Iterator[Line]) -> Iterator[Record]:
-        count = last = 0
-        for last, text in (line for line in lines if line[1].strip()):
-            count += 1
-            yield Record(self.path, f"line {last}", {"text": text})
-        if count < last:
-            self.note(f"empty lines are left out ({last - count:,}), so the results do not match it line for line.")
+    def _parse(self, input: Input) -> Parsed:
+        parsed = parse(Piece(input, input.size))
+        return brat.by_line(next(parsed)[1]) if input.format == "brat" and len(self._inputs) == 1 else parsed
 
 
-def _without_fence(lines: Iterator[Line]) -> Iterator[Line]:
-    """Data pasted from a chat comes inside a Markdown fence. Anywhere else, three backticks are text."""
-    fenced = None
-    for number, text in lines:
-        if fenced is None and text.strip():
-            fenced = bool(_CODE_FENCE.fullmatch(text))
-        if not (fenced and _CODE_FENCE.fullmatch(text)):
-            yield number, text
+def _as_fields(value: Any) -> dict[str, Any]:
+    return {"text": value} if isinstance(value, str) else value

@@ -1,21 +1,31 @@
-"""Work out an input's compression, encoding, format and text field from its first bytes."""
+"""Work out an input's compression, encoding, format and columns from its first bytes."""
 
+import re
 from dataclasses import replace
-from pathlib import PurePath
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.readers.columnar import columnar_format, sample_rows
-from chinese_electra.readers.encodings import SAMPLE_BYTES, find_bad_character
-from chinese_electra.readers.fields import choose_paths, field_label
-from chinese_electra.readers.files import decode_blocks, read_sample, require_encoding
-from chinese_electra.readers.inputs import Input, Layout, ReadOptions
-from chinese_electra.readers.json_sample import sample_json
+from chinese_electra.readers.encodings import (
+    SAMPLE_BYTES,
+    choose_encoding,
+    decode_blocks,
+    find_bad_character,
+    read_sample,
+)
+from chinese_electra.readers.formats import brat, columnar, conll, fasttext, workbooks
+from chinese_electra.readers.formats.framing import CODE_FENCE, Skipped
+from chinese_electra.readers.formats.json_records import parse_json
+from chinese_electra.readers.formats.json_sample import SAMPLE_RECORDS, is_by_column, sample_json
+from chinese_electra.readers.formats.markup import markup_format
+from chinese_electra.readers.formats.plain import plain_format
+from chinese_electra.readers.formats.tables import sample_table
+from chinese_electra.readers.formats.wet import is_wet
+from chinese_electra.readers.formats.word_tags import is_word_tags
+from chinese_electra.readers.inputs import Detected, Input, Layout, Piece, ReadOptions
 from chinese_electra.readers.opening import open_content
-from chinese_electra.readers.plain import plain_format
-from chinese_electra.readers.tables import sample_table
-from chinese_electra.readers.tagged import tagged_format
-from chinese_electra.readers.wet import is_wet
+from chinese_electra.readers.records import SAMPLE_SIZE
 
 _PLAIN_SAMPLE_BYTES = 1 << 20
 """Long documents put the blank lines between them far apart."""
@@ -25,40 +35,41 @@ _OTHER_FILES = {
     b"%PDF-": "a PDF. Extract its text first",
     b"Rar!\x1a": "a RAR archive. Unpack it first",
     b"7z\xbc\xaf": "a 7z archive. Unpack it first",
-    b"\xd0\xcf\x11\xe0": "an Office document. Save it as CSV or plain text",
 }
+_WEB_PAGE = re.compile(r"(?i)\s*<(\?xml|!doctype|html|table|meta)")
+_CONLL_SUFFIXES = {".conll", ".bio", ".bmes", ".bioes", ".iob", ".iob2"}
 
 
-def detect(input: Input, options: ReadOptions) -> Input:
-    """Fill in an input of which only the name, place and size are known."""
-    with open_content(input) as (content, layers):
+def detect(input: Input, options: ReadOptions, sheet: str | None = None) -> list[Detected]:
+    """Fill in an input of which only the name, place and size are known. A workbook gives one for each sheet."""
+    with open_content(input, briefly=True) as (content, layers):
         input = replace(input, compression="+".join(layers) or None)
         head = read_sample(content)
         _refuse_other_files(head, input.name)
-        kind = options.format or columnar_format(head)
+        kind = options.format or columnar.columnar_format(head) or workbooks.workbook_format(head)
+        if kind == "workbook":
+            return workbooks.detect_sheets(replace(input, format=kind), sheet)
+        if sheet is not None:
+            raise UserError(f"{input.name} is not a workbook, so it has no sheet {sheet!r}. Give its name alone.")
         if kind in ("parquet", "arrow"):
             input = replace(input, format=kind)
-            return with_fields(input, sample_rows(input), options)
+            return [Detected(input, columnar.sample_rows(input))]
 
-        input = replace(input, encoding=require_encoding(head, input.name, options.encoding))
-        text = _decode(head[: 4 * SAMPLE_BYTES], input)
-        if len(head) < SAMPLE_BYTES and not text.strip():
-            return replace(input, format="empty")
-        if detected := _detect_records(input, text, options, whole=len(head) < SAMPLE_BYTES):
-            return detected
-        if kind is None and len(head) >= SAMPLE_BYTES:
+        input = replace(input, encoding=choose_encoding(head, input.name, options.encoding))
+        text, whole = _decode(head[:SAMPLE_BYTES], input), len(head) < SAMPLE_BYTES
+        if whole and not text.strip() and not input.purpose.every_row:
+            return [Detected(replace(input, format="empty"))]
+        if found := _detect_records(input, text, kind, whole=whole):
+            return [found]
+        if kind is None and input.purpose.exact:
+            kind = "lines"
+        elif kind is None and not whole:
             text = _decode(head[:_PLAIN_SAMPLE_BYTES] + content.read(max(_PLAIN_SAMPLE_BYTES - len(head), 0)), input)
-        return replace(input, format=kind or plain_format(text))
-
-
-def with_fields(input: Input, records: list[Any], options: ReadOptions) -> Input:
-    paths = choose_paths(records, input.name, options.field)
-    layout = replace(input.layout, text_paths=paths, chosen_by_user=options.field is not None)
-    return replace(input, field=field_label(paths), layout=layout)
+        return [Detected(replace(input, format=kind or plain_format(text)))]
 
 
 def _decode(head: bytes, input: Input) -> str:
-    return "".join(decode_blocks(iter([head]), input.encoding or "utf-8")).replace("\ufeff", "")
+    return "".join(decode_blocks([head], input.encoding or "utf-8")).replace("\ufeff", "")
 
 
 def _refuse_other_files(head: bytes, name: str) -> None:
@@ -69,39 +80,65 @@ def _refuse_other_files(head: bytes, name: str) -> None:
             raise UserError(f"{name} is {advice}, or leave it out.")
 
 
-def _detect_records(input: Input, text: str, options: ReadOptions, *, whole: bool) -> Input | None:
-    """The content decides. The file's name only settles what the content leaves open."""
+def _detect_records(input: Input, text: str, expected: str | None, *, whole: bool) -> Detected | None:
+    """The content decides. The file's name only settles what the content leaves open. None is plain text."""
     if find_bad_character(text) >= 0:  # a bad byte in a header or a first record must not decide the file's fate
         text = text.encode("utf-8", "ignore").decode()
-    expected = options.format
-    suffixes = {suffix.lower() for suffix in PurePath(input.name).suffixes[-2:]}
-    kind = expected or ("wet" if is_wet(text) else tagged_format(text))
+    if input.suffixes & {".xlsx", ".xls", ".ods"} and expected is None and _WEB_PAGE.match(text):
+        raise UserError(f"{input.name} is a web page or XML under a workbook's name. Open it, and save it as .xlsx.")
+    if CODE_FENCE.match(text.lstrip()):  # pasted from a chat
+        input, text = replace(input, fenced=True), CODE_FENCE.sub("", text)
+    kind = expected or _format_by_marks(input, text)
     if kind == "mediawiki":
-        return replace(input, format=kind, layout=Layout(wrapped="<mediawiki" in text))
-    if kind and expected is None:
-        return replace(input, format=kind)
+        return Detected(replace(input, format=kind, layout=Layout(wrapped="<mediawiki" in text)))
+    if kind in (None, "json", "jsonl") and (found := _detect_json(input, text, kind)):
+        return found
+    kind = kind or _format_by_lines(input, text)
+    if kind in ("conll", "word-tags", "fasttext", "brat", "wet", "wikiextractor", "sogou"):
+        return Detected(replace(input, format=kind))
+    if kind in (None, "csv", "tsv") and (table := sample_table(text, input, kind, whole=whole)):
+        layout, rows = table
+        input = replace(input, format="tsv" if layout.delimiter == "\t" else "csv", layout=layout)
+        return Detected(input, [dict(zip(layout.columns, cells, strict=False)) for _, _, cells in rows])
+    return None
 
-    named_json = bool(suffixes & {".json", ".jsonl", ".ndjson"})
-    if expected in (None, "json", "jsonl") and (found := sample_json(text, expected=expected, named_json=named_json)):
-        records = [record for record in found.records if record is not None]
-        keys = dict.fromkeys(key for record in records if isinstance(record, dict) for key in record)
-        layout = Layout(columns=tuple(keys)[:_MAX_JSON_KEYS], header_lines=found.header_lines, wrapped=found.wrapped)
-        return with_fields(replace(input, format=found.format, layout=layout), records, options)
-    if expected is None and named_json and text.lstrip().startswith(("{", "[")):
+
+def _format_by_marks(input: Input, text: str) -> str | None:
+    is_on_disk = input.member is None and Path(input.location).is_absolute()
+    if is_on_disk and not input.purpose.every_row and brat.annotations_of(Path(input.location)):
+        return "brat"
+    return "wet" if is_wet(text) else markup_format(text)
+
+
+def _format_by_lines(input: Input, text: str) -> str | None:
+    lines = text.split("\n", SAMPLE_SIZE)[:SAMPLE_SIZE]
+    filled = [line for line in lines if line.strip()]
+    if fasttext.is_fasttext(filled):
+        return "fasttext"
+    if input.suffixes & _CONLL_SUFFIXES or conll.is_conll(lines):
+        return "conll"
+    return "word-tags" if is_word_tags(filled) else None
+
+
+def _detect_json(input: Input, text: str, expected: str | None) -> Detected | None:
+    named_json = bool(input.suffixes & {".json", ".jsonl", ".ndjson"})
+    found = sample_json(text, expected=expected, named_json=named_json)
+    if found is None:
+        if not (named_json and text.lstrip().startswith(("{", "["))):
+            return None
+        if input.purpose.exact:  # the parser says what is wrong, and where
+            return Detected(replace(input, format="json"))
         raise UserError(
             f"{input.name}, line 1: not JSON records (it begins {text.lstrip()[:40]!r}). "
             "Save it with a JSON library, or pass --format lines to read it as plain text."
         )
-
-    if expected in (None, "csv", "tsv"):
-        text += "" if whole else '\n"'  # the sample may end inside a quoted cell
-        table = sample_table(text, input.name, expected=expected, named_table=bool(suffixes & {".csv", ".tsv"}))
-        if table:
-            layout = Layout(columns=table.columns, delimiter=table.delimiter, header_lines=table.header_lines)
-            input = replace(input, format="tsv" if table.delimiter == "\t" else "csv", layout=layout)
-            records = [dict.fromkeys(table.columns), *table.records]
-            # With no rows there is no field to guess, but one that the user named must still be a column.
-            return with_fields(input, records if table.records or options.field is not None else [], options)
-        if expected:
-            raise UserError(f"{input.name}: its first rows do not form a {expected} table. Check --format.")
-    return None
+    records: list[Any] = [record for record in found.records if record is not None]
+    if is_by_column(text):
+        input = replace(input, format="json", layout=Layout(by_column=True))
+        rows = islice(parse_json(Piece(input, input.size)), SAMPLE_RECORDS)
+        return Detected(input, [row for _, row in rows if not isinstance(row, Skipped)])
+    keys = dict.fromkeys(key for record in records if isinstance(record, dict) for key in record)
+    # Streaming from inside an outer object passes over the rest of it unchecked, which only a corpus can afford.
+    wrapped = found.wrapped and not input.purpose.exact
+    layout = Layout(columns=tuple(keys)[:_MAX_JSON_KEYS], header_lines=found.header_lines, wrapped=wrapped)
+    return Detected(replace(input, format=found.format, layout=layout), records)

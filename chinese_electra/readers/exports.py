@@ -1,17 +1,108 @@
-"""What annotation tools and other libraries write, brought to the plain fields `text`, `entities` and `label`."""
+"""What data sets, annotation tools and libraries write, brought to flat records with `text`, `entities` and `label`."""
 
+import ast
+import json
+import re
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from chinese_electra.readers.columns import ENTITY_NAMES, TEXT_NAMES, is_named
-from chinese_electra.readers.conll import join_tokens, split_tags
-from chinese_electra.readers.json_files import is_list_of_objects
+from chinese_electra.readers.columns import ENTITY_NAMES, PASSAGE_NAMES, QUESTION_NAMES, TEXT_NAMES, is_named
+from chinese_electra.readers.formats.conll import join_tokens, split_tags
+from chinese_electra.readers.formats.json_sample import wrapped_records
+from chinese_electra.readers.offsets import find_mention
 from chinese_electra.readers.records import SAMPLE_SIZE, Record, quote
 from chinese_electra.readers.tags import TAG, tags_to_spans
 
 _TAG_LISTS = ("tags", "ner_tags", "labels", "label")
+_WRAPPERS = ("data", "paragraphs", "rows", "records", "items", "examples")
+_CMRC_NAMES = {"context_text": "context", "query_text": "question", "query_id": "id"}
+_LONGEST_LIST = 1 << 20
+_LIST_OR_OBJECT = re.compile(r"""\[\s*([\[({"'].*)?\]|\{\s*["'].*\}""", re.DOTALL)
+
+
+def flatten(value: Any, depth: int = 0) -> Iterator[Any]:
+    """The records in one JSON value. SQuAD nests three deep: `data`, `paragraphs`, `qas`."""
+    match value:
+        case [list(lines), list(questions), name] if _are_texts(lines) and is_list_of_objects(questions):  # C3
+            for number, question in enumerate(questions):
+                yield {"id": f"{name}-{number}", "context": "\n".join(lines), **question}
+        case [str(text), {"entities": entities}]:  # spaCy's training examples
+            yield {"text": text, "entities": entities}
+        case {"qas": list(questions)} if depth <= 3:
+            for question in questions:
+                fields = {**value, "id": None, "qas": None, **question} if isinstance(question, dict) else None
+                yield {_CMRC_NAMES.get(name, name): item for name, item in fields.items()} if fields else question
+        case _:
+            members = _members(value, depth)
+            if members is None:
+                yield value
+            for member in members or ():
+                yield from flatten(member, depth + 1)
+
+
+def _members(value: Any, depth: int) -> list[Any] | None:
+    if isinstance(value, list):
+        return value if depth == 0 and not _are_texts(value) else None
+    if not isinstance(value, dict) or depth > 3:
+        return None
+    if wrapper := next((name for name in _WRAPPERS if is_list_of_objects(value.get(name))), None):
+        return value[wrapper]
+    if depth or not any(isinstance(item, dict | list) for item in value.values()) or any(map(_is_field, value)):
+        return None
+    if _is_list_of_lists(value.get("data")) and _are_texts(value.get("columns")):  # pandas' orient="split"
+        return [dict(zip(value["columns"], row, strict=False)) for row in value["data"]]
+    inner = wrapped_records(value)
+    if not inner or not is_list_of_objects(inner) or _is_span(inner[0]) or not any(map(_is_field, inner[0])):
+        return None
+    if any(inner[0] is item for item in value.values()):  # records by their ids
+        return [{"id": key, **item} for key, item in value.items() if isinstance(item, dict)]
+    # As for a corpus, lists of the same kind of record are all read.
+    alike = [item for item in value.values() if is_list_of_objects(item) and item and item[0].keys() == inner[0].keys()]
+    return [record for records in alike for record in records] or inner
+
+
+def _is_field(name: str) -> bool:
+    return is_named(name, TEXT_NAMES, PASSAGE_NAMES, QUESTION_NAMES, ("tokens annotations completions",))
+
+
+def _are_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _is_list_of_lists(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, list) for item in value)
+
+
+def is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def with_lists_parsed(rows: Iterator[Record]) -> Iterator[Record]:
+    """pandas and annotation tools write lists into a table's cells: of spans, answers, choices or tags."""
+    head = list(islice(rows, SAMPLE_SIZE))
+    names = []
+    for name in dict.fromkeys(name for row in head for name in row.fields):
+        cells = [cell for row in head if (cell := row.fields.get(name))]
+        if not is_named(name, TEXT_NAMES) and 2 * sum(_parsed(cell) is not cell for cell in cells) > len(cells):
+            names.append(name)
+    for row in chain(head, rows):
+        row.fields.update({name: _parsed(row.fields[name]) for name in names if name in row.fields})
+        yield row
+
+
+def _parsed(cell: Any) -> Any:
+    """The list or object that a cell spells in JSON or in Python, else the cell itself."""
+    if isinstance(cell, str) and len(cell) <= _LONGEST_LIST and _LIST_OR_OBJECT.fullmatch(cell.strip()):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of unknown escapes
+            return json.loads(json.dumps(ast.literal_eval(cell.strip())))
+    return cell
 
 
 def in_plain_form(records: Iterator[Record]) -> Iterator[Record]:
@@ -20,7 +111,9 @@ def in_plain_form(records: Iterator[Record]) -> Iterator[Record]:
     tagged = _tag_sequence_columns(head)
     counts_annotations = any(record.fields.get("annotation_id") for record in head)  # as Label Studio's flat forms do
     for record in chain(head, renamed):
-        if counts_annotations and record.fields.get("annotation_id") in (None, ""):
+        if record.is_blank and tagged:
+            yield replace(record, fields={"text": "", "entities": []})
+        elif counts_annotations and record.fields.get("annotation_id") in (None, ""):
             yield replace(record, annotated=False)
         else:
             yield _from_tag_sequence(record, *tagged) if tagged else record
@@ -70,7 +163,8 @@ def _tagged(record: Record, tokens: list[Any], tags: Any) -> Record:
             f"expected {len(tokens)} tags such as O or B-PER, one for each token; found {quote(tags)}. Correct them."
         )
     words = [record.as_text(token, "tokens") for token in tokens]
-    return replace(record, fields=join_tokens(words, tags_to_spans(tags)))
+    key = {record.key_name: record.fields[record.key_name]} if record.key_name else {}
+    return replace(record, fields=key | join_tokens(words, tags_to_spans(tags)))
 
 
 def _doccano(fields: dict[str, Any]) -> dict[str, Any]:
@@ -133,14 +227,11 @@ def _chosen(value: dict[str, Any]) -> list[Any]:
 
 
 def _in_characters(span: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
-    """A browser counts an emoji as two. The mention shows whether a span was counted that way."""
+    """The mention shows how a span was counted, and is then spelt as in the text."""
     start, end, mention = span.get("start"), span.get("end"), span.get("text")
     if not (isinstance(start, int) and isinstance(end, int) and isinstance(mention, str)):
         return {"start": start} | span
-    texts = [text for text in data.values() if isinstance(text, str)]
-    if not any(text[start:end] == mention for text in texts):
-        for text in texts:
-            before = text.encode("utf-16-le", "surrogatepass")[: 2 * start].decode("utf-16-le", "surrogatepass")
-            if text.startswith(mention, len(before)):
-                return span | {"start": len(before), "end": len(before) + len(mention)}
+    for text in data.values():
+        if isinstance(text, str) and (found := find_mention(text, start, end, mention)):
+            return span | {"start": found[0], "end": found[1], "text": text[found[0] : found[1]]}
     return span

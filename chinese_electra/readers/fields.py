@@ -2,28 +2,24 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.readers.columns import BODY_NAMES, fold, is_named
 from chinese_electra.readers.documents import SAMPLE_CHARACTERS
 from chinese_electra.readers.encodings import MARK_BAD_BYTES, find_bad_character
-from chinese_electra.readers.framing import Skipped
-from chinese_electra.readers.inputs import KeyPath, Layout
+from chinese_electra.readers.formats.framing import Skipped
+from chinese_electra.readers.inputs import Input, KeyPath, Layout
 
-BODY_NAMES = frozenset(
-    {"text", "content", "contents", "body", "answer", "review", "reviewbody", "comment", "article", "document"}
-    | {"passage", "sentence", "zh_text", "正文", "内容", "內容", "文本", "评论", "評論", "评论内容", "答", "回答"}
-)
 _LEAD_NAMES = ("title", "headline", "标题", "標題", "question", "问", "问题", "desc")
 """What comes before the body, in this order."""
 MAX_FIELD_DEPTH = 8
 _MAX_UNNAMED_FIELDS = 8
+_LEAST_PROSE = 10
+_RECORDS_WEIGHED = 100
 _LETTER = re.compile(r"[^\W\d_]")
 _HAN = re.compile("[\u3400-\u9fff]+")
-
-
-def plain_name(key: str) -> str:
-    return key.strip().lower()
 
 
 def field_label(paths: Sequence[KeyPath]) -> str | None:
@@ -59,11 +55,21 @@ def weigh(texts: Sequence[str]) -> float:
     return sum(map(len, _HAN.findall(joined))) + len(joined) / 1000
 
 
-def choose_paths(records: Sequence[Any], name: str, override: str | None) -> tuple[KeyPath, ...]:
-    """The fields to read, judging by a file's first records."""
+def with_fields(input: Input, records: list[Any] | None, override: str | None) -> Input:
+    """Choose the fields to read, judging by a file's first records."""
+    if records is None:
+        return input
+    columns = input.layout.columns if input.format in ("csv", "tsv", "workbook") else ()
+    if override is None:
+        paths = _choose_paths(records[:_RECORDS_WEIGHED], input.name)
+    else:
+        paths = _resolve(override, list(texts_by_path([dict.fromkeys(columns), *records])), columns, input.name)
+    layout = replace(input.layout, text_paths=paths, chosen_by_user=override is not None)
+    return replace(input, field=field_label(paths), layout=layout)
+
+
+def _choose_paths(records: Sequence[Any], name: str) -> tuple[KeyPath, ...]:
     texts = texts_by_path(records)
-    if override is not None:
-        return _resolve(override, list(texts), name)
     weights = {path: weigh(values) for path, values in texts.items()}
     if not records or (weights and max(weights, key=weights.__getitem__) == ()):
         return ()
@@ -75,42 +81,57 @@ def choose_paths(records: Sequence[Any], name: str, override: str | None) -> tup
         raise UserError(
             f"{name}: no field of its first records holds text. Name one with --text-field, or leave it out."
         )
-    paths = tuple(path for path, weight in weights.items() if path and weight >= heaviest / 4)
+    paths = tuple(
+        path for path, weight in weights.items() if path and (weight >= heaviest / 4 or _is_main(path, weight))
+    )
     if len(paths) > _MAX_UNNAMED_FIELDS:
         raise UserError(
             f"{name}: {len(paths)} fields hold text ({field_label(paths[:3])}, ...). Choose with --text-field; "
-            'or, if those are the documents, save a record for each (in pandas, orient="records").'
+            "or, if those are the documents, save a record for each."
         )
     return paths
 
 
 def _named_paths(weights: dict[KeyPath, float]) -> tuple[KeyPath, ...]:
     """The fields to read where they have customary names."""
-    bodies = [path for path in weights if path and plain_name(path[-1]) in BODY_NAMES]
+    bodies = [path for path in weights if path and is_named(path[-1], BODY_NAMES)]
     if not bodies:
         return ()
     # By convention a top-level `text` is the finished document, title included.
-    finished = next((path for path in bodies if len(path) == 1 and plain_name(path[0]) == "text"), None)
+    finished = next((path for path in bodies if len(path) == 1 and fold(path[0]) == "text"), None)
     body = max(bodies, key=weights.__getitem__)
     if finished and weights[finished] >= weights[body] / 4:
         body = finished
-    siblings = {plain_name(path[0]): path for path in weights if len(path) == 1}
+    siblings = {fold(path[0]): path for path in weights if len(path) == 1}
     leads = () if body == finished else tuple(siblings[lead] for lead in _LEAD_NAMES if lead in siblings)
     # A `comment` column of a few words must not win over the prose beside it; empty throughout is no evidence.
     others = max((weight for path, weight in weights.items() if path not in leads), default=0)
     if body != finished and others > 20 and weights[body] < others / 10:
         return ()
-    return (*leads, body)
+    # Comments or answers may outweigh the text that they are about, and both are prose.
+    beside = [
+        path
+        for path in bodies
+        if len(path) <= len(body) and (_is_main(path, weights[path]) or weights[path] >= max(weights[body] / 4, 1))
+    ]
+    return (body,) if body == finished else (*leads, *(beside if body in beside else [body]))
 
 
-def _resolve(override: str, known: list[KeyPath], name: str) -> tuple[KeyPath, ...]:
+def _is_main(path: KeyPath, weight: float) -> bool:
+    """Whether a field is named as the document itself, and holds more than a label would."""
+    return weight >= _LEAST_PROSE and is_named(path[-1], BODY_NAMES[:1])
+
+
+def _resolve(override: str, known: list[KeyPath], columns: Sequence[str], name: str) -> tuple[KeyPath, ...]:
     labels = {".".join(path): path for path in known if path}
     if not known:
         return tuple(tuple(label.strip().split(".")) for label in override.split(","))
-    relaxed = {plain_name(label): path for label, path in labels.items()}
+    relaxed = {fold(label): path for label, path in labels.items()}
     paths = []
     for label in [override] if override in labels else override.replace("[]", "").split(","):
-        path = labels.get(label) or relaxed.get(plain_name(label))
+        path = labels.get(label) or relaxed.get(fold(label))
+        if path is None and label.isdecimal() and 1 <= int(label) <= len(columns):
+            path = (columns[int(label) - 1],)
         if path is None:
             found = ", ".join(list(labels)[:30]) or "none, as each record is a bare text"
             raise UserError(
@@ -123,6 +144,7 @@ def _resolve(override: str, known: list[KeyPath], name: str) -> tuple[KeyPath, .
 def record_text(record: Any, layout: Layout) -> str | Skipped:
     paths = layout.text_paths
     if isinstance(record, dict):
+        paths = paths or ((("text",),) if "text" in record else ())
         if len(paths) == 1 and isinstance(text := record.get(paths[0][0]), str) and text:
             return text
         if not layout.chosen_by_user and (not paths or paths[-1][0] not in record):

@@ -4,50 +4,71 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from zipfile import ZipInfo
 
 from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
+from chinese_electra.common.printable import blank_unprintable
+from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.readers.compression import compression_of, is_clutter
 from chinese_electra.readers.detection import detect
 from chinese_electra.readers.encodings import show_bad_characters
-from chinese_electra.readers.hub_files import is_hub_address, list_hub_files
-from chinese_electra.readers.hub_streams import is_data_set_name, list_shards
-from chinese_electra.readers.inputs import Input, ReadOptions
+from chinese_electra.readers.fields import with_fields
+from chinese_electra.readers.formats import brat, workbooks
+from chinese_electra.readers.hub import is_data_set_name, is_hub_address, list_by_pattern, list_split
+from chinese_electra.readers.inputs import Detected, Input, ReadOptions
 from chinese_electra.readers.opening import open_archive, open_location
 
 _NOT_DATA = re.compile(
     r"(readme([._-][\w.-]*)?|licen[cs]e|copying|notice)(\.md|\.txt|\.rst)?|sources\.md|_success|(md5|sha\d+)sums?(\.txt)?"
     r"|(dataset_infos?|dataset_dict|state)\.json"
-    r"|.*\.(py|pyc|sh|ipynb|ya?ml|lock|md5|sha1|sha256|crc|png|jpe?g|gif|webp|svg|ico|mp3|mp4|wav)",
+    r"|(annotation|visual|tools|kb_shortcuts)\.conf|.*\.(ann|py|pyc|sh|ipynb|ya?ml|lock|md5|sha1|sha256|crc|png|jpe?g|gif|webp|svg|ico|mp3|mp4|wav)",
     re.IGNORECASE,
 )
+_ENCODING_NAMES = {"cp950": "big5 (cp950)"}
+_MOST_LINES_DESCRIBED = 30
 
 
 def find_inputs(spec: str, options: ReadOptions) -> list[Input]:
     """List and examine the inputs that a file, folder, glob or hub data set stands for."""
     if is_hub_address(spec):
-        return _examine_alike(_without_extras(list_hub_files(spec), spec), options)
-    path = user_path(spec)
+        return _examine_alike(_without_extras(list_by_pattern(spec), spec), options)
+    path, sheet = workbooks.split_sheet(brat.text_of(user_path(spec)))
     if spec and os.path.lexists(path):
-        files = _without_extras(list(_walk(path)), spec) if path.is_dir() else [_local_file(path)]
+        files = _without_extras(list(_walk(path)), spec) if path.is_dir() else [local_file(path)]
     elif glob.has_magic(spec):
         matches = sorted(map(Path, glob.glob(str(path), recursive=True)), key=lambda match: match.parts)  # noqa: PTH207
-        found = (file for match in matches for file in (_walk(match) if match.is_dir() else [_local_file(match)]))
+        found = (file for match in matches for file in (_walk(match) if match.is_dir() else [local_file(match)]))
         files = _without_extras(list({file.location: file for file in found}.values()), spec)
     elif is_data_set_name(spec):
-        shards = list_shards(spec, options)
-        return shards if shards[0].format == "datasets" else _examine_alike(shards, options)
+        return _examine_alike(list_split(spec), options)
     else:
         raise UserError(f"{spec or repr(spec)}: no such file or folder. Check the path.")
-    return [input for file in files for input in _examine(file, options)]
+    return [input for file in files for input in _examine(file, options, sheet)]
 
 
-def _local_file(path: Path) -> Input:
+def describe_inputs(inputs: Iterable[Input]) -> list[str]:
+    """A line for each group of inputs that are read the same way, so that a wrong guess is seen before a long run."""
+    groups: dict[str, list[Input]] = {}
+    for input in inputs:
+        encoding = _ENCODING_NAMES.get(input.encoding or "", input.encoding)
+        facts = input.format, encoding, input.compression, input.field and f"text in {input.field}"
+        groups.setdefault(", ".join(filter(None, facts)), []).append(input)
+    lines = []
+    for how, members in list(groups.items())[:_MOST_LINES_DESCRIBED]:
+        others = f" and {len(members) - 1:,} more" if len(members) > 1 else ""
+        line = f"{members[0].name}{others} ({format_bytes(sum(member.size for member in members))}): {how}"
+        # Names of files and columns are the user's text, and must not steer the terminal.
+        lines.append(blank_unprintable(line))
+    if len(groups) > _MOST_LINES_DESCRIBED:
+        lines.append(f"... and {len(groups) - _MOST_LINES_DESCRIBED:,} more kinds of file")
+    return lines
+
+
+def local_file(path: Path) -> Input:
     name = show_bad_characters(str(path))
     try:
         status = path.stat()
@@ -72,7 +93,7 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Input]
         if entry.is_dir():
             yield from _walk(entry, above | {folder.resolve()})
         else:
-            yield _local_file(entry)
+            yield local_file(entry)
 
 
 def _without_extras(files: list[Input], spec: str) -> list[Input]:
@@ -90,14 +111,40 @@ def _without_extras(files: list[Input], spec: str) -> list[Input]:
     return [file for file in files if file.name not in extras]
 
 
-def _examine(file: Input, options: ReadOptions) -> list[Input]:
-    with open_location(file.location) as stream:
-        is_zip = compression_of(stream.read(16)) == "zip"
-    if not is_zip:
-        return [detect(file, options)]
+def _examine(file: Input, options: ReadOptions, sheet: str | None = None) -> list[Input]:
+    inputs = []
+    for member in members_of(file):
+        found = detect(member, options, sheet)
+        if found and found[0].input.format != "workbook":
+            inputs.append(with_fields(*found[0], options.field))
+        else:
+            inputs += _sheets_with_text(found, options)
+    return inputs
+
+
+def _sheets_with_text(sheets: list[Detected], options: ReadOptions) -> list[Input]:
+    inputs, refusals = [], []
+    for input, sample in sheets:
+        sheet = input.layout.sheet
+        named = replace(input, name=f"{input.name}:{sheet}", stamp=f"{input.stamp}#{sheet}")
+        try:
+            inputs.append(with_fields(named, sample if input.layout.columns else None, options.field))
+        except UserError as error:
+            refusals.append((named.name, error))
+    if refusals and not inputs:
+        raise refusals[0][1]
+    if refusals:
+        say(blank_unprintable(f"Not read, as they lack the text: {', '.join(name for name, _ in refusals)}."))
+    return inputs
+
+
+def members_of(file: Input) -> list[Input]:
+    """The data files of a zip archive. Any other file stands for itself."""
+    with open_location(file.location, file.size, briefly=True) as stream:
+        if compression_of(stream.read(64)) != "zip":
+            return [file]
+    file = replace(file, archive_size=file.size)
     archive = open_archive(file)
-    if "[Content_Types].xml" in archive.NameToInfo or "META-INF/manifest.xml" in archive.NameToInfo:
-        raise UserError(f"{file.name} is an Office document. Save it as CSV or plain text, or leave it out.")
     entries = [(_member_name(entry), index, entry) for index, entry in enumerate(archive.infolist())]
     if sum(entry.compress_size for _, _, entry in entries) > file.size:
         raise UserError(f"{file.name}: its members overlap, so it is damaged or a zip bomb. Leave it out.")
@@ -106,7 +153,7 @@ def _examine(file: Input, options: ReadOptions) -> list[Input]:
         for name, index, entry in sorted(entries, key=lambda item: (PurePosixPath(item[0]).parts, item[1]))
         if name and not name.endswith("/") and not is_clutter(name)
     ]
-    return [detect(member, options) for member in _without_extras(members, file.name)]
+    return _without_extras(members, file.name)
 
 
 def _member_name(entry: ZipInfo) -> str:
@@ -135,8 +182,10 @@ def _examine_alike(files: list[Input], options: ReadOptions) -> list[Input]:
                 replace(examples[kind], name=file.name, size=file.size, stamp=file.stamp, location=file.location)
             )
             continue
-        inputs += _examine(file, options)
-        last = inputs[-1]
+        if not (found := _examine(file, options)):
+            continue
+        inputs += found
+        last = found[-1]
         # A table without rows shows no text column, and the others would be read as if they had none.
         is_typical = last.field is not None if last.format in ("parquet", "arrow") else last.format in ("jsonl", "wet")
         if last.member is None and is_typical:

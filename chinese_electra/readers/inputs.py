@@ -1,6 +1,9 @@
 """What to read and how: plain values that can be sent to a worker on another machine."""
 
+import dataclasses
 from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 from chinese_electra.common.errors import require_choice
 from chinese_electra.readers.encodings import canonical_encoding
@@ -13,8 +16,13 @@ FORMATS = (
     "json",
     "csv",
     "tsv",
+    "workbook",
     "parquet",
     "arrow",
+    "conll",
+    "word-tags",
+    "fasttext",
+    "brat",
     "wikiextractor",
     "mediawiki",
     "sogou",
@@ -38,13 +46,46 @@ class ReadOptions:
             canonical_encoding(self.encoding)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Purpose:
+    """What the command needs of a file. It settles only what the content leaves open. The default is a corpus."""
+
+    exact: bool = False
+    """A task's file: a byte that does not decode stops the work, and a JSON value is held whole."""
+    labels: bool = False
+    """There must be columns, so commas are enough to show them."""
+    every_row: bool = False
+    """Results are joined to the rows, so blank ones count."""
+    given: tuple[str, ...] = ()
+    """The columns that flags name."""
+    likely: tuple[str, ...] = ()
+    """Further names by which to know a header."""
+    strict_tags: bool = False
+    """Entities whose CoNLL tags break the scheme are left out."""
+    holds_predictions_too: bool = False
+    """conlleval's form: token, gold tag, predicted tag."""
+
+
+@dataclass(frozen=True)
+class Quoting:
+    """What a table's first rows show of how it was written."""
+
+    is_used: bool | None = None
+    """Whether its writer put quotes round the cells that need them. None if nothing shows."""
+    labels: tuple[frozenset[str], ...] = ()
+    """For each column, the short values that recur in it."""
+
+
 KeyPath = tuple[str, ...]
 """The keys that lead from a record to a text."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Where the text lies in a file of records."""
+    """Where the text lies in a file of records.
+
+    A piece's `repr` names the work done on it, and so leaves out the fields that merely follow from the content.
+    """
 
     text_paths: tuple[KeyPath, ...] = ()
     """Joined in this order. Empty where each record is itself a text."""
@@ -55,11 +96,20 @@ class Layout:
     header_lines: int = 0
     wrapped: bool = False
     """Whether records lie inside an outer object or element, as in `{"RECORDS": [...]}` and `<mediawiki>`."""
+    by_column: bool = dataclasses.field(default=False, repr=False)
+    """JSON as pandas writes it by default: column → row number → cell."""
+    header: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    quoting: Quoting = dataclasses.field(default=Quoting(), repr=False)
+    ends_in_text: bool = dataclasses.field(default=False, repr=False)
+    """Whether the last column is the only text, so that cells beyond it can only be more of it."""
+    sheet: str | None = dataclasses.field(default=None, repr=False)
+    notes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    """The guesses that cost a line."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Input:
-    """One file, one member of a zip archive or one shard of a hub data set, and how it will be read."""
+    """One file, one member of a zip archive or one sheet of a workbook, and how it will be read."""
 
     name: str
     size: int
@@ -73,8 +123,22 @@ class Input:
     location: str = ""
     """An absolute path or a hub address."""
     member: int | None = None
-    """Which entry of a zip archive, or which shard of a hub data set."""
+    """Which entry of a zip archive."""
     layout: Layout = Layout()
+    archive_size: int = dataclasses.field(default=0, repr=False)
+    fenced: bool = dataclasses.field(default=False, repr=False)
+    """Whether the data lies inside a Markdown code fence."""
+    purpose: Purpose = dataclasses.field(default=Purpose(), repr=False)
+
+    @property
+    def suffixes(self) -> set[str]:
+        return {suffix.lower() for suffix in PurePath(self.name).suffixes[-2:]}
+
+
+class Detected(NamedTuple):
+    input: Input
+    sample: list[Any] | None = None
+    """The first records, in a format where the text's field has to be chosen."""
 
 
 @dataclass(frozen=True)

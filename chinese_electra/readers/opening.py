@@ -10,32 +10,37 @@ from functools import lru_cache
 from typing import IO
 
 from chinese_electra.readers.compression import UnreadableError, decompressed, open_zip, open_zip_member
-from chinese_electra.readers.files import decode_blocks, open_stored
-from chinese_electra.readers.hub_files import is_hub_address, open_hub_file
+from chinese_electra.readers.encodings import SAMPLE_BYTES, decode_blocks
+from chinese_electra.readers.files import BLOCK_BYTES, checked, open_stored
+from chinese_electra.readers.formats.framing import without_fences
+from chinese_electra.readers.hub import is_hub_address, open_hub_file
 from chinese_electra.readers.inputs import Input, Piece
 
-BLOCK_BYTES = 1 << 18
+_REQUEST_BYTES = 16 << 20
 
 
-def open_location(location: str) -> IO[bytes]:
-    return open_hub_file(location) if is_hub_address(location) else open_stored(location)
+def open_location(location: str, size: int, *, briefly: bool = False) -> IO[bytes]:
+    """`briefly` spares a download where only the start is needed."""
+    if is_hub_address(location):
+        return open_hub_file(location, size, SAMPLE_BYTES if briefly else _REQUEST_BYTES)
+    return open_stored(location)
 
 
 def open_archive(input: Input) -> zipfile.ZipFile:
-    return _archive(input.location, input.stamp.partition("#")[0], os.getpid())
+    return _archive(input.location, input.archive_size or input.size, input.stamp.partition("#")[0], os.getpid())
 
 
 @lru_cache(maxsize=1)
-def _archive(location: str, stamp: str, process: int) -> zipfile.ZipFile:
+def _archive(location: str, size: int, stamp: str, process: int) -> zipfile.ZipFile:
     """Kept open, since an archive may list a million members. A forked process must not share its position."""
-    return open_zip(open_location(location), location)
+    return open_zip(open_location(location, size), location)
 
 
 @contextmanager
-def open_content(input: Input) -> Iterator[tuple[IO[bytes], list[str]]]:
+def open_content(input: Input, *, briefly: bool = False) -> Iterator[tuple[IO[bytes], list[str]]]:
     """Yield the decompressed bytes, and the compressions undone."""
     if input.member is None:
-        stored, outer = open_location(input.location), []
+        stored, outer = open_location(input.location, input.size, briefly=briefly), []
     else:
         archive = open_archive(input)
         stored, outer = open_zip_member(archive, archive.infolist()[input.member], input.name), ["zip"]
@@ -44,10 +49,10 @@ def open_content(input: Input) -> Iterator[tuple[IO[bytes], list[str]]]:
 
 
 @contextmanager
-def open_seekable(input: Input) -> Iterator[IO[bytes]]:
+def open_seekable(input: Input, *, briefly: bool = False) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         if input.compression is None:
-            yield stack.enter_context(open_location(input.location))
+            yield stack.enter_context(open_location(input.location, input.size, briefly=briefly))
             return
         copy = stack.enter_context(tempfile.TemporaryFile())
         with open_content(input) as (content, _):
@@ -56,18 +61,14 @@ def open_seekable(input: Input) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def text_blocks(piece: Piece) -> Iterator[str]:
-    """The piece's text. Byte-order marks go wherever they are, as concatenated files have them in the middle."""
-    line = piece.first_line
-    try:
-        for block in decode_blocks(_byte_blocks(piece), piece.input.encoding or "utf-8"):
-            if piece.input.compression:
-                line += block.count("\n")
-            yield block.replace("\ufeff", "")
-    except UnreadableError as error:
-        if piece.input.compression:
-            raise error.at_line(line) from error
-        raise
+def text_blocks(piece: Piece, *, keep_line_ends: bool = False) -> Iterator[str]:
+    input, encoding = piece.input, piece.input.encoding or "utf-8"
+    blocks = decode_blocks(_byte_blocks(piece), encoding, keep_line_ends=keep_line_ends)
+    if input.compression or input.purpose.exact:
+        blocks = checked(blocks, input.name, encoding, refuse_bad_bytes=input.purpose.exact)
+    if not input.purpose.exact:  # joined files have byte-order marks in the middle; in a task, offsets may count them
+        blocks = (block.replace("\ufeff", "") for block in blocks)
+    return without_fences(blocks) if input.fenced else blocks
 
 
 def _byte_blocks(piece: Piece) -> Iterator[bytes]:
@@ -78,7 +79,7 @@ def _byte_blocks(piece: Piece) -> Iterator[bytes]:
             yield from iter(lambda: content.read1(BLOCK_BYTES), b"")  # type: ignore[attr-defined]
         return
     left = (input.size if piece.end is None else piece.end) - piece.start
-    with open_location(input.location) as stream:
+    with open_location(input.location, input.size) as stream:
         stream.seek(piece.start)
         while left > 0:
             try:

@@ -2,22 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError
 
-Line = tuple[int, str]
-Cells = tuple[int, list[str]]
-Note = Callable[[str], None]
-"""Tells the user of a guess, or of lines that give no record."""
 SAMPLE_SIZE = 1000
 """The lines, or records, that formats and columns are told from."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_QUOTE = 60
+_KEY_NAMES = ("id", "ID", "Id", "编号", "序号", "編號", "序號")
 
 
 def quote(value: object) -> str:
@@ -37,9 +33,20 @@ class Record:
     """The place and the tag of each entity whose tags break the file's scheme."""
 
     @property
+    def key_name(self) -> str | None:
+        """The column by which results can be joined to the rows."""
+        return next((name for name in _KEY_NAMES if name in self.fields), None)
+
+    @property
     def id(self) -> str | None:
-        value = self.fields.get("id")
-        return None if value is None or isinstance(value, list | dict) else self.as_text(value, "id") or None
+        value = self.fields[name] if (name := self.key_name) else None
+        return None if value is None or isinstance(value, list | dict) else self.as_text(value, "id").strip() or None
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(
+            value.strip() if isinstance(value, str) else value not in (None, []) for value in self.fields.values()
+        )
 
     def error(self, message: str) -> UserError:
         return UserError(f"{self.path}, {self.place}: {message}")

@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from chinese_electra.readers.columnar import split_rows
-from chinese_electra.readers.hub_files import is_hub_address
+from chinese_electra.readers.formats.columnar import split_rows
+from chinese_electra.readers.formats.markup import OPENING_TAGS
+from chinese_electra.readers.formats.tables import table_rows
+from chinese_electra.readers.hub import is_hub_address
 from chinese_electra.readers.inputs import Input, Piece
-from chinese_electra.readers.opening import BLOCK_BYTES, open_location, text_blocks
-from chinese_electra.readers.tables import table_rows
-from chinese_electra.readers.tagged import OPENING_TAGS
+from chinese_electra.readers.opening import BLOCK_BYTES, open_location
 
 # A piece may begin where a match ends. No character of these encodings holds the byte of a line end.
 _CUTTABLE_ENCODINGS = ("utf-8", "gb18030", "cp950", "big5hkscs")
 _LINE_END = rb"\n|\r(?=[^\n])"
 _CUTS = {
     "lines": re.compile(_LINE_END),
+    "word-tags": re.compile(_LINE_END),
     "jsonl": re.compile(_LINE_END),
     "blank-lines": re.compile(rb"\n[ \t]{0,20}\r?\n|\r\r(?=[^\n])"),
     "wet": re.compile(rb"[^\r](?=\r?\n\r?\nWARC/1\.[01]\r?\n)"),
@@ -38,7 +39,7 @@ def split_input(input: Input, piece_bytes: int) -> list[Piece]:
         return split_rows(input, piece_bytes)
     if input.encoding not in _CUTTABLE_ENCODINGS or input.format not in (*_CUTS, "csv", "tsv"):
         return whole
-    with open_location(input.location) as stream:
+    with open_location(input.location, input.size) as stream:
         find = _cuts_at_markers if input.format in _CUTS else _cuts_between_rows
         starts = [(0, 1), *((start, line) for start, line in find(stream, input, piece_bytes) if start < input.size)]
     ends = [*(start for start, _ in starts[1:]), None]
@@ -58,7 +59,7 @@ def _cuts_at_markers(stream: IO[bytes], input: Input, piece_bytes: int) -> Itera
 
 def _cuts_between_rows(stream: IO[bytes], input: Input, piece_bytes: int) -> Iterator[tuple[int, int]]:
     """A line end may lie inside quotes, and only parsing from the top can tell."""
-    row_starts = (first for first, _, _ in table_rows(text_blocks(Piece(input, input.size)), Piece(input, input.size)))
+    row_starts = (first for first, _, _ in table_rows(Piece(input, input.size)))
     start, line, row_start = 0, 1, 0
     target = piece_bytes - 1
     while (cut := _find_cut(stream, _CUTS["lines"], target)) is not None:

@@ -25,6 +25,7 @@ def score(
     pair_column: str | None = None,
     label_column: str | None = None,
     encoding: str | None = None,
+    offsets: str | None = None,
     strict: bool = False,
 ) -> dict[str, float]:
     """Return the metrics, from 0 to 100.
@@ -35,7 +36,7 @@ def score(
             file, or a label for each row.
         task: In place of `gold`, a named task. Its reported split is the gold, unless `split` names another.
         kind: `classification`, `ner`, `mrc` or `choice`, where it should not be told from `gold`.
-        text_column, pair_column, label_column, encoding: Of `gold`, as for `finetune`.
+        text_column, pair_column, label_column, encoding, offsets: Of `gold`, as for `finetune`.
         strict: In CoNLL files, count only well-formed tag sequences. By default tags are read as conlleval does.
 
     Returns:
@@ -45,16 +46,18 @@ def score(
     Raises:
         UserError: A file cannot be read, or the two do not belong together.
     """
-    if task is not None and not (gold or kind or text_column or pair_column or label_column or encoding):
+    if task is not None and not (gold or kind or text_column or pair_column or label_column or encoding or offsets):
         loaded, split = with_split(load_task(task), split)
         return _score(loaded.kind, loaded.splits[split], user_path(predictions), strict)
     if gold is None or task is not None or split is not None:
         raise UserError("Give either --task NAME (with --split), or --gold FILE (with --kind and the column flags).")
     is_one_file = user_path(gold).resolve() == user_path(predictions).resolve()
     columns = Columns(text_column, pair_column, label_column)
-    file = DataFile(gold, columns, encoding=encoding, strict_tags=strict, holds_predictions_too=is_one_file)
+    file = DataFile(
+        gold, columns, encoding=encoding, offsets=offsets, strict_tags=strict, holds_predictions_too=is_one_file
+    )
     scorer = find_kind(kind) if kind else detect_kind(file)
-    examples = list(scorer.read(file, scorer.find_columns(file, labelled=True)))
+    examples = list(scorer.merged(list(scorer.read(file, scorer.find_columns(file, labelled=True)))).values())
     if not any(map(scorer.is_labelled, examples)):
         raise UserError(f"{gold} has no labels, so nothing can be scored. Give a labelled split, such as dev.")
     metrics = _score(scorer, examples, user_path(predictions), strict)

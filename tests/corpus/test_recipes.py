@@ -84,7 +84,7 @@ def test_files_beyond_the_budget_are_never_read(tmp_path, make_documents, write_
     texts, read, read_piece = make_documents(2000), set(), reading.read_piece
     for start in range(0, 2000, 100):
         write_jsonl(tmp_path / "many" / f"{start:04d}.jsonl", texts[start : start + 100])
-    monkeypatch.setattr(reading, "read_piece", lambda piece, drops: read.add(piece.input) or read_piece(piece, drops))
+    monkeypatch.setattr(reading, "read_piece", lambda piece, *rest: read.add(piece.input) or read_piece(piece, *rest))
     budget = sum(len(text.encode()) for text in texts[:730])
     prepare(tmp_path / "many", out=tmp_path / "out", overrides={"budget_gb": budget / 1e9, "heldout_share": 0}, **QUICK)
     assert [line.replace(" ", "") for line in dump(tmp_path / "out")] == [text.lower() for text in texts[:730]]

@@ -3,13 +3,15 @@
 import csv
 import io
 import json
+from unittest import mock
 from xml.sax.saxutils import escape
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from warcio.warcwriter import WARCWriter
 
-from chinese_electra.readers import ReadOptions, find_inputs, read_piece, split_input
+from chinese_electra.corpus.cleaning.personal_data import mask_personal_data
+from chinese_electra.readers import Piece, ReadOptions, find_inputs, read_piece, split_input
 from chinese_electra.readers.documents import DropLog
 
 # In Big5 the second bytes of 功, 許 and 蓋 are backslashes.
@@ -23,13 +25,23 @@ def read(spec, piece_bytes=1 << 40, **options):
     drops = DropLog()
     inputs = find_inputs(str(spec), ReadOptions(**options))
     pieces = [piece for input in inputs for piece in split_input(input, piece_bytes)]
-    return [document for piece in pieces for document in read_piece(piece, drops)], drops
+    return [document for piece in pieces for document in read_piece(piece, drops, mask_personal_data)], drops
 
 
 def texts(spec, **options):
     documents, drops = read(spec, **options)
     assert not drops.documents
     return [document.text for document in documents]
+
+
+def texts_of_inputs(inputs):
+    return [document.text for input in inputs for document in read_piece(Piece(input, input.size), DropLog(), str)]
+
+
+def without_waiting(function, *arguments):
+    """The result, and the seconds that each sleep would have taken."""
+    with mock.patch("time.sleep") as sleep:
+        return function(*arguments), [call.args[0] for call in sleep.call_args_list]
 
 
 def dropped_at(drops):

@@ -41,6 +41,10 @@ class StandInHub(ThreadingHTTPServer):
         self.repositories = repositories
         self.failing = set()
         self.downloaded = []
+        self.asked = []
+        """What each request to the API was for: a look-up, `tree` or `paths-info`."""
+        self.refusals = {}
+        """For `look-up`, `tree` or `resolve`, the statuses to answer with first. None lets a request through."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -52,6 +56,11 @@ class _Handler(BaseHTTPRequestHandler):
         if files is None:
             return self.send(404, b"{}", {"X-Error-Code": "RepoNotFound"})
         name, action, _, path = route.groups()
+        kind = "look-up" if action in (None, "revision") else action
+        if kind != "resolve":
+            self.server.asked.append(kind)
+        if self.server.refusals.get(kind) and (status := self.server.refusals[kind].pop(0)):
+            return self.send(status, b"{}", {"RateLimit": '"api";r=0;t=1'} if status == 429 else {})
         commit = _digest(repr(files).encode())
         entries = {
             folder: {"type": "directory", "path": folder, "oid": commit}

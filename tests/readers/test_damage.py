@@ -7,8 +7,9 @@ import pytest
 from saving import AS_TEXT, DOCUMENTS, as_columnar, dropped_at, read, texts
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.readers import ReadOptions, find_inputs, framing, opening, read_piece, split_input
+from chinese_electra.readers import ReadOptions, find_inputs, opening, read_piece, split_input
 from chinese_electra.readers.documents import DropLog
+from chinese_electra.readers.formats import framing
 
 ESCAPED = "jsonl/escaped"
 CLOSINGS = {
@@ -30,7 +31,7 @@ def test_a_bad_byte_costs_its_document_and_is_counted_with_its_line(save, kind, 
     line = read(save(data))[0][victim].line
     start = f"第{victim}篇".encode(encoding)
     path = save(data.replace(start, start + b"\xff"))
-    documents, drops = read(path, piece_bytes=300)
+    documents, drops = read(path, piece_bytes=300, encoding=None if encoding == "utf-8" else encoding)
     assert [document.text for document in documents] == DOCUMENTS[:victim] + DOCUMENTS[victim + 1 :]
     assert dropped_at(drops) == {"bad_encoding": [line]}
     (sample,) = drops.samples["bad_encoding"]
@@ -41,7 +42,7 @@ def test_a_bad_byte_costs_its_document_and_is_counted_with_its_line(save, kind, 
 def test_half_a_surrogate_pair_in_utf16_or_in_an_escape(save):
     text = "今天的天气很好\n半个\ud83d字\n我们去散步\n"
     for data in (text.encode("utf-16", "surrogatepass"), "".join(json.dumps({"text": x}) + "\n" for x in text.split())):
-        documents, drops = read(save(data))
+        documents, drops = read(save(data), encoding="utf-16" if isinstance(data, bytes) else None)
         assert ([document.line for document in documents], dropped_at(drops)) == ([1, 3], {"bad_encoding": [2]})
 
 
@@ -179,7 +180,7 @@ def test_a_file_that_shrinks_during_the_run_is_refused(save):
     (piece,) = split_input(find_inputs(str(path), ReadOptions())[0], 1 << 20)
     save("一行文字\n")
     with pytest.raises(UserError, match="shrunk"):
-        list(read_piece(piece, DropLog()))
+        list(read_piece(piece, DropLog(), str))
 
 
 @pytest.mark.parametrize("kind", [kind for kind in AS_TEXT if kind != "json/strings"])

@@ -67,7 +67,7 @@ def test_an_override_wins_and_a_wrong_name_is_refused(save):
     ids=["random", "zeros", "shift-jis"],
 )
 def test_what_is_not_chinese_text_is_refused(save, data):
-    with pytest.raises(UserError, match="not text in UTF-8"):
+    with pytest.raises(UserError, match=r"cannot be told.*--encoding"):
         read_text(save(data))
 
 
@@ -78,8 +78,8 @@ def test_only_lf_crlf_and_cr_end_a_line(save, lines):
 
 
 def test_lines_and_characters_that_straddle_blocks(save, monkeypatch):
-    monkeypatch.setattr(files, "_BLOCK_BYTES", 7)
-    lines = [f"第{number}行" for number in range(8000)]
+    monkeypatch.setattr(files, "BLOCK_BYTES", 7)
+    lines = [f"第{number}行" for number in range(30_000)]
     assert [text for _, text in iter_lines(save("\r\n".join(lines).encode()))] == lines
 
 
@@ -100,7 +100,7 @@ def test_compression_is_found_by_content_and_every_member_is_read(save, compress
 def test_an_archive_cut_anywhere_is_refused(save, compress):
     whole = compress(SIMPLIFIED.encode())
     for length in range(10, len(whole)):
-        with pytest.raises(UserError, match=r"line \d+: the file is cut short"):
+        with pytest.raises(UserError, match="the file is cut short"):
             read_text(save(whole[:length]))
 
 
@@ -146,10 +146,10 @@ def test_real_text_is_told_apart_from_forty_characters(shared_data):
             text = re.sub("[^\u4e00-\u9fff，。]", "", stream.read(200_000).decode("utf-8", "ignore"))
         for encoding in encodings:
             samples = (text[start : start + 40].encode(encoding, "ignore") for start in range(0, 20_000, 40))
-            assert {choose_encoding(sample) for sample in samples} == {encoding}
+            assert {choose_encoding(sample, name) for sample in samples} == {encoding}
 
 
 def test_importing_the_readers_loads_no_heavy_library():
-    heavy = "{'numpy', 'pyarrow', 'zstandard', 'datasets', 'huggingface_hub'}"
+    heavy = "{'numpy', 'pyarrow', 'chardet', 'datasets', 'huggingface_hub'}"
     code = f"import sys, chinese_electra.readers.files, chinese_electra.readers; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -91,9 +91,13 @@ def test_prose_is_not_mistaken_for_another_format(save, lines):
     assert texts(save("\n".join(lines))) == list(filter(None, lines))
 
 
-def test_one_bad_byte_in_a_tiny_file_does_not_change_its_encoding(save):
-    for encoding in ("utf-8", "gb18030"):
-        documents, drops = read(save(f"{ONE}\n".encode(encoding) + b"\xff\n" + TWO.encode(encoding)))
+def test_a_bad_byte_at_the_start_costs_its_line_or_asks_for_the_encoding(save):
+    def damaged(encoding):
+        return save(f"{ONE}\n".encode(encoding) + b"\xff\n" + TWO.encode(encoding))
+
+    with pytest.raises(UserError, match=r"data: its encoding cannot be told.*--encoding"):
+        read(damaged("gbk"))
+    for documents, drops in (read(damaged("utf-8")), read(damaged("gbk"), encoding="gbk")):
         assert ([document.text for document in documents], dropped_at(drops)) == ([ONE, TWO], {"bad_encoding": [2]})
 
 
@@ -116,6 +120,7 @@ def test_indented_paragraphs_are_one_article_unless_told_otherwise(save):
         ("data.csv", f"导出结果,,\n,,\nid,review,\n1,{ONE},\n2,{TWO},\n,,\n3,{THREE},\n"),
         ("data.csv", f",text\n0,{ONE}\n1,{TWO}\n2,{THREE}\n"),
         ("data.csv", f"id,text\n1,{ONE}\nid,text\n2,{TWO}\n3,{THREE}"),
+        ("data", json.dumps({"id": {"0": 7, "1": 8, "2": 9}, "text": {"0": ONE, "1": TWO, "2": THREE}})),
         ("data.jsonl", f'"{ONE}"\n"{TWO}"\n"{THREE}"\n'),
         ("data", f'{{"text": "{ONE}",}}\n\n  {{"text": "{TWO}"}}, \n\ufeff{{"text": "{THREE}"}}'),
         ("data", f'{{"text": "{ONE}"}}{{"text": "{TWO}"}}{{"text": "{THREE}"}}'),
@@ -173,7 +178,7 @@ def test_overrides(save):
         (f'{{"body": "{ONE}"}}', {"field": "text"}, "no text field 'text'. Found: body"),
         ("id,body\n", {"field": "text"}, "no text field 'text'. Found: id, body"),
         ("id,stars\n1,5\n2,4\n3,5\n", {}, "no field of its first records holds text"),
-        (json.dumps({"text": {str(row): ONE for row in range(20)}}), {}, 'orient="records"'),
+        (json.dumps({f"题{row}": ONE for row in range(20)}), {}, "20 fields hold text"),
         (ONE, {"format": "jsnol"}, "Did you mean 'jsonl'"),
         (ONE, {"format": "parquet"}, "parquet file is cut short or damaged"),
         ("version https://git-lfs.github.com/spec/v1\n", {}, "git lfs pull"),

@@ -46,7 +46,7 @@ def test_one_bad_byte_anywhere_costs_one_document_at_most_and_is_counted(save, k
         damaged = data[:position] + b"\xff" + data[position + (overwrite and chance.random() < 0.5) :]
         if kind == "blank-lines" and b"\n\xff\n" in damaged:  # no longer a blank line
             continue
-        documents, drops = read(save(damaged))
+        documents, drops = read(save(damaged), encoding="utf-8" if data.isascii() else None)
         lost = set(DOCUMENTS) - {document.text for document in documents}
         assert len(lost) <= min(1, drops.documents.total()), damaged[max(position - 30, 0) : position + 30]
 

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pyarrow as pa
 import pytest
-from saving import AS_TEXT, DOCUMENTS, as_columnar, dropped_at, read, texts
+from saving import AS_TEXT, DOCUMENTS, as_columnar, dropped_at, read, texts, texts_of_inputs, without_waiting
 from stand_in_hub import StandInHub, use_only
 
 from chinese_electra.common.errors import UserError
@@ -75,10 +75,10 @@ def call(hub, tmp_path_factory):
         yield lambda function, *arguments, **options: process.submit(function, *arguments, **options).result()
 
 
-def test_a_data_set_is_streamed_a_shard_at_a_time(call):
+def test_a_data_set_is_read_a_shard_at_a_time(call):
     inputs = call(find_inputs, "owner/wiki:zh", ReadOptions())
     assert [(input.name, input.format, input.field, input.size) for input in inputs] == [
-        (f"hf://datasets/owner/wiki/{name}", "datasets", "text", len(REPOSITORIES["owner/wiki"][name]))
+        (f"hf://datasets/owner/wiki/{name}", "parquet", "text", len(REPOSITORIES["owner/wiki"][name]))
         for name in ("zh/train-0.parquet", "zh/train-1.parquet")
     ]
     documents, _ = call(read, "owner/wiki:zh")
@@ -150,3 +150,38 @@ def test_a_shard_that_cannot_be_fetched_is_never_skipped(call, hub, monkeypatch,
     monkeypatch.setattr(hub, "failing", {"zh/train-1.parquet"})
     with pytest.raises(UserError, match="HTTP 403"):
         call(read, spec)
+
+
+@pytest.mark.parametrize("spec", ["owner/wiki:zh", "hf://datasets/owner/wiki/zh/train-*"])
+@pytest.mark.parametrize(
+    "refusals",
+    [
+        {"look-up": [429, 503]},
+        {"look-up": [None, 429, None, 500, None, 429]},
+        {"tree": [429, 502]},
+        {"resolve": [429, 429, None, 503, None, 500]},
+    ],
+    ids=["first look-up", "later look-ups", "listing", "download"],
+)
+def test_a_busy_hub_is_waited_out(call, hub, monkeypatch, spec, refusals):
+    monkeypatch.setitem(hub.repositories["owner/wiki"], "NOTE", f"{spec}{refusals}".encode())  # nothing is cached
+    monkeypatch.setattr(hub, "refusals", {kind: list(statuses) for kind, statuses in refusals.items()})
+    found, waits = call(without_waiting, texts, spec)
+    assert found == DOCUMENTS[:10]
+    assert max(waits) >= 1  # as the hub asked
+
+
+def test_a_limit_that_never_ends_names_the_remedy(call, hub, monkeypatch):
+    monkeypatch.setattr(hub, "refusals", {"look-up": [429] * 100})
+    with pytest.raises(UserError, match=r"HTTP 429.*hf auth login"):
+        call(without_waiting, texts, "hf://datasets/owner/wiki/zh/train-*")
+
+
+def test_a_worker_asks_the_api_for_nothing(call, hub, tmp_path):
+    inputs = call(find_inputs, "owner/wiki:zh", ReadOptions())
+    inputs += call(find_inputs, "hf://datasets/owner/scripted/news/*", ReadOptions())
+    hub.asked.clear()
+    arguments = hub.server_port, str(tmp_path)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), use_only, arguments) as worker:
+        assert worker.submit(texts_of_inputs, inputs).result() == DOCUMENTS[:10] + DOCUMENTS
+    assert hub.asked == []

@@ -160,7 +160,7 @@ def test_two_sheets_of_examples_are_named_and_a_colon_settles_them(tmp_path):
 
 @pytest.mark.parametrize(("corner", "message"), [("XFD1048576", "cannot be read"), ("Z100", "stray cell")])
 def test_a_sheet_too_large_to_hold_is_refused(tmp_path, monkeypatch, corner, message):
-    monkeypatch.setattr("chinese_electra.readers.workbooks.MAX_CELLS", 2599)
+    monkeypatch.setattr("chinese_electra.readers.formats.workbooks.MAX_CELLS", 2599)
     path = write_xlsx(tmp_path / "a.xlsx", data=ROWS)
     rewrite_sheet(path, b'r="B4"', f'r="{corner}"'.encode())
     with pytest.raises(UserError, match=message):
@@ -299,9 +299,9 @@ def test_no_line_is_dropped_in_silence(tmp_path, capsys):
         return [value for record in file for value in record.fields.values()], capsys.readouterr().err
 
     found, said = texts("a.txt")
-    assert found == ["评论", "很好", "评论"] and "--text-column" in said and "empty lines are left out (1)" in said
+    assert found == ["评论", "很好", "", "评论"] and "--text-column" in said
     for found, said in (texts("a.txt", text="评论"), texts("a.csv")):
-        assert found == ["很好", "评论"] and "line 1 is taken as the header" in said
+        assert found == ["很好", "", "评论"] and "line 1 is taken as the header" in said
 
 
 def test_a_sentence_is_never_taken_for_a_header(tmp_path):

@@ -83,9 +83,9 @@ def test_a_column_of_prose_that_goes_unread_is_named(tmp_path):
     assert check_data(path, pair_column="doc")["notes"] == []
 
 
-def test_empty_rows_of_a_lone_column_are_counted(tmp_path):
+def test_empty_rows_of_a_lone_column_are_rows(tmp_path):
     file = DataFile(written(tmp_path / "a.csv", '\ntext\n甲\n""\n\n乙\n\n'), plain_lines=True)
-    assert len(list(file)) == 2 and "empty rows are left out (2)" in file.notes[-1]
+    assert [record.text("text") for record in file] == ["甲", "", "", "乙", ""]
 
 
 def test_many_rare_classes_still_give_up_only_a_tenth():

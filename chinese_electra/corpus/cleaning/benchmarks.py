@@ -10,9 +10,9 @@ from pathlib import Path
 from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.task_folders import data_folder, download_folder
-from chinese_electra.corpus.cleaning.evaluation_text import evaluation_texts
 from chinese_electra.corpus.cleaning.settings import BUILT_IN_ONLY, CleaningSettings
 from chinese_electra.corpus.clearance import built_in_key, file_key
+from chinese_electra.readers import texts_in
 from chinese_electra.text import starter
 
 _EVALUATION_WORDS = {"dev", "devel", "test", "val", "valid", "validation", "eval"}
@@ -83,7 +83,7 @@ def _file_set(path: Path, name: str) -> EvaluationSet:
         key = file_key(path)
     except UserError as error:
         raise UserError(f"{error} {_WHY_READ}") from error
-    return EvaluationSet(key, name.encode("utf-8", "replace").decode(), partial(evaluation_texts, path))
+    return EvaluationSet(key, name.encode("utf-8", "replace").decode(), partial(texts_in, path))
 
 
 def _sets_in(folder: Path) -> Iterator[EvaluationSet]:

@@ -6,6 +6,7 @@ from itertools import accumulate, chain
 from pathlib import Path
 
 from chinese_electra.common.progress import format_bytes, say
+from chinese_electra.corpus.cleaning.personal_data import mask_personal_data
 from chinese_electra.corpus.plan import digest, lasting_name
 from chinese_electra.corpus.stages.jobs import Executor, Stage, run_stage
 from chinese_electra.corpus.stages.spool import read_documents, write_documents
@@ -72,7 +73,7 @@ class Read(Stage):
         """Bytes are counted only under a budget."""
         documents: list[Document] = []
         characters = size = earlier_size = 0
-        for document in (document for piece in job.pieces for document in read_piece(piece, drops)):
+        for document in (document for piece in job.pieces for document in read_piece(piece, drops, mask_personal_data)):
             documents.append(document)
             characters += len(document.text)
             if job.budget_bytes is not None:

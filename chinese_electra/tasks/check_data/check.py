@@ -73,7 +73,7 @@ def _report(reading: Reading, ruler: Ruler, findings: list[Finding]) -> dict[str
         "rows_left_out": len(reading.unlabelled) + len(reading.bad_rows),
         "labels": dict(reading.kind.label_counts(reading.examples).most_common()),
         "format": file.format,
-        "encoding": file.find_encoding(),
+        "encoding": file.encoding,
         "sheet": file.sheet,
         "columns": asdict(reading.columns),
         "notes": file.notes,

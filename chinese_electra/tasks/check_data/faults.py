@@ -71,7 +71,7 @@ def _overlap(example: Any) -> str | None:
 
 def _check_answers(reading: Reading) -> Iterator[Finding]:
     wrong, absent, unplaced = [], [], []
-    for item in reading.items:
+    for item in reading.rows:
         passage = item.example.passage
         for text, start in read_answers(item.record, item.record.fields.get(reading.columns.label or "")):
             if text.strip() not in passage:

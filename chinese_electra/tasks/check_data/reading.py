@@ -26,6 +26,8 @@ class Reading:
     columns: Columns
     items: list[Item] = field(default_factory=list)
     """The examples that have a text and a label, less any bad spans."""
+    rows: list[Item] = field(default_factory=list)
+    """The same before the rows of one example are merged."""
     unlabelled: list[Place] = field(default_factory=list)
     bad_rows: list[Place] = field(default_factory=list)
     bad_spans: list[Place] = field(default_factory=list)
@@ -64,6 +66,9 @@ def read_all(file: DataFile, kind: Kind, columns: Columns) -> Reading:
         else:
             shown = [record.fields.get(name) for name in (columns.label, columns.pair, columns.text) if name]
             reading.unlabelled.append(reading.place(record, quote(shown)))
+    merged = kind.merged([item.example for item in reading.items])
+    reading.rows = reading.items
+    reading.items = [Item(example, reading.rows[index].record) for index, example in merged.items()]
     reading.unlabelled += [reading.place(record, "no annotation") for record in file.unannotated]
     if not reading.items:
         if bad := reading.bad_rows:
@@ -106,6 +111,7 @@ def _without_bad_spans(reading: Reading, record: Record) -> Any:
         bare = read([])
     except UserError:
         return None
+    reading.file.offset_count(reading.columns.text or "", name)  # a doubt about the whole file is no fault of one span
     good = set()
     for spans in _one_at_a_time(record.fields.get(name)):
         try:

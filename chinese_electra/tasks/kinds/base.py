@@ -51,11 +51,15 @@ class Kind(ABC, Generic[Example]):
     def read(self, file: DataFile, columns: Columns) -> Iterator[Example]:
         """One example for each record, in order, with or without a label."""
 
+    def merged(self, examples: list[Example]) -> dict[int, Example]:
+        """One example for those that a file spreads over several records, under the index of the first."""
+        return dict(enumerate(examples))
+
     def is_labelled(self, example: Example) -> bool:
         return True
 
     def read_labelled(self, file: DataFile, columns: Columns, *, quiet: bool = False) -> list[Example]:
-        examples = list(self.read(file, columns))
+        examples = self.merged(list(self.read(file, columns))).values()
         labelled = [example for example in examples if self.is_labelled(example)]
         if not labelled:
             raise UserError(

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -21,7 +21,12 @@ from chinese_electra.tasks.tallies import Mark
 _BLANK = " \t\r\n\xa0\u3000\u200b\ufeff"
 # What pandas, a spreadsheet or a Chinese keyboard makes of 1. Codes such as 01 stay as they are.
 _RESPELT_NUMBER = re.compile(r"-?\d{1,9}(\.0+|(\.\d+)?[eE]\+0\d)|[０-９]{1,9}")
-_MISSING = re.compile(r"NaN|nan|#N/A|#[A-Z/0]+[!?]")
+# What pandas, databases and spreadsheets write for no value.
+_MISSING = re.compile(r"NaN|nan|<NA>|#?N/A|n/a|null|NULL|\(null\)|\[NULL\]|\\N|#[A-Z/0]+[!?]")
+_MAY_BE_MISSING = ("NA", "None")
+"""R and Python write these for no value, and relation extraction for the class of no relation."""
+# `nan` is also the ISO 639-3 code of Min Nan.
+_LANGUAGE_CODE = re.compile(r"(cmn|yue|wuu|hak|gan|hsn|cjy|cdo|cpx|mnp|lzh|zho|zh|eng|en|jpn|ja|kor|ko)([-_]\w+)*")
 
 
 @dataclass(frozen=True)
@@ -32,14 +37,18 @@ class Text:
     id: str | None = field(default=None, compare=False)
 
 
-def _read_label(record: Record, name: str) -> str:
+def _has_language_codes(labels: Iterable[str]) -> bool:
+    return any(map(_LANGUAGE_CODE.fullmatch, labels))
+
+
+def _read_label(record: Record, name: str, *, is_language: bool = False) -> str:
     value = record.fields.get(name)
     # Annotation tools give a list even for one label.
     label = record.as_text(value[0], name) if isinstance(value, list) and len(value) == 1 else record.text(name)
     label = unicodedata.normalize("NFC", label.strip(_BLANK))
     if _RESPELT_NUMBER.fullmatch(label) and float(label).is_integer():
         return str(int(float(label)))
-    return "" if _MISSING.fullmatch(label) else label
+    return "" if _MISSING.fullmatch(label) and not (is_language and label == "nan") else label
 
 
 def _name_other_texts(file: DataFile, text: str, label: str | None) -> None:
@@ -92,14 +101,17 @@ class Classification(Kind[Text]):
             pair = finder.only("--pair-column", finder.text_like([text, label]))
         if labelled and not given.text and pair is None:
             _name_other_texts(file, text, label)
+        if label and (doubtful := [each for each in _MAY_BE_MISSING if each in finder.values(label)]):
+            file.note(f"the labels {quote(doubtful)} are read as classes. If they mean no label, empty those cells.")
         return Columns(text, pair, label)
 
     def read(self, file: DataFile, columns: Columns) -> Iterator[Text]:
         assert columns.text
         # SNLI and OCNLI mark a pair on which their annotators disagreed with "-".
         no_label = {"", "-"} if columns.pair and "entailment" in file.finder.values(columns.label or "") else {""}
+        is_language = bool(columns.label) and _has_language_codes(file.finder.values(columns.label or ""))
         for record in file:
-            label = _read_label(record, columns.label) if columns.label else ""
+            label = _read_label(record, columns.label, is_language=is_language) if columns.label else ""
             pair = record.text(columns.pair).strip() if columns.pair else None
             yield Text(record.text(columns.text).strip(), None if label in no_label else label, pair, record.id)
 
@@ -112,12 +124,12 @@ class Classification(Kind[Text]):
         name = finder.predicted() or finder.by_name("--predictions", None, LABEL_NAMES)
         if name is None and len(finder.names) > 1:
             raise file.sample[0].error(f"found no 'label' in {quote(file.sample[0].fields)}. Name that column 'label'.")
-        predictions = []
+        predictions, is_language = [], "nan" in self.labels(examples)
         for example, record in match(list(file), examples, self.is_labelled):
             for part, text in (("text", example.text), ("text_pair", example.pair)):
                 if name and text is not None and part in record.fields and record.text(part).strip() != text:
                     raise record.error(f"the gold file has another text here, {quote(text)}. Keep the same order.")
-            predictions.append({"label": _read_label(record, name or finder.names[0])})
+            predictions.append({"label": _read_label(record, name or finder.names[0], is_language=is_language)})
         if {prediction["label"] for prediction in predictions}.isdisjoint(labels := self.labels(examples)):
             raise file.sample[0].error(
                 f"no prediction is one of the gold labels, {quote(labels)}; found {quote(predictions[0]['label'])}. "

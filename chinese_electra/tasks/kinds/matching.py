@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from chinese_electra.common.errors import UserError
@@ -27,19 +28,23 @@ def match(
 ) -> list[tuple[Any, Record]]:
     """Each labelled example with its record, whether or not the unlabelled ones were predicted too."""
     labelled = list(filter(is_labelled, examples))
-    by_id = {record.id: record for record in records}
-    if None not in by_id and len(by_id) == len(records):
+    filled = [record for record in records if not record.is_blank]
+    by_id = {record.id: record for record in filled}
+    if None not in by_id and len(by_id) == len(filled):
         wanted = [example.id for example in labelled]
         if len(set(wanted)) == len(wanted) and by_id.keys() >= set(wanted):
             return [(example, by_id[example.id]) for example in labelled]
         for first in (0, 1):  # ids that count the rows, as in CLUE's submissions
-            counted = [str(number) for number in range(first, first + len(records))]
+            counted = [str(number) for number in range(first, first + len(filled))]
             if by_id.keys() == set(counted):
-                records = [by_id[number] for number in counted]
-    for gold in (examples, labelled):
-        if len(records) == len(gold):
-            return [pair for pair in zip(gold, records, strict=True) if is_labelled(pair[0])]
+                records = filled = [by_id[number] for number in counted]
+    # `predict` answers even a blank row, which a gold file's reading leaves out.
+    with_text = [record for record in filled if record.fields.get("text") != ""]
+    gold_with_text = [example for example in examples if getattr(example, "text", None) != ""]
+    for guesses, gold in product((records, filled, with_text), (examples, gold_with_text, labelled)):
+        if len(guesses) == len(gold):
+            return [pair for pair in zip(gold, guesses, strict=True) if is_labelled(pair[0])]
     raise UserError(
-        f"{records[0].path} holds {len(records):,} predictions and the gold file {len(examples):,} examples. "
+        f"{records[0].path} holds {len(filled):,} predictions and the gold file {len(examples):,} examples. "
         "Give one prediction for each, in the same order or under the gold's `id`."
     )

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, ClassVar
 
@@ -35,6 +35,8 @@ class Question:
     """The characters to train on. None if no answer occurs in the passage."""
     repaired: bool = False
     """Whether the file's offset was wrong."""
+    row_ids: tuple[str, ...] = field(default=(), compare=False)
+    """Where a file has a row for each answer, the ids of this question's rows."""
 
 
 def read_answers(record: Record, value: Any) -> list[tuple[str, int | None]]:
@@ -95,10 +97,24 @@ class Mrc(Kind[Question]):
         assert columns.text and columns.pair
         for index, record in enumerate(file):
             passage = record.text(columns.text)
-            answers = read_answers(record, record.fields.get(columns.label)) if columns.label else []
+            value = record.fields.get(columns.label) if columns.label else []
+            answers = read_answers(record, value)
             name = record.id or str(index)
             texts = tuple(text for text, _ in answers)
-            yield Question(name, record.text(columns.pair), passage, texts, *_locate(passage, answers))
+            row_ids = (name,) if answers and not isinstance(value, list | dict) else ()
+            yield Question(name, record.text(columns.pair), passage, texts, *_locate(passage, answers), row_ids)
+
+    def merged(self, examples: list[Question]) -> dict[int, Question]:
+        """Rows with one answer each, to one question on one passage, give its accepted answers."""
+        merged: dict[int, Question] = {}
+        firsts: dict[tuple[str, str], int] = {}
+        for index, example in enumerate(examples):
+            at = firsts.setdefault((example.question.strip(), example.passage), index) if example.row_ids else index
+            if (first := merged.setdefault(at, example)) is not example:
+                answers = tuple(dict.fromkeys(first.answers + example.answers))
+                trained_on = first if first.span else replace(example, id=first.id)
+                merged[at] = replace(trained_on, answers=answers, row_ids=first.row_ids + example.row_ids)
+        return merged
 
     def is_labelled(self, example: Question) -> bool:
         return bool(example.answers)
@@ -106,14 +122,18 @@ class Mrc(Kind[Question]):
     def read_predictions(self, file: DataFile, examples: Sequence[Question]) -> list[Prediction]:
         """Matched by id. As in the official script, a question without a prediction scores 0."""
         answers: dict[str, str] = {}
+        key = file.sample[0].key_name
         # In the official form the names are ids, which may be anything.
-        column = (file.finder.predicted() if "id" in file.finder.names else None) or "answer"
+        column = (file.finder.predicted() if key else None) or "answer"
         for record in file:
             if column in record.fields:
-                answers[record.text("id")] = record.text(column)
+                answers[record.id or record.text(key or "id")] = record.text(column)
             else:
                 answers |= {name: record.text(name) for name in record.fields}
         examples = [example for example in examples if self.is_labelled(example)]
+        for example in examples:
+            if answered := [name for name in example.row_ids if name in answers]:
+                answers[example.id] = answers[answered[0]]
         ids = Counter(example.id for example in examples)
         repeated, count = ids.most_common(1)[0]
         if count > 1:

@@ -2,14 +2,16 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from chinese_electra.readers.columns import ENTITY_NAMES, TEXT_NAMES, Columns, fold
 from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.offsets import counts_differ, find_mention, in_characters, written_spans
 from chinese_electra.readers.records import Record, quote
 from chinese_electra.readers.tags import Span, likeliest_well_formed, tags_to_spans
 from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of
@@ -17,14 +19,6 @@ from chinese_electra.tasks.kinds.matching import as_records, match
 from chinese_electra.tasks.rows import IGNORED, Row, RowMaker, trim_span
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.tasks.tallies import Mark
-
-# What annotation tools call the parts of a span.
-_SPAN_KEYS = (
-    ("start", "start_offset", "start_idx", "begin"),
-    ("end", "end_offset", "end_idx"),
-    ("type", "label", "labels", "entity_group", "entity_type", "tag"),
-    ("text", "entity", "mention"),
-)
 
 
 @dataclass(frozen=True)
@@ -34,41 +28,28 @@ class TaggedText:
     id: str | None = field(default=None, compare=False)
 
 
-def _span_parts(record: Record, value: Any) -> Iterator[Sequence[Any]]:
-    """Start, end, type and, if the file gives it, the mention."""
-    try:
-        if isinstance(value, dict):  # CLUENER: type → mention → offsets
-            for kind, mentions in value.items():
-                yield from ((start, end, kind, mention) for mention in mentions for start, end in mentions[mention])
-            return
-        for item in value or ():
-            if isinstance(item, dict):
-                yield [next((item[key] for key in keys if key in item), None) for keys in _SPAN_KEYS]
-            else:
-                start, end, kind = item
-                yield start, end, kind, None
-    except (TypeError, ValueError):
-        raise record.error(f'expected entities such as [[0, 2, "PER"]]; found {quote(value)}. Correct them.') from None
-
-
-def _read_entities(record: Record, text: str, value: Any) -> tuple[Span, ...]:
+def _read_entities(record: Record, text: str, value: Any, find_count: Callable[[], str]) -> tuple[Span, ...]:
+    """`find_count` says how the file's offsets count, and is called only where that matters."""
     spans = set()
-    for start, end, kind, mention in _span_parts(record, value):
-        start, end = record.as_offset(start), record.as_offset(end)
-        kind = record.as_text(kind[0] if isinstance(kind, list) and len(kind) == 1 else kind, "type").strip()
-        if mention is not None and text[start:end] != mention:
-            end += 1  # the mention shows whether a file's ends are inclusive, as CLUENER's are
-            if text[start:end] != mention:
-                raise record.error(
-                    f"the entity {quote(mention)} is not at {start} to {end - 1}, where the text has "
-                    f"{quote(text[start : end - 1])}. Correct its offsets, which count characters from 0."
-                )
-        if not 0 <= start < end <= len(text) or not kind:
+    for start, end, kind, mention in written_spans(record, value):
+        count = find_count() if counts_differ(text, end) else "characters"
+        found = (
+            in_characters(text, start, end, count)
+            if mention is None
+            else find_mention(text, start, end, mention, count)
+        )
+        if found is None and mention is not None:
+            raise record.error(
+                f"the entity {quote(mention)} is not at {start} to {end}, where the text has "
+                f"{quote(text[start:end])}. Correct its offsets, which count characters from 0."
+            )
+        if found is None or not kind:
+            advice = " If an emoji or CRLF was counted otherwise, pass --offsets." if counts_differ(text, end) else ""
             raise record.error(
                 f"the entity {quote([start, end, kind])} has no type, or is not within the text's {len(text)} "
-                "characters. Correct it: offsets count from 0, and the end is exclusive."
+                f"characters. Correct it: offsets count from 0, and the end is exclusive.{advice}"
             )
-        start, end = trim_span(text, start, end)
+        start, end = trim_span(text, *found)
         if start < end:
             spans.add((start, end, kind))
     return tuple(sorted(spans))
@@ -135,9 +116,11 @@ class Ner(Kind[TaggedText]):
 
     def read(self, file: DataFile, columns: Columns) -> Iterator[TaggedText]:
         assert columns.text
+        find_count = partial(file.offset_count, columns.text, columns.label or "")
         for record in file:
             text = record.text(columns.text)
-            yield TaggedText(text, _read_entities(record, text, record.fields.get(columns.label or "")), record.id)
+            spans = record.fields.get(columns.label) if columns.label else None
+            yield TaggedText(text, _read_entities(record, text, spans, find_count), record.id)
 
     def read_predictions(self, file: DataFile, examples: Sequence[TaggedText]) -> list[Prediction]:
         """They need not repeat the text, and CLUENER's do not."""
@@ -147,6 +130,7 @@ class Ner(Kind[TaggedText]):
         if name is None:
             raise file.sample[0].error(f"found no 'entities' in {quote(file.sample[0].fields)}. Name that field so.")
         text_name = finder.by_name("--predictions", None, TEXT_NAMES)
+        find_count = partial(file.offset_count, text_name or "", name)
         predictions = []
         for example, record in match(list(file), examples, self.is_labelled):
             if text_name and (text := record.text(text_name)) != example.text:
@@ -154,7 +138,7 @@ class Ner(Kind[TaggedText]):
                     f"found {quote(text)} where the gold file has {quote(example.text)}. "
                     "Keep the same texts in the same order."
                 )
-            spans = _read_entities(record, example.text, record.fields.get(name))
+            spans = _read_entities(record, example.text, record.fields.get(name), find_count)
             predictions.append(entity_prediction(example.text, spans))
         return predictions
 

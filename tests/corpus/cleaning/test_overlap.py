@@ -70,7 +70,9 @@ def test_a_short_text_counts_where_it_is_a_whole_line_or_sentence(tmp_path):
 
 
 LAYOUTS = {
-    "dev.json": json.dumps({"data": [{"paragraphs": [{"context": PASSAGE, "answers": [{"text": AFTER}]}]}]}, indent=1),
+    "dev.json": json.dumps(
+        {"data": [{"paragraphs": [{"context": PASSAGE, "answers": [{"text": AFTER[:20]}]}]}]}, indent=1
+    ),
     "dev.jsonl": f'{{"sentence": "别的话"}}\n{json.dumps({"tokens": list(PASSAGE)})}\n',
     "test.tsv": f"label\ttext_a\n1\t{PASSAGE}\n",
     "test.csv": f'label,text\n1,"{PASSAGE.replace("，", ",")}"\n',
@@ -124,7 +126,10 @@ def test_mistakes_are_named(tmp_path):
         cleaner_for(tmp_path, tmp_path / "absent")
     with pytest.raises(UserError, match="has dev, test or validation in its name"):
         cleaner_for(tmp_path, tmp_path)
-    for content, message in [('{"a": 1}\n{"a": ', "line 2: not valid JSON"), ("[" * 100_000, "line 1: JSON too deep")]:
+    for content, message in [
+        ('{"a": 1}\n{"a": ', "line 2: not valid JSON"),
+        ("[" * 100_000, "line 1: the JSON is nested"),
+    ]:
         (tmp_path / "dev.json").write_text(content)
         with pytest.raises(UserError, match=f"dev.json, {message}"):
             cleaner_for(tmp_path, tmp_path)

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.readers import framing
 from chinese_electra.readers.documents import SAMPLE_CHARACTERS
-from chinese_electra.readers.fields import record_text
-from chinese_electra.readers.framing import Parsed, Skipped, cut_lines, cut_short
+from chinese_electra.readers.formats.framing import Parsed, Skipped, cut_lines, cut_short, record_limit, too_large
+from chinese_electra.readers.formats.json_sample import DECODER, is_data_frame, may_be_unfinished
 from chinese_electra.readers.inputs import Layout, Piece
-from chinese_electra.readers.json_sample import DECODER, may_be_unfinished
+from chinese_electra.readers.opening import text_blocks
+from chinese_electra.readers.records import quote
 
 MAX_FAILURES_IN_A_ROW = 200
 _MAX_FAILURES_IN_A_LINE = 20
 _LOOK_AHEAD = 1024
 """Enough to see a whole key, escape or record opening that begins at the position."""
-_NOT_GAP = re.compile(r"[^\s,\x1a]")
+_NOT_GAP = re.compile(r"[^\s,\x1a\ufeff]")
 _STRING_OR_ARRAY = re.compile(r'"(?:[^"\\\n]|\\.){0,500}+"|\[(?=\s{0,500}["\[])')
 _AFTER_ITEM = re.compile(r"\s{0,500}(?:[,\]]|\Z)")
 _TRAILING_COMMA = re.compile(r",\s*[\]}]")
@@ -27,9 +27,9 @@ _CLOSING_DAMAGED = re.compile(r"(?:[\]}\n] *[\udc00-\udcff]|[\udc00-\udcff][\s\]
 """A bad byte among the closing marks. A cut leaves one only inside a string, and nothing after it."""
 
 
-def parse_jsonl(blocks: Iterable[str], piece: Piece) -> Parsed:
-    layout, decode = piece.input.layout, DECODER.raw_decode
-    for line, text in cut_lines(blocks, piece.first_line):
+def parse_jsonl(piece: Piece) -> Parsed:
+    decode = DECODER.raw_decode
+    for line, text in cut_lines(text_blocks(piece), piece.first_line, limit=record_limit(piece)):
         if isinstance(text, Skipped):
             yield line, text
             continue
@@ -38,16 +38,16 @@ def parse_jsonl(blocks: Iterable[str], piece: Piece) -> Parsed:
         except (ValueError, RecursionError):
             end = -1
         if end == len(text):
-            yield line, record_text(record, layout)
+            yield line, record
         elif text:
             # Spaces or a comma round the record, two records run together, or damage.
-            yield from _salvage(text, line, layout)
+            yield from _salvage(text, line, piece)
 
 
-def _salvage(text: str, line: int, layout: Layout) -> Parsed:
+def _salvage(text: str, line: int, piece: Piece) -> Parsed:
     failures = 0
-    for _, result in _Stream([text], line, layout, arrays_are_records=True).records():
-        failed = _is_failure(result)
+    for _, result in _Stream([text], line, piece, arrays_are_records=True).records():
+        failed = isinstance(result, Skipped)
         failures += failed
         if not failed or failures == 1:  # the parts of one broken record count once
             yield line, result
@@ -55,23 +55,23 @@ def _salvage(text: str, line: int, layout: Layout) -> Parsed:
             return
 
 
-def parse_json(blocks: Iterable[str], piece: Piece) -> Parsed:
+def parse_json(piece: Piece) -> Parsed:
     failures = 0
-    stream = _Stream(blocks, piece.first_line, piece.input.layout)
+    stream = _Stream(text_blocks(piece), piece.first_line, piece)
     for line, result in stream.records():
-        failures = failures + 1 if _is_failure(result) else 0
+        failures = failures + 1 if isinstance(result, Skipped) else 0
         if failures == MAX_FAILURES_IN_A_ROW:
             raise UserError(
                 f"{piece.input.name}, line {line}: {failures} records in a row are not valid JSON, or are nested too "
                 "deeply. Save the file again with a JSON library, or leave it out."
             )
-        yield line, result
+        if piece.input.layout.by_column and is_data_frame(result):
+            for row in next(iter(result.values())):
+                yield line, {name: cells[row] for name, cells in result.items()}
+        else:
+            yield line, result
     if stream.missing_closing:
         raise cut_short(piece.input.name, stream.line, stream.missing_closing)
-
-
-def _is_failure(result: str | Skipped) -> bool:
-    return isinstance(result, Skipped) and result.reason != "no_text"
 
 
 @lru_cache
@@ -95,9 +95,9 @@ def _wrapper_token(layout: Layout) -> re.Pattern[str]:
 class _Stream:
     """A window that moves over the text. Only the outermost arrays are tracked: `json` decodes each record."""
 
-    def __init__(self, blocks: Iterable[str], line: int, layout: Layout, *, arrays_are_records: bool = False) -> None:
-        self._blocks, self._layout, self._arrays_are_records = iter(blocks), layout, arrays_are_records
-        self._opening = _record_opening(layout)
+    def __init__(self, blocks: Iterable[str], line: int, piece: Piece, *, arrays_are_records: bool = False) -> None:
+        self._blocks, self._layout, self._arrays_are_records = iter(blocks), piece.input.layout, arrays_are_records
+        self._opening, self._limit = _record_opening(self._layout), record_limit(piece)
         self._text, self._position, self.line = "", 0, line
         self._ended = self._in_array = False
         self.missing_closing = ""
@@ -110,18 +110,17 @@ class _Stream:
                 break
         while self._seek_record():
             line, sample = self.line, self._text[self._position : self._position + SAMPLE_CHARACTERS]
-            result = self._decode()
-            if isinstance(result, tuple):
-                yield line, record_text(result[0], self._layout)
+            record = self._decode(sample)
+            yield line, record
+            if not isinstance(record, Skipped):
                 continue
-            yield line, Skipped(result, sample)
             if not self._seek(self._opening):
                 closed, braces = bool(_CLOSED.search(self._tail())), 1 if self._in_array else 2  # the record's own too
                 break
         else:
             closed, braces = not self._in_array and self._tail().endswith("}"), 1
         if not closed and not _CLOSING_DAMAGED.search(self._tail()):
-            self.missing_closing = "]" * self._in_array + "}" * braces * self._layout.wrapped
+            self.missing_closing = ("]" if self._in_array else "") + ("}" * braces if self._layout.wrapped else "")
 
     def _tail(self) -> str:
         return self._text[-SAMPLE_CHARACTERS:].rstrip(" \t\n\x1a`")
@@ -141,9 +140,9 @@ class _Stream:
                 return True
             self._move(match.end())
 
-    def _decode(self) -> tuple[object] | str:
-        """The record at the position, or the reason why there is none. Always moves on."""
-        repairs = 0
+    def _decode(self, sample: str) -> object:
+        """The record at the position, or `Skipped`. Always moves on."""
+        repairs, problem = 0, ""
         while True:
             try:
                 record, end = DECODER.raw_decode(self._text, self._position)
@@ -152,28 +151,35 @@ class _Stream:
                     repairs += 1
                     continue
                 if self._ended or not may_be_unfinished(error):
+                    problem = self._describe(error)
                     break
             except ValueError:  # a number of thousands of digits
                 break
             except RecursionError:
                 self._skip_openings()
-                return "too_deep"
+                return Skipped("too_deep", sample, "the JSON is nested too deeply. Correct it.")
             else:
                 if self._ended or end < len(self._text) - _LOOK_AHEAD:
                     # A lost quote or brace leaves a string that is no record: a key, or half of two texts.
                     if not isinstance(record, dict) and not _AFTER_ITEM.match(self._text, end):
                         break
-                    too_large = end - self._position > framing.MAX_RECORD_CHARACTERS
+                    is_too_large = end - self._position > self._limit
                     self._move(end)
-                    return "too_large" if too_large else (record,)
+                    return too_large(sample, self._limit) if is_too_large else record
             held = len(self._text) - self._position
-            room = framing.MAX_RECORD_CHARACTERS + 2 * _LOOK_AHEAD - held
+            room = self._limit + 2 * _LOOK_AHEAD - held
             if room <= 0:
                 self._move(len(self._text) - _LOOK_AHEAD)
-                return "too_large"
+                return too_large(sample, self._limit)
             self._extend(min(held, room))  # doubling keeps the work linear
         self._move(self._position + 1)
-        return "bad_record"
+        return Skipped("bad_record", sample, problem or f"not valid JSON near {quote(sample)}. Correct it.")
+
+    def _describe(self, error: json.JSONDecodeError) -> str:
+        line = self.line + self._text.count("\n", self._position, error.pos)
+        found = quote(self._text[max(error.pos - 15, 0) : error.pos + 15])
+        where = f", on line {line}" if line > self.line else ""
+        return f"not valid JSON ({error.msg}) near {found}{where}. Correct it."
 
     def _blank_trailing_comma(self, error_position: int) -> bool:
         comma = self._text.rfind(",", self._position, error_position + 1)

@@ -5,13 +5,14 @@ third. So each record is found by its own tags.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from chinese_electra.readers.encodings import find_bad_character
 from chinese_electra.readers.fields import join_parts
-from chinese_electra.readers.framing import Parsed, Skipped, cut_before, cut_short
+from chinese_electra.readers.formats.framing import Parsed, Skipped, cut_before, cut_short
+from chinese_electra.readers.formats.wikitext import decode_entities, strip_wikitext
 from chinese_electra.readers.inputs import Piece
-from chinese_electra.readers.wikitext import decode_entities, strip_wikitext
+from chinese_electra.readers.opening import text_blocks
 
 OPENING_TAGS = {
     "wikiextractor": re.compile(r"<doc (?:id|url|title)=[\"']"),
@@ -22,7 +23,7 @@ _OUTSIDE_RECORDS = re.compile(r"(?:\s|\x1a|<[^<>]*>)*+")
 _REDIRECT = re.compile(r"\s*#(?:redirect|重定向)", re.IGNORECASE)
 
 
-def tagged_format(sample: str) -> str | None:
+def markup_format(sample: str) -> str | None:
     if "<" not in sample.lstrip()[:2] and not sample.lstrip()[1:].startswith(("doc", "mediawiki")):
         return None
     if "<mediawiki" in sample[:1000] or ("<page>" in sample and "<revision>" in sample):
@@ -32,22 +33,22 @@ def tagged_format(sample: str) -> str | None:
     return "sogou" if "<doc>" in sample and "<content" in sample else None
 
 
-def parse_wikiextractor(blocks: Iterable[str], piece: Piece) -> Parsed:
-    return _records(blocks, piece, "</doc>", _extracted_text)
+def parse_wikiextractor(piece: Piece) -> Parsed:
+    return _records(piece, "</doc>", _extracted_text)
 
 
-def parse_sogou(blocks: Iterable[str], piece: Piece) -> Parsed:
-    return _records(blocks, piece, "</doc>", _news_text)
+def parse_sogou(piece: Piece) -> Parsed:
+    return _records(piece, "</doc>", _news_text)
 
 
-def parse_mediawiki(blocks: Iterable[str], piece: Piece) -> Parsed:
-    return _records(blocks, piece, "</page>", _page_text)
+def parse_mediawiki(piece: Piece) -> Parsed:
+    return _records(piece, "</page>", _page_text)
 
 
-def _records(blocks: Iterable[str], piece: Piece, closing: str, text_of: Callable[[str], str | Skipped]) -> Parsed:
+def _records(piece: Piece, closing: str, text_of: Callable[[str], str | Skipped]) -> Parsed:
     opening, is_dump = OPENING_TAGS[piece.input.format], piece.input.format == "mediawiki"
     line, complete = piece.first_line, False
-    for line, stretch in cut_before(opening, blocks, piece.first_line):
+    for line, stretch in cut_before(opening, text_blocks(piece), piece.first_line):
         if isinstance(stretch, Skipped):
             complete = True  # the end of an oversized record is not kept, so nothing shows a cut
             yield line, stretch
@@ -56,7 +57,8 @@ def _records(blocks: Iterable[str], piece: Piece, closing: str, text_of: Callabl
         if opening.match(stretch):
             record, closed, rest = stretch.partition(closing)
             yield line, text_of(record) if closed else Skipped("bad_record", record)
-            rest = rest if closed else stretch[-20:] * stretch.rstrip().endswith("</mediawiki>")
+            if not closed:
+                rest = stretch[-20:] if stretch.rstrip().endswith("</mediawiki>") else ""
         # What is left is a record that lost its opening tag, unless it is the wrapping or a dump's site information.
         stray = closing in rest if is_dump else not _OUTSIDE_RECORDS.fullmatch(rest) and stretch.endswith(rest)
         line += stretch.count("\n", 0, len(stretch) - len(rest.lstrip()))

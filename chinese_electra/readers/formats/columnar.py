@@ -1,15 +1,16 @@
-"""Parquet and Arrow. Only the columns with text are read, a few rows at a time."""
+"""Parquet and Arrow. Rows are read a few at a time, and for a corpus only their columns of text."""
 
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from chinese_electra.readers.compression import UnreadableError, check_expansion
-from chinese_electra.readers.fields import record_text
-from chinese_electra.readers.framing import Parsed, Skipped
-from chinese_electra.readers.hub_files import is_hub_address
-from chinese_electra.readers.inputs import Input, Layout, Piece
-from chinese_electra.readers.json_sample import SAMPLE_RECORDS
+from chinese_electra.readers.encodings import MARK_BAD_BYTES
+from chinese_electra.readers.formats.framing import Parsed, Skipped
+from chinese_electra.readers.formats.json_sample import SAMPLE_RECORDS
+from chinese_electra.readers.hub import is_hub_address
+from chinese_electra.readers.inputs import Input, Piece
 from chinese_electra.readers.opening import open_seekable
 
 _BATCH_ROWS = 256
@@ -24,14 +25,14 @@ def columnar_format(head: bytes) -> str | None:
 
 
 @contextmanager
-def _opened(input: Input) -> Iterator[Any]:
+def _opened(input: Input, *, briefly: bool = False) -> Iterator[Any]:
     """Yield a ParquetFile, or an iterator over an Arrow file's batches."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         with ExitStack() as stack:
-            stream = stack.enter_context(open_seekable(input))
+            stream = stack.enter_context(open_seekable(input, briefly=briefly))
             if input.format == "parquet":
                 yield pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
                 return
@@ -51,17 +52,12 @@ def _opened(input: Input) -> Iterator[Any]:
 
 
 def sample_rows(input: Input) -> list[Any]:
-    with _opened(input) as file:
-        is_parquet = input.format == "parquet"
-        return first_rows(file.iter_batches(SAMPLE_RECORDS, use_threads=False) if is_parquet else file)
-
-
-def first_rows(batches: Iterator[Any]) -> list[Any]:
-    for batch in batches:
-        if batch.num_rows:
-            textual = [index for index, field in enumerate(batch.schema) if _may_hold_text(field.type)]
-            rows = _to_rows(batch.select(textual).slice(0, SAMPLE_RECORDS))
-            return [row for row in rows if not isinstance(row, Skipped)] or [{}]
+    with _opened(input, briefly=True) as file:
+        for batch in file.iter_batches(SAMPLE_RECORDS, use_threads=False) if input.format == "parquet" else file:
+            if batch.num_rows:
+                textual = [index for index, field in enumerate(batch.schema) if _may_hold_text(field.type)]
+                rows = _to_rows(batch.select(textual).slice(0, SAMPLE_RECORDS))
+                return [row for row in rows if not isinstance(row, Skipped)] or [{}]
     return []
 
 
@@ -93,10 +89,7 @@ def split_rows(input: Input, piece_bytes: int) -> list[Piece]:
 
 
 def parse_columnar(piece: Piece) -> Parsed:
-    layout = piece.input.layout
-    columns = list(dict.fromkeys(path[0] for path in layout.text_paths))
-    if not columns:  # the file has no rows
-        return
+    columns = list(dict.fromkeys(path[0] for path in piece.input.layout.text_paths))
     with _opened(piece.input) as file:
         if piece.input.format == "parquet" and (missing := set(columns) - set(file.schema_arrow.names)):
             problem = f"unlike the files beside it, it has no column '{min(missing)}'. Give it as an input of its own."
@@ -106,7 +99,7 @@ def parse_columnar(piece: Piece) -> Parsed:
             end = batch.num_rows if piece.end is None else min(batch.num_rows, piece.end - row)
             for start in range(max(piece.start - row, 0), end, _BATCH_ROWS):
                 part = batch.slice(start, min(_BATCH_ROWS, end - start))
-                yield from enumerate(batch_texts(part, layout), row + start + 1)
+                yield from enumerate(_to_rows(part.select(columns)) if columns else _whole_rows(part), row + start + 1)
             row += batch.num_rows
             if piece.end is not None and row >= piece.end:
                 return
@@ -125,13 +118,31 @@ def _parquet_batches(file: Any, piece: Piece, columns: list[str]) -> tuple[int, 
         unpacked += group.total_byte_size
     check_expansion(piece.input.name, piece.input.size, unpacked)
     batch_rows = max(1, min(_BATCH_ROWS, (16 << 20) * row // max(unpacked, 1)))  # fewer where rows are whole books
-    return first_row, file.iter_batches(batch_rows, row_groups=groups, columns=columns, use_threads=False)
+    return first_row, file.iter_batches(batch_rows, row_groups=groups, columns=columns or None, use_threads=False)
 
 
-def batch_texts(batch: Any, layout: Layout) -> list[str | Skipped]:
-    wanted = {path[0] for path in layout.text_paths}
-    rows = _to_rows(batch.select([index for index, name in enumerate(batch.schema.names) if name in wanted]))
-    return [row if isinstance(row, Skipped) else record_text(row, layout) for row in rows]
+def _whole_rows(batch: Any) -> list[Any]:
+    """With every column, and with the names of classes and tags, which `datasets` stores as numbers."""
+    rows, names = _to_rows(batch), _class_names(batch.schema)
+    for row in rows:
+        for column, value in row.items() if isinstance(row, dict) else ():
+            if isinstance(value, bytes):
+                row[column] = value.decode("utf-8", MARK_BAD_BYTES)
+            elif column in names:
+                named = names[column].get  # -1 is no label
+                row[column] = list(map(named, value)) if isinstance(value, list) else named(value)
+    return rows
+
+
+def _class_names(schema: Any) -> dict[str, dict[int, str]]:
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        kinds = {
+            name: feature.get("feature", feature) for name, feature in features.items() if isinstance(feature, dict)
+        }
+        return {name: dict(enumerate(kind["names"])) for name, kind in kinds.items() if "names" in kind}
+    except (TypeError, KeyError, ValueError, AttributeError):
+        return {}
 
 
 def _to_rows(batch: Any) -> list[Any]:
@@ -142,7 +153,8 @@ def _to_rows(batch: Any) -> list[Any]:
         return batch.to_pylist()
     except UnicodeDecodeError as error:
         if batch.num_rows == 1:
-            return [Skipped("bad_encoding", error.object.decode("utf-8", "replace"))]
+            sample = error.object.decode("utf-8", "replace")
+            return [Skipped("bad_encoding", sample, "a text is not valid UTF-8. Correct it, or delete the row.")]
         return [row for index in range(batch.num_rows) for row in _to_rows(batch.slice(index, 1))]
 
 

@@ -6,7 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from chinese_electra.readers.fields import BODY_NAMES, MAX_FIELD_DEPTH, plain_name, texts_by_path, weigh
+from chinese_electra.readers.columns import BODY_NAMES, is_named
+from chinese_electra.readers.fields import MAX_FIELD_DEPTH, texts_by_path, weigh
 
 SAMPLE_RECORDS = 50
 DECODER = json.JSONDecoder(strict=False)  # raw tabs and line ends inside strings are common, and harmless
@@ -17,6 +18,7 @@ _OBJECT = re.compile(r'\{\s*"[^"\n]{1,100}"\s*:')
 _KEY = re.compile(r'[\s,]*"([^"\n]{0,200})"\s*:\s*')
 _STRINGS = re.compile(r'[^\n]{0,5000}+(?:\n[^\n]*+)?(?:\n *"[^\n]*",){3,}+\n[^\n]*(?:\n\])?')
 """An array of a string a line, whose opening was damaged."""
+_BY_COLUMN = re.compile(r'\s*\{\s*"[^"\n]*"\s*:\s*\{\s*"\d+"\s*:')
 _GAP = re.compile(r"[\s,]*")
 _NEXT_OBJECT = re.compile(r'[\n,]\s*(?=\{\s*")')
 
@@ -69,7 +71,7 @@ def sample_json(text: str, *, expected: str | None, named_json: bool) -> JsonSam
         if not (expected or named_json) and prose_follows and not any(isinstance(item, dict) for item in value):
             return None
         return JsonSample("json", value, header_lines)
-    inner = _wrapped_records(value)
+    inner = wrapped_records(value)
     if inner is None and end is None and [type(item) for item in value.values()] == [dict]:
         inner = list(value.values())  # the first of the records by id fills the whole sample
     if inner is not None:
@@ -77,6 +79,24 @@ def sample_json(text: str, *, expected: str | None, named_json: bool) -> JsonSam
     records = _peek_items(text, start, MAX_FIELD_DEPTH)[0]
     one_a_line = len(lines) == 1 and len(records) == 1
     return JsonSample(expected or ("jsonl" if one_a_line else "json"), records, header_lines)
+
+
+def is_by_column(text: str) -> bool:
+    """Whether the file is one data frame. The sample may end inside its first column."""
+    if not _BY_COLUMN.match(text):
+        return False
+    value, end = _peek(text, text.index("{"))
+    if end is None:
+        return all(map(str.isdecimal, next(iter(value.values())) or "-"))
+    return is_data_frame(value) and not text[end:].strip()
+
+
+def is_data_frame(value: Any) -> bool:
+    """Column → row number → cell, which is what pandas writes by default."""
+    first = next(iter(value.values()), None) if isinstance(value, dict) else None
+    if not (isinstance(first, dict) and first and all(map(str.isdecimal, first))):
+        return False
+    return all(isinstance(cells, dict) and cells.keys() == first.keys() for cells in value.values())
 
 
 def _is_damaged(text: str, start: int) -> bool:
@@ -110,7 +130,7 @@ def _whole_objects(text: str) -> list[Any]:
             found.append(record)
             covered += position - match.start()
     if len(found) == 1:
-        found = _wrapped_records(found[0]) or []
+        found = wrapped_records(found[0]) or []
     return found if covered > position / 2 else []
 
 
@@ -123,7 +143,7 @@ def _whole_value(line: str) -> Any:
     return value if isinstance(value, dict | list | str) and (isinstance(value, dict) or line[0] in '["') else None
 
 
-def _wrapped_records(outer: Any, depth: int = 3) -> list[Any] | None:
+def wrapped_records(outer: Any, depth: int = 3) -> list[Any] | None:
     """The records inside an object that is only their container; None if it is a record itself."""
     if not isinstance(outer, dict) or not outer or not depth or "段落" in outer:  # MNBVC's paragraphs
         return None
@@ -132,12 +152,12 @@ def _wrapped_records(outer: Any, depth: int = 3) -> list[Any] | None:
         if count > len(outer) / 2 and count > 1 and not all(key.isdigit() for key in keys):  # records by their ids
             return objects[:SAMPLE_RECORDS]
     weights = {key: sum(map(weigh, texts_by_path([value]).values())) for key, value in outer.items()}
-    if any(plain_name(key) in BODY_NAMES and isinstance(value, str) and weights[key] for key, value in outer.items()):
+    if any(is_named(key, BODY_NAMES) and isinstance(value, str) and weights[key] for key, value in outer.items()):
         return None
     heaviest = outer[max(weights, key=weights.__getitem__)]
     if isinstance(heaviest, list):
         return heaviest
-    return _wrapped_records(heaviest, depth - 1)
+    return wrapped_records(heaviest, depth - 1)
 
 
 def _peek(text: str, position: int, depth: int = MAX_FIELD_DEPTH) -> tuple[Any, int | None]:

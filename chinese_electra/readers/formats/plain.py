@@ -1,12 +1,12 @@
 """Plain text: a document a line, blank lines between documents, or one article in the whole file."""
 
-from collections.abc import Iterable
 from itertools import pairwise
 
-from chinese_electra.readers import framing
 from chinese_electra.readers.encodings import find_bad_character
-from chinese_electra.readers.framing import Parsed, Skipped, cut_lines
+from chinese_electra.readers.formats import framing
+from chinese_electra.readers.formats.framing import Parsed, Skipped, cut_lines, lines_of
 from chinese_electra.readers.inputs import Piece
+from chinese_electra.readers.opening import text_blocks
 
 _LONGEST_ARTICLE_CHARACTERS = 20_000
 
@@ -23,21 +23,19 @@ def plain_format(sample: str) -> str:
     return "blank-lines" if gaps and sum(filled) / gaps <= (1000 if gaps >= 4 else 12) else "lines"
 
 
-def parse_lines(blocks: Iterable[str], piece: Piece) -> Parsed:
-    for line, text in cut_lines(blocks, piece.first_line):
-        if isinstance(text, Skipped) or (text and not text.isspace()):
-            yield line, text
+def parse_lines(piece: Piece) -> Parsed:
+    return lines_of(text_blocks(piece), piece)
 
 
-def parse_blank_lines(blocks: Iterable[str], piece: Piece) -> Parsed:
-    return _join(cut_lines(blocks, piece.first_line), blank_line_ends=True)
+def parse_blank_lines(piece: Piece) -> Parsed:
+    return _join(cut_lines(text_blocks(piece), piece.first_line), blank_line_ends=True)
 
 
-def parse_article(blocks: Iterable[str], piece: Piece) -> Parsed:
+def parse_article(piece: Piece) -> Parsed:
     """A bad byte costs its paragraph here, since the document is all that the file has."""
     lines = (
         (line, Skipped("bad_encoding", text) if isinstance(text, str) and find_bad_character(text) >= 0 else text)
-        for line, text in cut_lines(blocks, piece.first_line)
+        for line, text in cut_lines(text_blocks(piece), piece.first_line)
     )
     return _join(lines, blank_line_ends=False)
 

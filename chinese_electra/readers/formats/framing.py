@@ -1,29 +1,45 @@
 """Cut a stream of decoded text into lines or records, in bounded memory. What every text parser is built on."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.readers.documents import SAMPLE_CHARACTERS
+from chinese_electra.readers.inputs import Piece
 
 MAX_DOCUMENT_CHARACTERS = 10_000_000
 """Room for the longest web novels."""
 MAX_RECORD_CHARACTERS = 20_000_000
 """A record as written, with its markup, escapes and other fields."""
+MAX_EXACT_CHARACTERS = 1 << 29
+"""The same in a task's file, where one JSON value may be the whole data set."""
+CODE_FENCE = re.compile(r"^```[a-z]*(?=\r?$)", re.MULTILINE)
 _LONGEST_MARKER = 64
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """Stands in the place of a record that gives no document."""
+    """Stands in the place of a record that cannot be read. A corpus counts it, and a task stops at it."""
 
     reason: str
     sample: str
+    problem: str = "the record is damaged. Correct it, or delete it."
 
 
-Parsed = Iterator[tuple[int, str | Skipped]]
-"""Each record's first line, and its text or the reason why it has none."""
+Parsed = Iterator[tuple[int, Any]]
+"""Each record's first line, and the record: a text, its fields, or `Skipped`."""
+Lines = Iterator[tuple[int, str | Skipped]]
+
+
+def record_limit(piece: Piece) -> int:
+    return MAX_EXACT_CHARACTERS if piece.input.purpose.exact else MAX_RECORD_CHARACTERS
+
+
+def too_large(sample: str, limit: int) -> Skipped:
+    return Skipped("too_large", sample, f"the record is over {limit:,} characters long, or is never closed. Split it.")
 
 
 def cut_short(name: str, line: int, closing: str) -> UserError:
@@ -37,27 +53,31 @@ def cut_short(name: str, line: int, closing: str) -> UserError:
 class _Unfinished:
     """The start of a record whose end has not come yet. Past the limit, only a sample of it is held."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int | None = None) -> None:
         self._parts: list[str] = []
-        self._length = 0
+        self._length, self._limit = 0, limit or MAX_RECORD_CHARACTERS
 
     def add(self, text: str) -> None:
         self._parts.append(text)
         self._length += len(text)
-        if self._length > MAX_RECORD_CHARACTERS:
+        if self._length > self._limit:
             self._parts = ["".join(part[:SAMPLE_CHARACTERS] for part in self._parts)[:SAMPLE_CHARACTERS]]
 
     def finish(self, text: str) -> str | Skipped:
         self.add(text)
-        record, too_large = "".join(self._parts), self._length > MAX_RECORD_CHARACTERS
+        record, is_too_large = "".join(self._parts), self._length > self._limit
         self._parts, self._length = [], 0
-        return Skipped("too_large", record) if too_large else record
+        return too_large(record, self._limit) if is_too_large else record
 
 
-def cut_lines(blocks: Iterable[str], line: int) -> Parsed:
-    unfinished = _Unfinished()
+def cut_lines(blocks: Iterable[str], line: int, *, keep_ends: bool = False, limit: int | None = None) -> Lines:
+    unfinished = _Unfinished(limit)
     for block in blocks:
-        *lines, rest = block.split("\n")
+        if keep_ends:
+            lines = io.StringIO(block, newline="").readlines()
+            rest = lines.pop() if lines and not block.endswith(("\n", "\r")) else ""
+        else:
+            *lines, rest = block.split("\n")
         if lines:
             yield line, unfinished.finish(lines[0])
             yield from enumerate(lines[1:], line + 1)
@@ -67,7 +87,20 @@ def cut_lines(blocks: Iterable[str], line: int) -> Parsed:
         yield line, last
 
 
-def cut_before(marker: re.Pattern[str], blocks: Iterable[str], line: int) -> Parsed:
+def lines_of(blocks: Iterable[str], piece: Piece) -> Lines:
+    """The lines that are records, in a format of one to a line."""
+    every_row = piece.input.purpose.every_row
+    for line, text in cut_lines(blocks, piece.first_line, limit=record_limit(piece)):
+        if every_row or isinstance(text, Skipped) or (text and not text.isspace()):
+            yield line, text
+
+
+def without_fences(blocks: Iterable[str]) -> Iterator[str]:
+    for _, text in cut_lines(blocks, 1, keep_ends=True, limit=MAX_EXACT_CHARACTERS):
+        yield CODE_FENCE.sub("", text) if isinstance(text, str) else text.sample + "\n"
+
+
+def cut_before(marker: re.Pattern[str], blocks: Iterable[str], line: int) -> Lines:
     """Yield what precedes the first marker, then each stretch from one marker to the next."""
     unfinished, first_line, carried = _Unfinished(), line, ""
     blocks = iter(blocks)

@@ -5,10 +5,10 @@ with other line ends does not lose the records that follow.
 """
 
 import re
-from collections.abc import Iterable
 
-from chinese_electra.readers.framing import Parsed, Skipped, cut_before
+from chinese_electra.readers.formats.framing import Parsed, Skipped, cut_before
 from chinese_electra.readers.inputs import Piece
+from chinese_electra.readers.opening import text_blocks
 
 # The blank line tells a real header from one quoted in a page, whose text has none.
 _BOUNDARY = re.compile(r"\n[ \t]{0,9}\nWARC/1\.[01][ \t]{0,9}\n")
@@ -23,8 +23,8 @@ def is_wet(sample: str) -> bool:
     return "WARC" in sample.lstrip()[:20] and bool(re.search("^WARC-(Type|Record-ID|Date): ", sample[:2000], re.M))
 
 
-def parse_wet(blocks: Iterable[str], piece: Piece) -> Parsed:
-    for line, stretch in cut_before(_BOUNDARY, blocks, piece.first_line):
+def parse_wet(piece: Piece) -> Parsed:
+    for line, stretch in cut_before(_BOUNDARY, text_blocks(piece), piece.first_line):
         if isinstance(stretch, Skipped):
             yield line + 2 * stretch.sample.startswith("\n\n"), stretch
             continue
