@@ -1,18 +1,22 @@
 """The stock post-LayerNorm BERT/ELECTRA computation, arranged for speed. `stock.py` maps its weights one to one."""
 
-from collections.abc import Callable
-from functools import cache
 from itertools import cycle, islice
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from chinese_electra.model.dropout import dropout
+from chinese_electra.model.kernels import PLAIN, Kernels, compiled_if
 from chinese_electra.model.linear import Linear
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
+
+# Some of cuDNN's attention kernels round the dropout rate to sixteenths, and torch 2.11 chooses them all the same.
+_CUDNN_DROPOUT_STEPS = 16
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Embeddings(nn.Module):
@@ -81,12 +85,21 @@ class Layer(nn.Module):
             part.transpose(1, 2) for part in self.qkv(hidden).unflatten(-1, (3, self.heads, -1)).unbind(2)
         )
         mixed = _attend(query, key, value, visible, rate).transpose(1, 2).flatten(2)
-        hidden = self.attention_norm(hidden + dropout(self.attention_out(mixed), rate))
-        return self.norm(hidden + dropout(self.down(functional.gelu(self.up(hidden))), rate))
+        hidden = _add_and_norm(self.attention_norm, hidden, dropout(self.attention_out(mixed), rate))
+        return _add_and_norm(self.norm, hidden, dropout(self.down(functional.gelu(self.up(hidden))), rate))
+
+
+def _add_and_norm(norm: nn.LayerNorm, residual: Tensor, change: Tensor) -> Tensor:
+    """The sum and the norm are computed in the weights' precision, and the residual stream keeps its own."""
+    return norm(residual.to(norm.weight.dtype) + change).to(residual.dtype)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, rate: float) -> Tensor:
-    if query.device.type != "cpu" or (rate == 0 and query.dtype != torch.bfloat16):
+    on_cpu = query.device.type == "cpu"
+    if not on_cpu and rate * _CUDNN_DROPOUT_STEPS % 1:
+        with sdpa_kernel(_WITHOUT_CUDNN):
+            return functional.scaled_dot_product_attention(query, key, value, visible, dropout_p=rate)
+    if not on_cpu or (rate == 0 and query.dtype != torch.bfloat16):
         return functional.scaled_dot_product_attention(query, key, value, visible, dropout_p=rate)
     # The fused CPU kernel has no dropout, where PyTorch's fallback draws slow random numbers, and in bf16 its backward
     # pass is several times slower than these plain products.
@@ -96,10 +109,11 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, r
     return dropout(scores.softmax(-1), rate) @ value
 
 
-@cache
-def _compiled_layer() -> Callable[..., Tensor]:
-    """One graph serves every layer of a stack, so compiling takes no longer for 24 layers than for one."""
-    return torch.compile(Layer.forward, dynamic=False)
+def _first_states(
+    norm: nn.LayerNorm, projection: Linear | None, summed: Tensor, rate: float, dtype: torch.dtype
+) -> Tensor:
+    hidden = dropout(norm(summed), rate)
+    return (hidden if projection is None else projection(hidden)).to(dtype)
 
 
 class Encoder(nn.Module):
@@ -115,8 +129,14 @@ class Encoder(nn.Module):
         width = embeddings.tables.width
         self.projection = Linear(width, stack.hidden) if width != stack.hidden or one_layer else None
         self.layers = nn.ModuleList(Layer(stack) for _ in range(1 if one_layer else stack.layers))
+        self.training_kernels = PLAIN
         self.compile_layers = False
         self.recompute_activations = False
+
+    @property
+    def kernels(self) -> Kernels:
+        """Held-out metrics are those of the network as it will be exported."""
+        return self.training_kernels if self.training else PLAIN
 
     def each_layer(self) -> list[Layer]:
         return cast(list[Layer], list(self.layers))
@@ -125,11 +145,13 @@ class Encoder(nn.Module):
         """[rows, length] to [rows, length, hidden]. Pretraining rows are full, and pass no mask."""
         rate = self.dropout_rate if self.training else 0.0
         visible = None if attention_mask is None else attention_mask.bool()[:, None, None, :]
-        hidden = dropout(self.embeddings(ids, segments), rate)
-        if self.projection is not None:
-            # Autocast would leave the residual stream in 16 bits for the first layer alone, or on a CPU for all.
-            hidden = self.projection(hidden).to(hidden.dtype)
-        run = _compiled_layer() if self.compile_layers and self.training else Layer.forward
+        # The look-up is never compiled: its gradient would become atomic additions to a few contended rows.
+        summed = self.embeddings.look_up(ids, segments)
+        residual_dtype = torch.bfloat16 if self.kernels.bf16_residual else summed.dtype
+        embed = compiled_if(self.kernels.compile_heads, _first_states)
+        hidden = embed(self.embeddings.norm, self.projection, summed, rate, residual_dtype)
+        # One graph serves every layer of a stack, so compiling takes no longer for 24 layers than for one.
+        run = compiled_if(self.compile_layers and self.training, Layer.forward)
         for layer in islice(cycle(self.each_layer()), self.stack.layers):
             if self.recompute_activations and self.training:
                 hidden = checkpoint(run, layer, hidden, visible, rate, use_reentrant=False)

@@ -1,9 +1,11 @@
 """An encoder with a pretraining head: the kinds of network that a run trains and exports."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from chinese_electra.model.encoder import Encoder
+from chinese_electra.model.kernels import compiled_if
 from chinese_electra.model.linear import Linear
 from chinese_electra.model.shape import LAYER_NORM_EPS
 
@@ -11,6 +13,17 @@ from chinese_electra.model.shape import LAYER_NORM_EPS
 def at_positions(hidden: Tensor, positions: Tensor) -> Tensor:
     """[rows, length, width] and [rows, slots] to [rows, slots, width]."""
     return hidden.gather(1, positions[..., None].expand(-1, -1, hidden.shape[-1]))
+
+
+def _features(dense: Linear, norm: nn.LayerNorm, hidden: Tensor) -> Tensor:
+    return norm(functional.gelu(dense(hidden)).to(norm.weight.dtype))
+
+
+def _detection_logits(dense: Linear, output: nn.Linear, hidden: Tensor) -> Tensor:
+    features = functional.gelu(dense(hidden))
+    if torch.compiler.is_compiling():  # a product with one column is a sum, and as such it fuses with the GELU
+        return (features * output.weight).sum(-1) + output.bias
+    return output(features).squeeze(-1)
 
 
 class MaskedLanguageModel(nn.Module):
@@ -33,7 +46,7 @@ class MaskedLanguageModel(nn.Module):
         return self.head(at_positions(self.encoder(ids, segments, attention_mask), positions))
 
     def head(self, hidden: Tensor) -> Tensor:
-        return self.norm(functional.gelu(self.dense(hidden)).to(hidden.dtype))
+        return compiled_if(self.encoder.kernels.compile_heads, _features)(self.dense, self.norm, hidden)
 
     def logits(self, features: Tensor) -> Tensor:
         """For evaluation. Training uses `vocabulary_loss`, which never holds them all."""
@@ -68,7 +81,7 @@ class Discriminator(nn.Module):
         return self.head(self.encoder(ids, segments, attention_mask))
 
     def head(self, hidden: Tensor) -> Tensor:
-        return self.output(functional.gelu(self.dense(hidden))).squeeze(-1)
+        return compiled_if(self.encoder.kernels.compile_heads, _detection_logits)(self.dense, self.output, hidden)
 
 
 Network = MaskedLanguageModel | Discriminator

@@ -4,17 +4,23 @@ The [positions, vocabulary] logits are the largest tensor of a step. Here they e
 serves the loss, the gradient and the sample.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from chinese_electra.model.kernels import PLAIN, Kernels, compiled_if
 from chinese_electra.model.linear import product
 
 # Logits in a block: what stays in a CPU's cache, or enough to fill a GPU.
-_BLOCK_LOGITS = {"cpu": 1 << 21}
-_DEFAULT_BLOCK_LOGITS = 1 << 26
+_BLOCK_LOGITS = {"cpu": 1 << 21, "cuda": 1 << 26}
+# The compiled pass holds no logit in fp32, so that it takes this many times more in about the same memory.
+_COMPILED_BLOCK_FACTOR = 4
 _GROUP = 128
+# A GPU's fast products need every dimension to be a multiple of this.
+_ALIGNMENT = 8
 
 
 class VocabularyResult(NamedTuple):
@@ -26,6 +32,36 @@ class VocabularyResult(NamedTuple):
     """Each position's cross-entropy, with no weight and no gradient."""
 
 
+class _Problem(NamedTuple):
+    hidden: Tensor
+    table: Tensor
+    bias: Tensor
+    targets: Tensor
+    weights: Tensor
+    noise: Tensor | None
+    temperature: float
+    dtype: torch.dtype
+    """Of the products."""
+    padding: int
+    """Tokens that are added to the vocabulary, with a probability of zero."""
+    block_size: int
+    with_gradients: bool
+
+    def operands(self) -> tuple[Tensor, Tensor, Tensor]:
+        hidden, table, bias = self.hidden.to(self.dtype), self.table.to(self.dtype), self.bias
+        if self.padding:
+            table = functional.pad(table, (0, 0, 0, self.padding))
+            bias = functional.pad(bias, (0, self.padding), value=-math.inf)
+        return hidden, table, bias
+
+    def blocks(self) -> list[slice]:
+        return [slice(start, start + self.block_size) for start in range(0, len(self.hidden), self.block_size)]
+
+
+_Solution = tuple[Tensor, Tensor, tuple[Tensor, ...]]
+"""Each position's loss, its sample, and the gradients of the states, the table and the bias."""
+
+
 def vocabulary_loss(
     hidden: Tensor,
     table: Tensor,
@@ -34,13 +70,99 @@ def vocabulary_loss(
     weights: Tensor,
     noise: Tensor | None = None,
     temperature: float = 1.0,
+    kernels: Kernels = PLAIN,
 ) -> VocabularyResult:
     """`hidden` is [positions, width]; `targets`, `weights` and `noise` (uniform on [0, 1)) are [positions]."""
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
-    with torch.autocast(device, enabled=False):
-        arguments = hidden, table, bias, targets, weights, noise, temperature, dtype, torch.is_grad_enabled()
-        return VocabularyResult(*_FusedLoss.apply(*arguments))
+    padding = -len(table) % _GROUP if kernels.pad_vocabulary else 0
+    block_size = max(1, _BLOCK_LOGITS.get(device, _BLOCK_LOGITS["cuda"]) // len(table))
+    if kernels.compile_loss:
+        block_size = math.ceil(len(hidden) / math.ceil(len(hidden) / (_COMPILED_BLOCK_FACTOR * block_size)))
+    problem = _Problem(
+        *(operand.detach() for operand in (hidden, table, bias)),
+        targets,
+        weights.detach().to(bias.dtype),
+        noise,
+        temperature,
+        dtype,
+        padding,
+        block_size,
+        torch.is_grad_enabled(),
+    )
+    solve = compiled_if(True, _solve_fused) if kernels.compile_loss else _solve_in_place
+    with torch.autocast(device, enabled=False), torch.no_grad():
+        losses, samples, gradients = solve(problem)
+        loss = (losses * problem.weights).sum()
+    if problem.with_gradients:
+        loss = _KnownGradients.apply(loss, gradients, hidden, table, bias)
+    # NaN logits could otherwise draw a padding token.
+    return VocabularyResult(loss, samples.clamp(max=len(table) - 1) if padding else samples, losses)
+
+
+def _solve_in_place(problem: _Problem) -> _Solution:
+    """With as few passes over the logits as separate kernels allow."""
+    hidden, table, bias = problem.operands()
+    targets, weights, noise, dtype = problem.targets, problem.weights, problem.noise, problem.dtype
+    hidden_gradient, bias_gradient = bias.new_zeros(hidden.shape), torch.zeros_like(bias)
+    table_gradient = bias.new_zeros(table.T.shape)
+    chances, samples, fast_bias = torch.empty_like(weights), targets.clone(), bias.to(dtype)
+    for block in problem.blocks():
+        logits = product(hidden[block], table, fast_bias).to(bias.dtype)
+        probabilities = logits.softmax(1)
+        chance = probabilities.gather(1, targets[block, None])
+        chances[block] = chance.squeeze(1)
+        if noise is not None:
+            tempered = probabilities if problem.temperature == 1 else (logits / problem.temperature).softmax(1)
+            samples[block] = sample(tempered, noise[block])
+        if problem.with_gradients:
+            # Weights go on the narrow side of each product, which saves a pass over the logits.
+            error = probabilities.scatter_(1, targets[block, None], chance - 1)
+            bias_gradient.addmv_(error.T, weights[block])
+            error, weight = error.to(dtype), weights[block, None]
+            hidden_gradient[block] = product(error, table.T) * weight
+            table_gradient += product((hidden[block] * weight.to(dtype)).T, error.T)
+    losses, size = -chances.clamp(min=torch.finfo(chances.dtype).tiny).log(), len(problem.table)
+    return losses, samples, (hidden_gradient, table_gradient.T[:size], bias_gradient[:size])
+
+
+def _solve_fused(problem: _Problem) -> _Solution:
+    """The same, arranged so that the compiler turns a block's logits into their exponentials in one kernel.
+
+    Those are never normalised: their sum divides the narrow side of each product instead.
+    """
+    hidden, table, bias = problem.operands()
+    dtype, width, size = problem.dtype, hidden.shape[1], len(problem.table)
+    losses, samples, hidden_gradients, table_and_bias_gradients = [], [], [], []
+    for block in problem.blocks():
+        targets, products = problem.targets[block, None], hidden[block] @ table.T
+        logits = products + bias
+        largest = logits.amax(1, keepdim=True)
+        masses = (logits - largest).exp().to(dtype)
+        groups = _group_sums(masses)
+        total, target_logit = groups.sum(1, keepdim=True), products.gather(1, targets) + bias[targets] - largest
+        losses.append((total.log() - target_logit).squeeze(1))
+        if problem.noise is None:
+            samples.append(problem.targets[block])
+        elif problem.temperature == 1:
+            samples.append(_draw(masses, groups, problem.noise[block]))
+        else:
+            samples.append(sample(((logits - largest) / problem.temperature).exp(), problem.noise[block]))
+        if problem.with_gradients:
+            # In fp16 a sum over a large vocabulary could overflow, so there it is normalised after all.
+            unit = total if dtype == torch.float16 else torch.ones_like(total)
+            masses = (masses / unit).to(dtype) if dtype == torch.float16 else masses
+            error = masses.scatter_(1, targets, ((target_logit.exp() - total) / unit).to(dtype))
+            weight = problem.weights[block, None] * unit / total
+            hidden_gradients.append((error @ table) * weight)
+            # With columns of ones beside the states, the table's product gives the bias's gradient too.
+            states = functional.pad(hidden[block], (0, _ALIGNMENT), value=1) * weight
+            table_and_bias_gradients.append((error.T @ states.to(dtype)).to(bias.dtype))
+    if not problem.with_gradients:
+        return torch.cat(losses), torch.cat(samples), ()
+    both = sum(table_and_bias_gradients[1:], table_and_bias_gradients[0])[:size]
+    gradients = torch.cat(hidden_gradients), both[:, :width].contiguous(), both[:, width].contiguous()
+    return torch.cat(losses), torch.cat(samples), gradients
 
 
 def sample(probabilities: Tensor, noise: Tensor) -> Tensor:
@@ -48,12 +170,22 @@ def sample(probabilities: Tensor, noise: Tensor) -> Tensor:
 
     It finds the group of tokens first, then the token, because a running sum over the whole vocabulary is slow.
     """
-    size = probabilities.shape[1]
-    whole = size // _GROUP * _GROUP
-    groups = probabilities[:, :whole].unflatten(1, (whole // _GROUP, _GROUP)).sum(2)
-    group, noise = _invert(torch.cat([groups, probabilities[:, whole:].sum(1, keepdim=True)], 1), noise[:, None])
+    return _draw(probabilities, _group_sums(probabilities), noise)
+
+
+def _group_sums(masses: Tensor) -> Tensor:
+    whole, dtype = masses.shape[1] // _GROUP * _GROUP, torch.promote_types(masses.dtype, torch.float32)
+    if whole == masses.shape[1]:
+        return masses.unflatten(1, (-1, _GROUP)).sum(2, dtype=dtype)
+    groups = masses[:, :whole].unflatten(1, (whole // _GROUP, _GROUP)).sum(2, dtype=dtype)
+    return torch.cat([groups, masses[:, whole:].sum(1, keepdim=True, dtype=dtype)], 1)
+
+
+def _draw(masses: Tensor, groups: Tensor, noise: Tensor) -> Tensor:
+    size = masses.shape[1]
+    group, noise = _invert(groups, noise[:, None])
     tokens = group * _GROUP + torch.arange(_GROUP, device=group.device)
-    member, _ = _invert(probabilities.gather(1, tokens.clamp(max=size - 1)) * (tokens < size), noise)
+    member, _ = _invert(masses.gather(1, tokens.clamp(max=size - 1)) * (tokens < size), noise)
     return tokens.gather(1, member).squeeze(1).clamp(max=size - 1)
 
 
@@ -66,47 +198,14 @@ def _invert(masses: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     return index, 1 - (ends.gather(1, index) - point) / masses.gather(1, index)
 
 
-class _FusedLoss(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any,
-        hidden: Tensor,
-        table: Tensor,
-        bias: Tensor,
-        targets: Tensor,
-        weights: Tensor,
-        noise: Tensor | None,
-        temperature: float,
-        dtype: torch.dtype,
-        with_gradients: bool,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        hidden_gradient, bias_gradient = bias.new_zeros(hidden.shape), torch.zeros_like(bias)
-        table_gradient = bias.new_zeros(table.T.shape)
-        fast_hidden, fast_table, fast_bias = hidden.to(dtype), table.to(dtype), bias.to(dtype)
-        chances, samples = torch.empty_like(weights, dtype=bias.dtype), targets.clone()
-        weights = weights.to(bias.dtype)
-        block_size = max(1, _BLOCK_LOGITS.get(hidden.device.type, _DEFAULT_BLOCK_LOGITS) // len(table))
-        for start in range(0, len(hidden), block_size):
-            block = slice(start, start + block_size)
-            logits = product(fast_hidden[block], fast_table, fast_bias).to(bias.dtype)
-            probabilities = logits.softmax(1)
-            chance = probabilities.gather(1, targets[block, None])
-            chances[block] = chance.squeeze(1)
-            if noise is not None:
-                tempered = probabilities if temperature == 1 else (logits / temperature).softmax(1)
-                samples[block] = sample(tempered, noise[block])
-            if with_gradients:
-                # Weights go on the narrow side of each product, which saves a pass over the logits.
-                error = probabilities.scatter_(1, targets[block, None], chance - 1)
-                bias_gradient.addmv_(error.T, weights[block])
-                error, weight = error.to(dtype), weights[block, None]
-                hidden_gradient[block] = product(error, fast_table.T) * weight
-                table_gradient += product((fast_hidden[block] * weight.to(dtype)).T, error.T)
-        context.save_for_backward(hidden_gradient, table_gradient.T, bias_gradient)
-        losses = -chances.clamp(min=torch.finfo(chances.dtype).tiny).log()
-        context.mark_non_differentiable(samples, losses)
-        return (losses * weights).sum(), samples, losses
+class _KnownGradients(torch.autograd.Function):
+    """Ties a loss to its operands, by gradients that were computed along with it."""
 
     @staticmethod
-    def backward(context: Any, loss_gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * loss_gradient for gradient in context.saved_tensors), *[None] * 6
+    def forward(context: Any, loss: Tensor, gradients: tuple[Tensor, ...], *operands: Tensor) -> Tensor:
+        context.save_for_backward(*gradients)
+        return loss.clone()
+
+    @staticmethod
+    def backward(context: Any, loss_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(gradient * loss_gradient for gradient in context.saved_tensors)

@@ -36,7 +36,8 @@ class AdversarialDetection(ReplacedTokenDetection):
             guess, (-reward).exp(), rows.weights, reduction="sum"
         )
         advantage = (reward + functional.logsigmoid(guess.detach())) * rows.weights
-        policy = vocabulary_loss(features.flatten(0, 1), generator.table, generator.bias, samples, advantage.flatten())
+        operands = features.flatten(0, 1), generator.table, generator.bias
+        policy = vocabulary_loss(*operands, samples, advantage.flatten(), kernels=generator.encoder.kernels)
         return figures | {
             "loss": figures["loss"] + (policy.loss + baseline_loss) / size.chosen,
             "mlm_loss": mlm_loss / size.chosen,

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from chinese_electra.model.encoder import Encoder
 from chinese_electra.model.flops import TRAINING, network_products
+from chinese_electra.model.kernels import Kernels
 from chinese_electra.model.networks import Network
 from chinese_electra.objectives.masking import MaskedRows, Masking, Rows, mask_rows
 from chinese_electra.text.vocabulary import SpecialIds
@@ -47,6 +48,10 @@ class Objective(nn.Module, ABC):
 
     def encoders(self) -> list[Encoder]:
         return list(dict.fromkeys(network.encoder for network in self.all_networks()))
+
+    def use_kernels(self, kernels: Kernels) -> None:
+        for encoder in self.encoders():
+            encoder.training_kernels = kernels
 
     def mask(self, rows: Rows, masking: Masking, special: SpecialIds) -> MaskedRows:
         return mask_rows(rows, masking, special)

@@ -22,7 +22,9 @@ def name_originals(
 ) -> VocabularyResult:
     """`features` is [rows, slots, table width]."""
     targets, weights = rows.targets.flatten(), rows.weights.flatten()
-    return vocabulary_loss(features.flatten(0, 1), model.table, model.bias, targets, weights, noise, temperature)
+    return vocabulary_loss(
+        features.flatten(0, 1), model.table, model.bias, targets, weights, noise, temperature, model.encoder.kernels
+    )
 
 
 def predict_masked(

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from chinese_electra.model.flops import FORWARD, TRAINING
+from chinese_electra.model.kernels import PLAIN, Kernels
 from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 from chinese_electra.model.vocabulary_loss import vocabulary_loss
 from chinese_electra.objectives.base import Objective, UpdateSize
@@ -46,6 +47,11 @@ class PermutationModelling(Objective):
             summary_type="first",
         )
         self.stack, self.model = stack, transformers.XLNetLMHeadModel(config)
+        self.kernels = PLAIN
+
+    def use_kernels(self, kernels: Kernels) -> None:
+        """Only the loss is ours."""
+        self.kernels = kernels
 
     def queries(self, rows: MaskedRows) -> Tensor:
         """[rows, slots, width]: the query stream's last state, which knows where its target is and not what."""
@@ -59,7 +65,8 @@ class PermutationModelling(Objective):
 
     def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
         output, features = self.model.lm_loss, self.queries(rows).flatten(0, 1)
-        result = vocabulary_loss(features, output.weight, output.bias, rows.targets.flatten(), rows.weights.flatten())
+        targets, weights = rows.targets.flatten(), rows.weights.flatten()
+        result = vocabulary_loss(features, output.weight, output.bias, targets, weights, kernels=self.kernels)
         return {"loss": result.loss / size.chosen, "mlm_loss": result.loss / size.chosen}
 
     def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:

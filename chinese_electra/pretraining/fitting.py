@@ -15,8 +15,10 @@ from torch import Tensor
 from chinese_electra.common.devices import describe_device, has_native_bf16, resolve_precision
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import format_bytes, say
+from chinese_electra.model.kernels import reset_compiler
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import Rows
+from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.settings import SWITCHES, Settings
 from chinese_electra.pretraining.step import Execution, Stepper, autocast, configure
 from chinese_electra.text.vocabulary import SpecialIds
@@ -24,12 +26,16 @@ from chinese_electra.text.vocabulary import SpecialIds
 MADE_UP_SPECIAL_IDS = SpecialIds(0, 1, 2, 3, 4)
 # Past these a device is no busier, and on a CPU a step falls out of the cache.
 _MOST_TOKENS = {"cpu": 2048, "cuda": 65536}
+_MOST_COMPILED_TOKENS = _MOST_TOKENS | {"cpu": 4096}
 # Weights, gradients, two moments, and 16-bit copies or gradient buckets.
 _BYTES_PER_WEIGHT = 20
 # Temporaries of the backward pass, and fragmentation.
 _ACTIVATION_MARGIN = 1.3
 _USABLE_SHARE = 0.85
 _FEWEST_STEPS_TO_COMPILE = 1000
+# Five to ten minutes of a core, of which compiling saves a third or more, and costs one or two.
+_FEWEST_FLOPS_TO_COMPILE_PER_CORE = 5e13
+_FOLLOWING_COMPILE = ("compile_loss", "compile_heads", "compile_muon")
 
 
 class DoesNotFit(UserError):
@@ -73,14 +79,16 @@ def with_stored_execution(
 ) -> Settings:
     """A resumed run computes as it did before, unless told otherwise.
 
-    On other devices only its precision is kept, and not even that if they would have to emulate it.
+    On other devices only its precisions are kept, and not even those if they would have to be emulated.
     """
     if record is None:
         return settings
     stored = stored_execution(record)
     if (record["device"], record["processes"]) != (describe_device(device), processes):
         is_native = {"fp32": True, "bf16": has_native_bf16(device), "fp16": device.type == "cuda"}
-        stored = {"precision": stored["precision"]} if is_native[stored["precision"]] else {}
+        stored = {name: stored[name] for name in ("precision", "bf16_residual") if is_native[stored["precision"]]}
+    elif settings.compile not in (None, stored["compile"]):
+        stored = {name: value for name, value in stored.items() if name not in _FOLLOWING_COMPILE}
     return replace(
         settings, **{name: value for name, value in stored.items() if getattr(settings, name) in (None, "auto")}
     )
@@ -95,10 +103,12 @@ def fit(objective: Objective, settings: Settings, device: torch.device, processe
         )
     rows = math.ceil(settings.batch_size / processes)
     precision = resolve_precision(settings.precision, device, emulate_fp16=True)
-    compiled = _compiling_pays(settings, device) if settings.compile is None else settings.compile
+    reset_compiler()
     free = free_memory(device)
     fixed = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in objective.parameters())
-    wanted = min(rows, settings.micro_batch or max(1, _MOST_TOKENS[device.type] // settings.seq_len))
+    switched = with_switches(Execution(precision, 1), settings, device, processes)
+    most_tokens = (_MOST_COMPILED_TOKENS if switched.compile else _MOST_TOKENS)[device.type]
+    wanted = min(rows, settings.micro_batch or max(1, most_tokens // settings.seq_len))
 
     needed, bytes_per_row = fixed, _bytes_per_row(objective, settings, precision, device)
     for recompute in (
@@ -110,15 +120,37 @@ def fit(objective: Objective, settings: Settings, device: torch.device, processe
         needed = int((fixed + least * per_row) / _USABLE_SHARE)
         if room >= least:
             micro_batch = wanted if settings.micro_batch else _even_share(rows, min(wanted, room))
-            execution = Execution(precision, micro_batch, recompute, compiled)
+            execution = replace(switched, micro_batch=micro_batch, activation_checkpointing=recompute)
             if device.type == "cuda" and not settings.micro_batch:
                 execution = shrink_until_it_runs(objective, settings, execution, rows)
-            if compiled:
+            if execution.compiles:
                 execution = _try_compiling(objective, settings, execution, device)
             return Fit(execution, int(fixed + execution.micro_batch * per_row), free)
     raise DoesNotFit(
         f"Training needs about {format_bytes(needed)} of memory, and {format_bytes(free)} is free. "
         f"Use a smaller {'micro_batch, ' if settings.micro_batch else ''}--preset or --seq-len."
+    )
+
+
+def with_switches(execution: Execution, settings: Settings, device: torch.device, processes: int) -> Execution:
+    """Turn on those that pay here, unless `settings` say otherwise."""
+
+    def chosen(name: str, pays: bool) -> bool:
+        return pays if getattr(settings, name) is None else getattr(settings, name)
+
+    on_gpu, has_muon = device.type == "cuda", settings.optimizer.muon_learning_rate is not None
+    compiled = chosen("compile", _compiling_pays(settings, device, execution.precision, processes))
+    compile_loss = chosen("compile_loss", compiled)
+    return replace(
+        execution,
+        compile=compiled,
+        # Uncompiled, its casts would be further passes over the states.
+        bf16_residual=chosen("bf16_residual", compiled) and execution.precision == "bf16",
+        compile_loss=compile_loss,
+        compile_heads=chosen("compile_heads", compiled and on_gpu),
+        pad_vocabulary=chosen("pad_vocabulary", compile_loss or on_gpu),
+        compile_muon=chosen("compile_muon", compiled and on_gpu) and has_muon,
+        shard_muon=chosen("shard_muon", True) and has_muon and processes > 1,
     )
 
 
@@ -129,9 +161,7 @@ def shrink_until_it_runs(objective: Objective, settings: Settings, execution: Ex
         try:
             # Two micro-batches, since the second runs beside the first's gradients.
             trial_rows = made_up_rows(settings, min(rows, 2 * execution.micro_batch), device)
-            Stepper(objective, settings, replace(execution, compile=False), MADE_UP_SPECIAL_IDS).accumulate(
-                trial_rows, 0
-            )
+            Stepper(objective, settings, execution.uncompiled(), MADE_UP_SPECIAL_IDS).accumulate(trial_rows, 0)
             return execution
         except torch.OutOfMemoryError:
             if execution.micro_batch > 1:
@@ -154,12 +184,15 @@ def _try_compiling(objective: Objective, settings: Settings, execution: Executio
     try:
         stepper = Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
         stepper.accumulate(made_up_rows(settings, execution.micro_batch, device), 0)
+        if execution.compile_muon:
+            stepper.optimizer.rate_share = 0.0  # which leaves the weights as they are
+            stepper.optimizer.step()
     except ShortenTraceback as error:  # the base of the compiler's failures
         problem = "torch.compile does not work here ({})".format(str(error).strip().partition("\n")[0])
-        if settings.compile:
-            raise UserError(f"{problem}. Install a C++ compiler, or add --set compile=false.") from error
-        say(f"Warning: {problem}, so the layers run uncompiled.")
-        return replace(execution, compile=False)
+        if asked := [name for name in ("compile", *_FOLLOWING_COMPILE) if getattr(settings, name)]:
+            raise UserError(f"{problem}. Install a C++ compiler, or add --set {asked[0]}=false.") from error
+        say(f"Warning: {problem}, so the steps run uncompiled.")
+        return replace(execution.uncompiled(), bf16_residual=execution.bf16_residual and bool(settings.bf16_residual))
     finally:
         objective.zero_grad()
     return execution
@@ -171,11 +204,14 @@ def _even_share(rows: int, most: int) -> int:
     return divisor if 2 * divisor >= most else math.ceil(rows / math.ceil(rows / most))
 
 
-def _compiling_pays(settings: Settings, device: torch.device) -> bool:
-    """Compiling takes about a minute. On a GPU it needs Triton, which needs a card of 2017 or later."""
+def _compiling_pays(settings: Settings, device: torch.device, precision: str, processes: int) -> bool:
+    """Compiling takes a minute or two. On a GPU it needs Triton, which needs a card of 2017 or later."""
+    if device.type == "cpu":
+        # In fp32 the products are most of a step, and compiled they would lose the oneDNN detour.
+        least_flops = _FEWEST_FLOPS_TO_COMPILE_PER_CORE * torch.get_num_threads() * processes
+        return precision == "bf16" and has_native_bf16(device) and RunCost(settings).whole.flops >= least_flops
     return (
-        device.type == "cuda"
-        and settings.steps >= _FEWEST_STEPS_TO_COMPILE
+        settings.steps >= _FEWEST_STEPS_TO_COMPILE
         and find_spec("triton") is not None
         and torch.cuda.get_device_capability(device) >= (7, 0)
     )

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from chinese_electra.objectives.base import Objective
-from chinese_electra.pretraining.muon import MOMENTUM, muon_flops, muon_update
+from chinese_electra.pretraining.muon import Muon, muon_flops
 from chinese_electra.pretraining.settings import Optimizer
 
 # The paper's Adam has no bias correction. The fused kernel always corrects, but this far along the correction is 1.
@@ -29,9 +29,9 @@ class RecipeOptimizer(torch.optim.Optimizer):
     # Tells GradScaler to call step() without reading its overflow flag back. The step skips itself on the device.
     _step_supports_amp_scaling = True
 
-    def __init__(self, objective: Objective, settings: Optimizer, matmul_dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, objective: Objective, settings: Optimizer, muon: Muon | None = None) -> None:
         super().__init__(_groups(objective, settings), {})
-        self.settings, self._matmul_dtype = settings, matmul_dtype
+        self.settings, self._muon = settings, muon or Muon()
         self.rate_share = 1.0
         self.gradient_norm = torch.zeros(())
         self.tensors: dict[str, Tensor] = {}
@@ -84,15 +84,8 @@ class RecipeOptimizer(torch.optim.Optimizer):
         )
 
     def _muon_step(self, group: dict[str, Any], divisor: Tensor, skip: Tensor) -> None:
-        gradients = torch.stack(_matrices(group, [weight.grad for weight in group["params"]]))
-        gradients.div_(divisor).nan_to_num_(0, 0, 0)
-        go = (~skip).to(gradients.dtype)
-        group["momentum"].lerp_(gradients, (1 - MOMENTUM) * go)
-        rate = group["rate"] * self.rate_share * go
-        update = muon_update(gradients, group["momentum"], self._matmul_dtype).mul_(rate)
-        weights = _matrices(group, group["params"])
-        torch._foreach_mul_(weights, 1 - rate * group["decay"])
-        torch._foreach_sub_(weights, update.unbind())
+        rate = group["rate"] * self.rate_share
+        self._muon.step(group["params"], group["momentum"], divisor, skip, rate, group["decay"])
 
 
 def optimizer_flops(objective: Objective, settings: Optimizer) -> int:

@@ -1,7 +1,7 @@
 """One update: mask, accumulate over micro-batches and processes, and step. Nothing here waits for the device."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from chinese_electra.model.kernels import Kernels
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import Rows
 from chinese_electra.objectives.noise import Purpose, mix, row_keys
+from chinese_electra.pretraining.muon import Muon
 from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
 from chinese_electra.pretraining.phases import Phase, phases
 from chinese_electra.pretraining.settings import Settings
@@ -32,8 +33,28 @@ class Execution(Kernels):
     shard_muon: bool = False
     cuda_graphs: bool = False
 
+    @property
+    def compiles(self) -> bool:
+        return self.compile or self.compile_loss or self.compile_heads or self.compile_muon
+
+    def uncompiled(self) -> "Execution":
+        return replace(self, compile=False, compile_loss=False, compile_heads=False, compile_muon=False)
+
     def __str__(self) -> str:
-        ways = {"activation checkpointing": self.activation_checkpointing, "compiled": self.compile}
+        parts = {
+            "layers": self.compile,
+            "loss": self.compile_loss,
+            "heads": self.compile_heads,
+            "Muon": self.compile_muon,
+        }
+        ways = {
+            "activation checkpointing": self.activation_checkpointing,
+            f"compiled ({', '.join(filter(parts.get, parts))})": self.compiles,
+            "bf16 residual": self.bf16_residual,
+            "padded vocabulary": self.pad_vocabulary,
+            "sharded Muon": self.shard_muon,
+            "CUDA graphs": self.cuda_graphs,
+        }
         return ", ".join([self.precision, f"micro-batch {self.micro_batch}", *filter(ways.get, ways)])
 
 
@@ -42,6 +63,7 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
 
 
 def configure(objective: Objective, execution: Execution) -> None:
+    objective.use_kernels(execution)
     for encoder in objective.encoders():
         encoder.compile_layers = execution.compile
         encoder.recompute_activations = execution.activation_checkpointing
@@ -67,7 +89,10 @@ class Stepper:
         self._model = accelerator.prepare_model(objective) if accelerator else objective
         self.device = next(objective.parameters()).device
         matmul_dtype = torch.bfloat16 if execution.precision == "bf16" else torch.float32
-        self.optimizer = RecipeOptimizer(objective, settings.optimizer, matmul_dtype)
+        sharded = execution.shard_muon and accelerator is not None and accelerator.num_processes > 1
+        self.optimizer = RecipeOptimizer(
+            objective, settings.optimizer, Muon(matmul_dtype, execution.compile_muon, sharded)
+        )
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=execution.precision == "fp16")
 
     def step(self, rows: Rows, step: int) -> dict[str, Tensor]:

@@ -5,10 +5,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from chinese_electra.common.devices import describe_device
-from chinese_electra.common.errors import UserError
-from chinese_electra.model import encoder
 from chinese_electra.pretraining import fitting
-from chinese_electra.pretraining.muon import muon_update
+from chinese_electra.pretraining.muon import orthogonalise
 from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
 from chinese_electra.pretraining.settings import Optimizer
 from chinese_electra.pretraining.step import Execution, Stepper
@@ -41,18 +39,6 @@ def test_accumulation_equals_one_large_batch(objective, micro_batch):
 def test_activation_checkpointing_replays_dropout_exactly():
     plain, recomputed = (gradients_with(toy_settings(), Execution("fp32", 6, flag)) for flag in (False, True))
     torch.testing.assert_close(recomputed, plain, rtol=0, atol=0)
-
-
-def test_compiled_layers_compute_the_same_and_compile_once_a_stack(monkeypatch):
-    """Traced through Dynamo and AOTAutograd. Generating C++ takes a minute, and benchmarks/speed/gpu.py checks that."""
-    from torch._dynamo.testing import CompileCounterWithBackend
-
-    counter = CompileCounterWithBackend("aot_eager")
-    compiled = torch.compile(encoder.Layer.forward, dynamic=False, fullgraph=True, backend=counter)
-    monkeypatch.setattr(encoder, "_compiled_layer", lambda: compiled)
-    plain, traced = (gradients_with(toy_settings(), Execution("fp32", 3, compile=flag)) for flag in (False, True))
-    torch.testing.assert_close(traced, plain, rtol=1e-4, atol=2e-5)
-    assert counter.frame_count == 2
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
@@ -159,19 +145,6 @@ def test_running_out_of_gpu_memory_in_the_trial_halves_the_micro_batch(monkeypat
     assert fitting.shrink_until_it_runs(objective, settings, Execution("fp32", 24), 24).micro_batch == 6
 
 
-def test_without_a_compiler_the_default_falls_back_and_a_request_is_refused(monkeypatch, capsys):
-    def no_compiler(graph, inputs):
-        raise FileNotFoundError("g++")
-
-    monkeypatch.setattr(encoder, "_compiled_layer", lambda: torch.compile(encoder.Layer.forward, backend=no_compiler))
-    monkeypatch.setattr(fitting, "_compiling_pays", lambda *_: True)
-    objective = toy_objective(toy_settings())
-    assert not fitting.fit(objective, toy_settings(), CPU, 1).execution.compile
-    assert "run uncompiled" in capsys.readouterr().err
-    with pytest.raises(UserError, match="compile=false"):
-        fitting.fit(objective, toy_settings(compile=True), CPU, 1)
-
-
 @pytest.mark.parametrize(("stored", "resumed"), [("fp32", "fp32"), ("bf16", "auto"), ("fp16", "auto")])
 def test_a_moved_run_does_not_emulate_its_old_precision(monkeypatch, stored, resumed):
     monkeypatch.setattr(fitting, "has_native_bf16", lambda _: False)
@@ -198,5 +171,5 @@ def test_the_stored_micro_batch_is_kept_only_for_the_same_devices(monkeypatch):
 def test_muon_brings_singular_values_near_one(dtype):
     torch.manual_seed(0)
     gradients = torch.randn(2, 256, 64)
-    values = torch.linalg.svdvals(muon_update(gradients, gradients, dtype)) / (0.2 * 256**0.5)
+    values = torch.linalg.svdvals(orthogonalise((gradients / gradients[0].norm()).to(dtype)).float())
     assert values.min() > 0.6 and values.max() < 1.25

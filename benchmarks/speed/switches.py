@@ -1,0 +1,89 @@
+"""Time the `fast` update on one CPU core as the switches are turned on, one more in each arm.
+
+    python -m benchmarks.speed.switches [--preset tiny small] [--out benchmarks/results/switches.csv]
+
+The arms share a process and take steps in turn, so that noise falls on all alike. The clock is CPU time.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.speed.pretrain_step import VOCABULARY_SIZE
+from benchmarks.speed.report import report
+from chinese_electra.common.allocator import reusing_freed_memory
+from chinese_electra.common.devices import describe_device
+from chinese_electra.pretraining.building import build_objective
+from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
+from chinese_electra.pretraining.initialise import initialise
+from chinese_electra.pretraining.presets import customise, preset_settings
+from chinese_electra.pretraining.step import Execution, Stepper
+
+CPU = torch.device("cpu")
+ROWS, LENGTH = 32, 128
+ARMS: dict[str, dict[str, Any]] = {
+    "uncompiled": {},
+    "+ compile, bf16_residual": {"compile": True, "bf16_residual": True},
+    "+ compile_loss, pad_vocabulary": {"compile_loss": True, "pad_vocabulary": True},
+    "+ compile_muon": {"compile_muon": True},
+    "+ compile_heads": {"compile_heads": True},
+    "+ micro_batch=32": {"micro_batch": ROWS},
+}
+
+
+def compare(preset: str, vocabulary_size: int, rounds: int) -> list[dict[str, Any]]:
+    settings = customise(preset_settings(preset, "fast", vocabulary_size), {"batch_size": ROWS, "seq_len": LENGTH})
+    objective, rows = build_objective(settings), made_up_rows(settings, ROWS, CPU)
+    initialise(objective, settings, None)
+    execution, steppers = Execution("bf16", ROWS // 2), {}
+    for name, changes in ARMS.items():
+        execution = replace(execution, **changes)
+        steppers[name] = Stepper(deepcopy(objective), settings, execution, MADE_UP_SPECIAL_IDS)
+
+    timings: dict[str, list[float]] = {name: [] for name in ARMS}
+    for step in range(rounds + 1):
+        for name, stepper in steppers.items():
+            started = time.process_time()
+            stepper.step(rows, step)
+            if step:  # the first compiles
+                timings[name].append(time.process_time() - started)
+    return [
+        {
+            "preset": preset,
+            "batch": f"{ROWS}x{LENGTH}",
+            "vocabulary": vocabulary_size,
+            "arm": name,
+            "seconds": round(statistics.median(seconds), 4),
+            "speed_ratio": round(_median_ratio(timings["uncompiled"], seconds), 2),
+            "hardware": describe_device(CPU),
+        }
+        for name, seconds in timings.items()
+    ]
+
+
+def _median_ratio(baseline: Sequence[float], others: Sequence[float]) -> float:
+    return statistics.median(first / second for first, second in zip(baseline, others, strict=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--preset", nargs="+", default=["tiny", "small"])
+    parser.add_argument("--vocabulary", type=int, default=VOCABULARY_SIZE)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--out", type=Path)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    with reusing_freed_memory():
+        rows = [row for preset in options.preset for row in compare(preset, options.vocabulary, options.rounds)]
+    report(rows, options.out)
+
+
+if __name__ == "__main__":
+    main()

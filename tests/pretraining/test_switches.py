@@ -1,0 +1,172 @@
+"""Compiled code is traced through Dynamo and AOTAutograd. Generating C++ takes minutes, and the benchmarks do that."""
+
+from dataclasses import asdict, replace
+from functools import partial
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.nn import functional
+
+from chinese_electra.common.devices import describe_device
+from chinese_electra.common.errors import UserError
+from chinese_electra.model import vocabulary_loss as fused
+from chinese_electra.model.encoder import Layer
+from chinese_electra.model.kernels import Kernels, compiled_if, reset_compiler
+from chinese_electra.pretraining import fitting
+from chinese_electra.pretraining.presets import customise, preset_settings
+from chinese_electra.pretraining.settings import SWITCHES
+from chinese_electra.pretraining.step import Execution, Stepper
+from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings
+
+CPU = torch.device("cpu")
+COMPILE = torch.compile
+
+
+@pytest.fixture
+def compile_with(monkeypatch):
+    def use(backend):
+        reset_compiler()
+        monkeypatch.setattr(torch, "compile", partial(COMPILE, backend=backend, fullgraph=True))
+        return backend
+
+    yield use
+    reset_compiler()
+
+
+def gradients_with(settings, execution):
+    objective = toy_objective(settings)
+    figures = Stepper(objective, settings, execution, SPECIAL).accumulate(random_rows(), 0)
+    return figures, {name: weight.grad for name, weight in objective.named_parameters()}
+
+
+def switches_on(execution):
+    return {name for name in SWITCHES if getattr(execution, name)}
+
+
+def test_compiled_layers_compute_the_same_and_compile_once_a_stack(compile_with):
+    counter = compile_with(CompileCounterWithBackend("aot_eager"))
+    plain, traced = (gradients_with(toy_settings(), Execution("fp32", 3, compile=flag)) for flag in (False, True))
+    torch.testing.assert_close(traced, plain, rtol=1e-4, atol=2e-5)
+    assert counter.frame_count == 2
+
+
+def test_the_compiled_loss_heads_and_muon_make_the_same_updates_and_compile_once(compile_with):
+    counter, settings = compile_with(CompileCounterWithBackend("eager")), toy_settings("fast")
+    plain = Execution("fp32", 3)
+    switched = replace(plain, compile_loss=True, compile_heads=True, compile_muon=True, pad_vocabulary=True)
+    steppers = [Stepper(toy_objective(settings), settings, execution, SPECIAL) for execution in (plain, switched)]
+    graphs = []
+    for step in (100, 101):
+        figures = [stepper.step(random_rows(first=step), step) for stepper in steppers]
+        torch.testing.assert_close(*figures, rtol=1e-4, atol=1e-5)
+        graphs.append(counter.frame_count)
+    torch.testing.assert_close(*(stepper.objective.state_dict() for stepper in steppers), rtol=1e-3, atol=1e-4)
+    assert graphs[0] == graphs[1] > 0
+
+
+def test_the_ninth_shape_is_compiled_too(compile_with):
+    counter = compile_with(CompileCounterWithBackend("eager"))
+
+    def double(values):
+        return 2 * values
+
+    for length in range(2, 14):
+        compiled_if(True, double)(torch.ones(length))
+    assert counter.frame_count == 12
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("compiled", "padded"), [(False, True), (True, False), (True, True)])
+def test_every_form_of_the_vocabulary_loss_is_the_plain_cross_entropy(monkeypatch, compiled, padded, dtype):
+    monkeypatch.setattr(fused, "compiled_if", lambda _, function: function)
+    monkeypatch.setitem(fused._BLOCK_LOGITS, "cpu", 4 * 300)
+    torch.manual_seed(0)
+    inputs = [torch.randn(*shape, requires_grad=True) for shape in ((40, 8), (300, 8), (300,))]
+    targets, weights, noise = torch.randint(300, (40,)), torch.randn(40), torch.rand(40)
+    loss = partial(fused.vocabulary_loss, kernels=Kernels(compile_loss=compiled, pad_vocabulary=padded))
+    with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
+        result = loss(*inputs, targets, weights, noise)
+    logits = functional.linear(*inputs)
+    losses = functional.cross_entropy(logits, targets, reduction="none")
+    ours = result.losses, *torch.autograd.grad(3 * result.loss, inputs)
+    expected = losses, *torch.autograd.grad(3 * losses @ weights, inputs)
+    for found, wanted in zip(ours, expected, strict=True):
+        assert (found - wanted).norm() < max(1e-5, 2 * torch.finfo(dtype).eps) * wanted.norm()
+    if dtype == torch.float32:
+        for temperature in (1.0, 0.5):
+            drawn = torch.searchsorted((logits / temperature).softmax(1).cumsum(1), noise[:, None]).squeeze(1)
+            assert loss(*inputs, targets, weights, noise, temperature).samples.equal(drawn)
+
+
+@pytest.mark.parametrize("fill", [0.0, torch.nan])
+def test_a_padding_token_is_never_drawn(fill):
+    operands = torch.full((2, 8), fill), torch.ones(300, 8), torch.zeros(300)
+    noise, kernels = torch.ones(2), Kernels(pad_vocabulary=True)
+    result = fused.vocabulary_loss(*operands, torch.zeros(2).long(), torch.ones(2), noise, kernels=kernels)
+    assert result.samples.tolist() == [299, 299]
+
+
+def test_a_bf16_residual_stream_follows_fp32_and_is_not_used_in_evaluation(monkeypatch):
+    settings, seen, forward = toy_settings(dropout=0, objective="mlm"), set(), Layer.forward
+    exact = gradients_with(settings, Execution("fp32", 6))[1]
+    monkeypatch.setattr(
+        Layer, "forward", lambda layer, hidden, *rest: seen.add(hidden.dtype) or forward(layer, hidden, *rest)
+    )
+    stepper = Stepper(toy_objective(settings), settings, Execution("bf16", 6, bf16_residual=True), SPECIAL)
+    stepper.accumulate(rows := random_rows(), 0)
+    assert seen == {torch.bfloat16}
+    mixed = torch.cat([weight.grad.flatten() for weight in stepper.objective.parameters()])
+    assert torch.cosine_similarity(mixed, torch.cat([each.flatten() for each in exact.values()]), dim=0) > 0.999
+    assert stepper.objective.eval().model.encoder(rows.ids, rows.segments).dtype == torch.float32
+
+
+def test_without_a_compiler_the_default_falls_back_and_a_request_is_refused(compile_with, monkeypatch, capsys):
+    def no_compiler(graph, inputs):
+        raise FileNotFoundError("g++")
+
+    compile_with(no_compiler)
+    monkeypatch.setattr(fitting, "_compiling_pays", lambda *_: True)
+    objective = toy_objective(toy_settings())
+    execution = fitting.fit(objective, toy_settings(precision="bf16"), CPU, 1).execution
+    assert not execution.compiles and not execution.bf16_residual
+    assert "run uncompiled" in capsys.readouterr().err
+    with pytest.raises(UserError, match="compile=false"):
+        fitting.fit(objective, toy_settings(compile=True), CPU, 1)
+
+
+def test_the_trial_of_compiled_muon_leaves_the_weights_alone(compile_with):
+    counter = compile_with(CompileCounterWithBackend("eager"))
+    settings = toy_settings("fast", compile_muon=True, objective="mlm")
+    objective = toy_objective(settings)
+    assert fitting.fit(objective, settings, CPU, 1).execution.compile_muon and counter.frame_count
+    torch.testing.assert_close(objective.state_dict(), toy_objective(settings).state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("steps", "precision", "compiled"), [(100, "bf16", False), (10**6, "bf16", True), (10**6, "fp32", False)]
+)
+def test_a_cpu_compiles_only_long_runs_in_bf16(monkeypatch, steps, precision, compiled):
+    monkeypatch.setattr(fitting, "has_native_bf16", lambda _: True)
+    settings = customise(preset_settings("tiny", "fast", 8000), {"steps": steps})
+    execution = fitting.with_switches(Execution(precision, 1), settings, CPU, 1)
+    assert switches_on(execution) == (
+        {"compile", "bf16_residual", "compile_loss", "pad_vocabulary"} if compiled else set()
+    )
+
+
+def resumed(stored, processes=1, **changes):
+    record = {"execution": stored, "device": describe_device(CPU), "processes": 1}
+    settings = fitting.with_stored_execution(toy_settings("fast", precision="auto", **changes), record, CPU, processes)
+    return switches_on(fitting.with_switches(Execution(settings.precision, 1), settings, CPU, processes))
+
+
+def test_a_stored_run_goes_on_with_its_own_switches(monkeypatch):
+    monkeypatch.setattr(fitting, "has_native_bf16", lambda _: True)
+    monkeypatch.setattr(fitting, "_compiling_pays", lambda *_: True)
+    first_release = {"precision": "bf16", "micro_batch": 2, "activation_checkpointing": False, "compile": True}
+    assert resumed(first_release) == {"compile"}
+    assert "bf16_residual" not in resumed(first_release, processes=2)
+    switched = asdict(Execution("bf16", 2, compile=True, bf16_residual=True, compile_loss=True))
+    assert resumed(switched) == {"compile", "bf16_residual", "compile_loss"}
+    assert resumed(switched, compile=False) == {"bf16_residual"}
