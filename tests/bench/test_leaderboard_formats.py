@@ -4,6 +4,7 @@ import io
 import re
 import shutil
 import subprocess
+from unicodedata import east_asian_width
 
 import pytest
 from hypothesis import example, given
@@ -15,6 +16,7 @@ from chinese_electra.bench.reports.report import Report
 from chinese_electra.bench.reports.spreadsheet import results_csv
 from chinese_electra.bench.tables.markdown import to_markdown
 from chinese_electra.bench.tables.table import Cell, Column, Row, Table
+from chinese_electra.bench.tables.terminal import to_terminal
 from chinese_electra.common.printable import printable
 from tests.bench.synthetic import AWKWARD_NAMES, costs, first_right, runs, suite
 
@@ -85,3 +87,15 @@ def test_a_paper_can_input_the_latex(awkward, tmp_path):
     text = subprocess.run(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, capture_output=True, text=True).stdout
     assert all(part in text for part in (r"\input{x} 5% $a", "[1cm]*a*", "<img src=x", "ELECTRA-180g-large"))
     assert "Float too large" not in (tmp_path / "paper.log").read_text(errors="replace")
+
+
+@pytest.mark.parametrize("width", [20, 200])
+def test_the_terminal_aligns_chinese_and_shows_any_name_whole_and_as_itself(monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    names = ["[bold]粗[/bold]", ":smile:", "[/]", "", "模型 甲（Ａ）", "很长的名字" * 8]
+    rows = [Row([Cell(name), Cell("@")]) for name in names]
+    text = to_terminal([Table("scores", "[red]题", [Column("名", "[b]"), Column("细", "@")], rows, [":+1: [i]"])], "en")
+    before = [line.partition("@")[0] for line in text.splitlines() if "@" in line]
+    assert [name.rstrip() for name in before] == ["[b]", *names]
+    assert {sum(1 + (east_asian_width(each) in "WF") for each in name) for name in before} == {83}
+    assert text.startswith("[red]题\n") and text.endswith("\n:+1: [i]")
