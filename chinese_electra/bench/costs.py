@@ -1,6 +1,5 @@
 """What an encoder costs: its size, its FLOPs, and its speed and memory as stock Transformers runs it."""
 
-import statistics
 import time
 import weakref
 from collections.abc import Callable
@@ -12,15 +11,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from chinese_electra.common.devices import DTYPES, default_device, describe_device, resolve_precision
+from chinese_electra.common.devices import DTYPES, default_device, describe_device, one_thread, resolve_precision
 from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.tasks import loading
 
 ROW_TOKENS = 128
 BATCH_ROWS = 16
-_FEWEST_TIMINGS = 3
-_LEAST_SECONDS = 0.25
+_ROUNDS = 5
+"""The first also builds kernels."""
+_ROUND_SECONDS = 0.05
 
 # Models whose published schedule is one of our `paper` presets. Google gives none for the Chinese BERT, so it is taken
 # to be the English one's. The "180g" ELECTRAs and the continued BERTs have no complete schedule in print.
@@ -53,8 +53,9 @@ class LiveBytes(TorchDispatchMode):
 
 
 @torch.no_grad()
+@one_thread()
 def measure_costs(source: str) -> dict[str, Any]:
-    """Of the encoder without a head. Call it while nothing else runs."""
+    """Of the encoder without a head."""
     device = default_device()
     precision = resolve_precision("auto", device)
     config = loading.load_config(source)
@@ -78,23 +79,28 @@ def measure_costs(source: str) -> dict[str, Any]:
         "inference_flops": counter.get_total_flops(),
         "row_tokens": length,
         "batch_rows": BATCH_ROWS,
-        "latency_ms": round(1000 * _median_seconds(lambda: model(ids[:1]), device), 3),
-        "rows_per_second": round(BATCH_ROWS / _median_seconds(lambda: model(ids), device), 2),
+        "latency_ms": round(1000 * _seconds_per_call(lambda: model(ids[:1]), device), 3),
+        "rows_per_second": round(BATCH_ROWS / _seconds_per_call(lambda: model(ids), device), 2),
         "memory_bytes": memory.peak,
         "precision": precision,
         "hardware": describe_device(device),
     }
 
 
-def _median_seconds(work: Callable[[], object], device: torch.device) -> float:
-    timings: list[float] = []
-    while len(timings) <= _FEWEST_TIMINGS or sum(timings[1:]) < _LEAST_SECONDS:
-        started = time.perf_counter()
-        work()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        timings.append(time.perf_counter() - started)
-    return statistics.median(timings[1:])  # the first builds kernels
+def _seconds_per_call(work: Callable[[], object], device: torch.device) -> float:
+    """The best of several rounds, since other work only ever adds time. On a CPU, the clock is this thread's own."""
+    clock = time.thread_time if device.type == "cpu" else time.perf_counter
+
+    def one_round() -> float:
+        started, calls = clock(), 0
+        while not calls or clock() - started < _ROUND_SECONDS:
+            work()
+            if device.type == "cuda":
+                torch.cuda.synchronize(device)
+            calls += 1
+        return (clock() - started) / calls
+
+    return min(one_round() for _ in range(_ROUNDS))
 
 
 def _pretraining_flops(source: str, config: Any) -> tuple[float | None, str | None]:

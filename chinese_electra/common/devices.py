@@ -1,7 +1,8 @@
 """Which device and number format are fast here."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from accelerate import Accelerator
@@ -44,6 +45,17 @@ def without_cudnn_attention(device: torch.device) -> AbstractContextManager[obje
     """For batches of many shapes. On Hopper, torch prefers cuDNN's attention, which builds a plan for each shape."""
     others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
     return sdpa_kernel(others) if device.type == "cuda" else nullcontext()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For timings. Several threads wait for each other at every operator, so one busy core stalls them all."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def describe_device(device: torch.device) -> str:

@@ -1,9 +1,12 @@
+import time
+
 import pytest
 import torch
 import transformers
 
 from chinese_electra.bench import costs
 from chinese_electra.bench.costs import measure_costs
+from chinese_electra.common.devices import one_thread
 from tests.tasks import toy
 
 
@@ -37,3 +40,25 @@ def test_memory_counts_what_is_alive_at_once_and_views_only_once():
         for _ in range(5):
             (weights * 2).view(10, 100)
     assert memory.peak == 2 * 4000
+
+
+def test_times_are_of_one_threads_own_work_whatever_the_wall_clock_says(tmp_path, monkeypatch):
+    """On made-up clocks, a sequence takes 1/64 s of work, the first few longer, and then a second of waiting."""
+    clocks, threads_used = {"thread_time": 0.0, "perf_counter": 0.0}, []
+
+    def spend(_, inputs):
+        threads_used.append(torch.get_num_threads())
+        clocks["thread_time"] += len(inputs[0]) / (64 if len(threads_used) > 4 else 2)
+        clocks["perf_counter"] += 1
+
+    model = costs.loading.load_encoder(source := str(toy.save_model(tmp_path)), costs.loading.load_config(source))
+    model.register_forward_pre_hook(spend)
+    monkeypatch.setattr(costs.loading, "load_encoder", lambda *_: model)
+    for name in clocks:
+        monkeypatch.setattr(time, name, lambda name=name: clocks[name])
+    with one_thread():  # which puts the number back afterwards
+        torch.set_num_threads(2)
+        found = measure_costs(source)
+        assert torch.get_num_threads() == 2
+    assert (found["latency_ms"], found["rows_per_second"], set(threads_used)) == (15.625, 64, {1})
+    assert found["hardware"].endswith("1 thread")

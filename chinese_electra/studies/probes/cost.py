@@ -4,8 +4,8 @@ The two are timed by turns in one process, so that the multiples hold on a noisy
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -15,7 +15,7 @@ import torch
 from chinese_electra.bench.cells import Trial
 from chinese_electra.bench.costs import LiveBytes, measure_costs
 from chinese_electra.common.allocator import reusing_freed_memory
-from chinese_electra.common.devices import default_device, resolve_precision
+from chinese_electra.common.devices import default_device, one_thread, resolve_precision
 from chinese_electra.model.networks import Network
 from chinese_electra.model.stock import to_stock
 from chinese_electra.pretraining.building import build_objective
@@ -40,15 +40,9 @@ class Cost(Probe):
     def identity(self) -> Any:
         return 2
 
-    @contextmanager
-    def conditions(self) -> Iterator[None]:
+    def conditions(self) -> AbstractContextManager[None]:
         """One thread, as in a worker. A job that runs alone has them all, and its times would not compare."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
+        return one_thread()
 
     def measure(self, subject: Subject, trials: Sequence[Trial]) -> dict[str, float]:
         if (settings := subject.settings) is None:  # a finished model's training is over; `bench` times its serving
