@@ -6,6 +6,7 @@ import gc
 import io
 import os
 import sys
+import threading
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
@@ -14,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from chinese_electra import __version__
-from chinese_electra.common.errors import Interrupted, UserError
+from chinese_electra.common.errors import Interrupted, UserError, is_disk_full
 
 COMMANDS = (
     "quickstart",
@@ -68,11 +69,41 @@ def _program(
     """Pretrain Chinese ELECTRA encoders, and measure them fairly."""
 
 
-def _explain(error: OSError) -> str:
-    place = f"{error.filename}: " if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+def _explain(error: Exception) -> str | None:
+    """None for a fault of the program's own, whose traceback is wanted."""
+    if isinstance(error, UserError):
+        return str(error)
+    if is_disk_full(error):
+        target = getattr(error, "filename2", None) or getattr(error, "filename", None)  # a copy names its source first
+        place = f"{target}: " if target else ""
         return f"{place}the disk is full. Free some space, then run the same command again."
-    return f"{place}{error.strerror or error}. Check the path and its permissions."
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Check the path and its permissions."
+    return None
+
+
+def _report_thread_failure(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard writes in a thread of its own, and raises that thread's error again in ours."""
+    if not is_disk_full(failure.exc_value):
+        threading.__excepthook__(failure)
+
+
+def _run() -> None:
+    try:
+        app(prog_name="chinese-electra")
+    finally:
+        _flush_output()
+
+
+def _flush_output() -> None:
+    """Left to the interpreter's exit, a failure to write the last of the output would be shown as a crash."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno != errno.EPIPE:  # `| head` has all that it wants
+            raise
 
 
 def _restart_in_utf8() -> None:
@@ -88,8 +119,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    threading.excepthook = _report_thread_failure
     try:
-        app(prog_name="chinese-electra")
-    except (UserError, OSError) as error:
-        print(f"Error: {_explain(error) if isinstance(error, OSError) else error}", file=sys.stderr)
+        _run()
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
         sys.exit(2)

@@ -1,5 +1,7 @@
 """The ways that a command ends early without it being a fault in the program."""
 
+import errno
+import os
 from collections.abc import Collection
 from difflib import get_close_matches
 
@@ -17,6 +19,16 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.exit_status = 128 + signal_number
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """By the system's own words, which libraries in Rust or C++ pass on in errors of any type."""
+    signs = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+    while error is not None:
+        if not isinstance(error, UserError) and any(sign in str(error) for sign in signs):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def require_choice(what: str, found: object, choices: Collection[str]) -> None:

@@ -11,7 +11,7 @@ import torch
 import transformers
 import yaml
 
-from chinese_electra.common.errors import UserError
+from chinese_electra.common.errors import UserError, is_disk_full
 from chinese_electra.common.export_layout import FINETUNE_DEFAULTS_FILE
 from chinese_electra.common.quiet import quiet_transformers
 from chinese_electra.common.storage import flush_to_disk, write_text
@@ -119,7 +119,8 @@ def save_model(
             model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
     except Exception as error:  # safetensors and tokenizers raise the system's errors as their own
-        raise UserError(f"{folder} could not be written ({error}). Check the free space.") from error
+        reason = "the disk is full" if is_disk_full(error) else error
+        raise UserError(f"{folder} could not be written: {reason}. Make room, and run the command again.") from error
     if isinstance(tokenizer, transformers.BertTokenizer):  # `save_pretrained` does not write it; older tools need it
         vocabulary = tokenizer.get_vocab()
         write_text(folder / "vocab.txt", "".join(f"{token}\n" for token in sorted(vocabulary, key=vocabulary.get)))
