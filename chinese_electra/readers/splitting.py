@@ -59,7 +59,7 @@ def _cuts_at_markers(stream: IO[bytes], input: Input, piece_bytes: int) -> Itera
 
 def _cuts_between_rows(stream: IO[bytes], input: Input, piece_bytes: int) -> Iterator[tuple[int, int]]:
     """A line end may lie inside quotes, and only parsing from the top can tell."""
-    row_starts = (first for first, _, _ in table_rows(Piece(input, input.size)))
+    row_starts = _independent_rows(input)
     start, line, row_start = 0, 1, 0
     target = piece_bytes - 1
     while (cut := _find_cut(stream, _CUTS["lines"], target)) is not None:
@@ -71,6 +71,14 @@ def _cuts_between_rows(stream: IO[bytes], input: Input, piece_bytes: int) -> Ite
         if row_start == line:
             yield start, line
         target = start + (piece_bytes - 1 if row_start == line else 0)
+
+
+def _independent_rows(input: Input) -> Iterator[int]:
+    reached = 0
+    for first, last, _ in table_rows(Piece(input, input.size)):
+        if first > reached:
+            yield first
+        reached = max(reached, last)
 
 
 def _find_cut(stream: IO[bytes], pattern: re.Pattern[bytes], position: int) -> int | None:

@@ -152,7 +152,7 @@ def table_rows(piece: Piece) -> Iterator[tuple[int, int, list[str] | Skipped]]:
 def split_rows(
     lines: Iterator[tuple[int, str | Skipped]], delimiter: str, width: int | None, quoting: Quoting, name: str
 ) -> Iterator[tuple[int, int, list[str] | Skipped]]:
-    """Each row's first line, last line and cells. `lines` keep their ends."""
+    """Each row's first line, the last line that its reading depends on, and its cells. `lines` keep their ends."""
     csv.field_size_limit(max(csv.field_size_limit(), framing.MAX_RECORD_CHARACTERS))
     delimiter = _NO_DELIMITER if width == 1 else delimiter
     again: deque[tuple[int, str | Skipped]] = deque()
@@ -198,13 +198,14 @@ def split_rows(
         wasted += len(taken)
         if wasted > 100_000 + 20 * (line + len(taken)):
             raise UserError(f"{name}, line {line}: quotes are unbalanced on line after line. Save it again as CSV.")
+        last = line if verdict == "broken" else line + len(taken)
         give_back()
         # Many tables are written by joining cells, so a quote that opens a cell may simply be part of the text.
         is_text = verdict == "rows" or (verdict == "broken" and (delimiter == "\t" or text.count('"') % 2 == 0))
         if is_text and width in (None, len(literal)):
-            yield line, line, literal
+            yield line, last, literal
         else:
-            yield line, line, Skipped("bad_record", text, _quote_problem(text, is_unclear=verdict == "unclear"))
+            yield line, last, Skipped("bad_record", text, _quote_problem(text, is_unclear=verdict == "unclear"))
 
 
 def _quoted_cells(lines: Iterable[str], delimiter: str, *, padded: bool) -> list[str] | None:
