@@ -35,10 +35,10 @@ def leaderboard(
 
     Returns:
         A row for each table, model and task, best model first: `model`, `task`, `split`, `metric`, `mean`, `std` (over
-        seeds; NaN for one run), `seeds`, `collapsed` (runs hardly above the majority guess), `average` and `rank`
-        (NaN if the model lacks a task); `difference` from the `baseline`, its 95% interval from `low` to `high`, and
-        the `verdict` (`better`, `worse` or `tie`), each also with `average_` before it; and the model's costs.
-        docs/leaderboard.md lists every column.
+        seeds; NaN for one run), `seeds`, `collapsed` (runs hardly above the majority guess), `not_cleared` (one of our
+        models, whose corpus may hold the scored text), `average` and `rank` (NaN if the model lacks a task);
+        `difference` from the `baseline`, its 95% interval from `low` to `high`, and the `verdict` (`better`, `worse`
+        or `tie`), each also with `average_` before it; and the model's costs. docs/leaderboard.md lists every column.
 
     Raises:
         UserError: There are no results, no such baseline, or the folders mean different things by one model's name.

@@ -13,6 +13,7 @@ from chinese_electra.bench.store import in_suite_order
 from chinese_electra.bench.tables.measured import measured_tables
 from chinese_electra.bench.tables.terminal import to_terminal
 from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.tasks.clearance import is_marked
 
 BEST_BASELINE = "best-baseline"
 _COST_NUMBERS = (
@@ -102,6 +103,7 @@ def _rows(table: str, results: Sequence[Result], wanted: str | None) -> Iterator
                 "std": _spread(scores),
                 "seeds": len(cells),
                 "collapsed": sum(bool(cell.get("collapsed")) for cell in cells),
+                "not_cleared": any(map(is_marked, cells)),
                 "average": averages[model].mean if model in averages else nan,
                 "average_std": _average_spread(own.values()) if model in averages else nan,
                 "rank": ranked.get(model, nan),

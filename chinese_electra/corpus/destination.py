@@ -14,7 +14,7 @@ from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.corpus.plan import name_changes
 from chinese_electra.corpus.stages.filtering import overlap_index
 from chinese_electra.corpus.stages.packing import SHARD_FOLDER
-from chinese_electra.corpus.stages.sequence import has_only_read
+from chinese_electra.corpus.stages.reading import has_only_read
 from chinese_electra.corpus.store import CORPUS_RECORD
 
 UNFINISHED_RECORD = RecordFormat("unfinished corpus", "unfinished.json", 1, "chinese-electra prepare")

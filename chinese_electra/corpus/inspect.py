@@ -25,7 +25,8 @@ def inspect(corpus: str | Path) -> dict[str, Any]:
         (reason → `text`, `file` and `line` of the first few). `trimmed` and `trim_samples` say the same of what was
         cut out of documents, and `dropped_characters` and `trimmed_characters` count both in characters. `cleared_of`
         names the evaluation sets that were kept out, and is None if the corpus has no record of them. `sources` and
-        `splits` break the totals down; `detected` and `settings` say how it was made.
+        `splits` break the totals down; `detected` and `settings` say how it was made. `short_sources` gives the
+        `text_bytes` and `budget_bytes` of each source that ended before its share of `budget_gb` was read.
 
     Raises:
         UserError: The folder holds no complete corpus.
@@ -66,6 +67,7 @@ def inspect(corpus: str | Path) -> dict[str, Any]:
                 }
                 for source in stored.sources
             },
+            "short_sources": report.get("short_sources", {}),
             "detected": report["detected"],
             "settings": {
                 key: value for key, value in stored.manifest["settings"].items() if key not in ("inputs", "chosen")

@@ -47,6 +47,7 @@ def headline(summary: Summary) -> str:
 
 def brief_view(summary: Summary) -> Iterator[str]:
     yield headline(summary)
+    yield from (f"  {line}" for line in _shortfalls(summary))
     for reason, count in summary["dropped"].items():
         first = summary["drop_samples"][reason][0]
         yield f"  dropped {count:,} as {reason}, the first at {printable(first['file'])}, line {first['line']}"
@@ -65,6 +66,7 @@ def full_view(summary: Summary) -> Iterator[str]:
     words, segmenter = summary["words"], summary["settings"]["segmenter"]
     yield f"Words: {words:,} by {segmenter}, {tokens / max(words, 1):.2f} tokens each"
     yield from map(printable, summary["detected"])
+    yield from _shortfalls(summary)
     cleared_of = summary["cleared_of"]
     yield printable(f"Cleared of: {'not recorded' if cleared_of is None else ', '.join(cleared_of) or 'nothing'}")
 
@@ -120,6 +122,15 @@ def drops_view(summary: Summary) -> Iterator[str]:
             yield f"{reason}: {count:,} {what}"
             for sample in summary[samples][reason]:
                 yield printable(f"  {sample['file']}:{sample['line']}: {sample['text']}")
+
+
+def _shortfalls(summary: Summary) -> Iterator[str]:
+    for name, sizes in summary["short_sources"].items():
+        yield printable(describe_shortfall(name, **sizes))
+
+
+def describe_shortfall(source: str, text_bytes: int, budget_bytes: int) -> str:
+    return f"The source '{source}' had only {format_bytes(text_bytes)} of the {format_bytes(budget_bytes)} budgeted."
 
 
 def _example(summary: Summary, kind: str, reason: str) -> str:

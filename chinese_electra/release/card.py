@@ -11,6 +11,7 @@ from typing import Any
 from chinese_electra.bench.tables.markdown import escape
 from chinese_electra.common.progress import format_duration
 from chinese_electra.release.record import LOCAL_MODEL
+from chinese_electra.tasks.clearance import is_marked
 from chinese_electra.tasks.onnx_network import ONNX_FILES
 
 CARD_FILE = "README.md"
@@ -31,6 +32,7 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
     run, tuning = record.get("run"), record.get("finetuning")
     progress = record.get("progress", run.get("result", {}) if run else {})
     family = _FAMILY_NAMES.get(config["model_type"], config["model_type"].upper())
+    scores = _own_scores(tuning) if tuning else record.get("scores", []) if role != "generator" else []
     facts = {
         "role": role,
         "family": family,
@@ -42,7 +44,9 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
         "tuning": tuning,
         "progress": progress,
         "heldout": _heldout(role, progress),
-        "scores": _own_scores(tuning) if tuning else record.get("scores", []) if role != "generator" else [],
+        "scores": [
+            score | {"marked": is_marked({"pretraining": config.get("pretraining"), **score})} for score in scores
+        ],
         "fp16": "fp16" in record["origin"],
         "onnx": {
             name.as_posix(): record.get("onnx", {}).get(role, {}).get(runtime)
@@ -87,6 +91,7 @@ def _heldout(role: str, progress: Mapping[str, Any]) -> dict[str, float]:
 def _own_scores(tuning: Mapping[str, Any]) -> list[dict[str, Any]]:
     rows = {split: data["rows"] for split, data in tuning["data"].items()}
     common = {name: tuning[name] for name in ("task", "kind", "split")} | {"seeds": 1, "spread": None, "rows": rows}
+    common["cleared"] = tuning.get("cleared")
     return [common | {"suite": None, "metric": metric, "value": value} for metric, value in tuning["metrics"].items()]
 
 
@@ -107,6 +112,7 @@ def _metadata(facts: Mapping[str, Any]) -> str:
             dataset_config=score["suite"],
             dataset_split=score["split"],
             metric_type=score["metric"],
+            metric_name=f"{score['metric']} (corpus not known to be cleared)" if score["marked"] else None,
             metric_value=round(score["value"], 2),
         )
         for score in facts["scores"]

@@ -12,7 +12,7 @@ LOCAL_MODEL = "a local model"
 _SHARED_OF_FINETUNING = (
     *("kind", "task", "task_version", "split", "data", "seed", "settings", "columns", "reshaping", "labels"),
     *("headline", "metrics", "baselines", "training", "parameters", "pretraining", "seconds", "hardware", "code"),
-    *("hub_model", "licence"),
+    *("hub_model", "licence", "cleared"),
 )
 
 

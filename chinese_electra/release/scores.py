@@ -37,5 +37,6 @@ def _score(cells: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "value": fmean(values),
         "spread": stdev(values) if len(values) > 1 else None,
         "seeds": len(values),
+        "cleared": all(cell.get("cleared") for cell in cells),
         "rows": {split: data["rows"] for split, data in first["data"].items()},
     }

@@ -1,14 +1,16 @@
 """Tasks by name, with their examples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
+from chinese_electra.corpus.clearance import built_in_key
 from chinese_electra.tasks.checkpoint_defaults import CheckpointDefaults
+from chinese_electra.tasks.clearance import Origins
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.settings import SettingsTable
@@ -25,6 +27,8 @@ class Task:
     name: str
     spec: TaskSpec
     splits: Mapping[str, list[Any]]
+    origins: Mapping[str, Origins] = field(default_factory=dict)
+    """By split."""
 
     @property
     def kind(self) -> Kind:
@@ -47,7 +51,8 @@ class Task:
         """Examples to fit on and to choose settings by. Never the split that is reported."""
         if reported != "dev" and "dev" in self.splits and self.spec.choose_on_dev:
             return self.splits["train"], self.splits["dev"]
-        return hold_out(self.kind, self.splits["train"], self.name)
+        # Stored results are matched by the checksums of these examples, so the rule for them must not change.
+        return hold_out(self.kind, self.splits["train"], self.name, near_copies=False)
 
     def describe(self, *splits: str) -> dict[str, Any]:
         return {split: {"rows": len(self.splits[split]), "checksum": _checksum(self.splits[split])} for split in splits}
@@ -65,12 +70,15 @@ def load_task(name: str | Path) -> Task:
     task = TaskFile.open(name)
     fetch(task)
     spec, splits, columns = task.spec, {}, task.spec.columns
+    origins: dict[str, Origins] = {}
     for split, owner in task.owners().items():
         if owner.spec.built_in:
+            origins[split] = [built_in_key(owner.spec.built_in, split)]
             splits[split] = BUILT_IN[owner.spec.built_in](split)
         else:
             found = find_split(owner, split, verify=True)
             assert found
+            origins[split] = found.paths
             splits[split], columns = read_split(owner.spec, found)
         if split in owner.spec.segmented:
             splits[split] = [
@@ -78,7 +86,7 @@ def load_task(name: str | Path) -> Task:
                 for each in splits[split]
             ]
         _check_split(task, owner, split, splits[split])
-    return Task(task.name, replace(spec, columns=columns), splits)
+    return Task(task.name, replace(spec, columns=columns), splits, origins)
 
 
 def _check_split(task: TaskFile, owner: TaskFile, split: str, examples: list[Any]) -> None:

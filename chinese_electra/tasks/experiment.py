@@ -19,6 +19,7 @@ from chinese_electra.tasks import loading
 from chinese_electra.tasks.assessment import assess, has_collapsed
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.checkpoint_defaults import NO_DEFAULTS, CheckpointDefaults
+from chinese_electra.tasks.clearance import is_cleared
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.rows import RowMaker
 from chinese_electra.tasks.runner import EXAMPLES_AT_ONCE, Runner
@@ -104,6 +105,7 @@ class Experiment:
             "training": {**history, "rows": len(rows), "unknown_rate": unknown_rate, **counts},
             "parameters": model.num_parameters(),
             "pretraining": pretraining,
+            "cleared": is_cleared(self.task.origins.get(self.split, ()), (pretraining or {}).get("cleared_of")),
             "masking": (pretraining or {}).get("masking"),
             "seconds": round(time.monotonic() - started, 2),
             "cpu_seconds": round(time.process_time() - started_cpu, 2),

@@ -99,7 +99,9 @@ def finetune(
     folder = None if out is None else user_path(out)
     earlier = check_output_folder(folder, FINETUNED) if folder else None
     columns = Columns(text_column, pair_column, label_column)
-    data, split = with_split(_load_data(task, train, dev, kind, columns, encoding), split)
+    # A stored model keeps the dev split that it was scored on.
+    near_copies = earlier.get("near_copies_together", False) if earlier and "metrics" in earlier else True
+    data, split = with_split(_load_data(task, train, dev, kind, columns, encoding, near_copies), split)
     data = data.sliced(rows or {})
     source, fingerprint = locate_model(model)
 
@@ -130,6 +132,7 @@ def finetune(
         if (result := stored) is None:
             result = {"model": str(model), "task": data.name, "task_version": data.spec.version, **request}
             result |= {"given_settings": sorted(changes), "licence": data.spec.licence or None}
+            result["near_copies_together"] = near_copies
             result["hub_model"] = str(model) if is_on_hub(model) else None
             result |= {"columns": asdict(data.spec.columns), "headline": data.spec.headline}
             result["reshaping"] = {"join": data.spec.join, "marks": list(map(asdict, data.spec.marks))}
@@ -196,9 +199,11 @@ def _load_data(
     kind: str | None,
     columns: Columns,
     encoding: str | None,
+    near_copies: bool,
 ) -> Task:
     if train is not None and task is None:
-        own = task_from_files(user_path(train), None if dev is None else user_path(dev), kind, columns, encoding)
+        files = user_path(train), None if dev is None else user_path(dev)
+        own = task_from_files(*files, kind, columns, encoding, near_copies=near_copies)
         return replace(own, spec=replace(own.spec, settings={"all": _OWN_FILE_SETTINGS}))
     if task is None or train is not None:
         raise UserError("Give either --task NAME or --train FILE.")

@@ -18,7 +18,15 @@ from chinese_electra.tasks.splits import hold_out
 _LABELS_SHOWN = 20
 
 
-def task_from_files(train: Path, dev: Path | None, kind_name: str | None, given: Columns, encoding: str | None) -> Task:
+def task_from_files(
+    train: Path,
+    dev: Path | None,
+    kind_name: str | None,
+    given: Columns,
+    encoding: str | None,
+    *,
+    near_copies: bool = True,
+) -> Task:
     """A user's own labelled file. Without `dev`, a stratified tenth of `train` is held out."""
     file = DataFile(train, given, encoding=encoding)
     kind = find_kind(kind_name) if kind_name else detect_kind(file)
@@ -27,7 +35,7 @@ def task_from_files(train: Path, dev: Path | None, kind_name: str | None, given:
     _report_columns(train, kind, len(examples), columns)
     _report_labels(train, kind.label_counts(examples), columns)
     if dev is None:
-        examples, held_out = hold_out(kind, examples, str(train))
+        examples, held_out = hold_out(kind, examples, str(train), near_copies=near_copies)
     else:
         dev_file, dev_columns = open_dev(dev, file, kind, columns, encoding)
         held_out = kind.read_labelled(dev_file, dev_columns)
@@ -46,7 +54,7 @@ def task_from_files(train: Path, dev: Path | None, kind_name: str | None, given:
     spec = TaskSpec(
         kind=kind.name, files={"train": str(train), "dev": str(dev or train)}, columns=columns, report="dev"
     )
-    return Task(train.name, spec, {"train": examples, "dev": held_out})
+    return Task(train.name, spec, {"train": examples, "dev": held_out}, {"train": [train], "dev": [dev or train]})
 
 
 def open_dev(

@@ -7,6 +7,7 @@ from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.tasks.kinds.base import Kind
+from chinese_electra.text.letters import text_key
 
 DEV_SHARE = 0.1
 _SMALLEST_STRATUM = 5
@@ -16,11 +17,20 @@ def _shuffle_key(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
 
 
-def hold_out(kind: Kind, examples: Sequence[Any], origin: str) -> tuple[list[Any], list[Any]]:
-    """A tenth of each stratum; very small ones share a tenth among them. Repeats of a text stay on one side."""
+def hold_out(
+    kind: Kind, examples: Sequence[Any], origin: str, *, near_copies: bool = True
+) -> tuple[list[Any], list[Any]]:
+    """A tenth of each stratum; very small ones share a tenth among them. Copies of a text stay on one side.
+
+    With `near_copies`, so do those that differ only in spacing, punctuation, case or width.
+    """
     strata: dict[str, str] = {}
+    first_spellings: dict[str, str] = {}
+    group_of = []
     for example in examples:
-        strata.setdefault(kind.group(example), kind.stratum(example))
+        text = kind.group(example)
+        group_of.append(first_spellings.setdefault(text_key(text), text) if near_copies else text)
+        strata.setdefault(group_of[-1], kind.stratum(example))
     members = defaultdict(list)
     for group in sorted(strata, key=_shuffle_key):
         members[strata[group]].append(group)
@@ -37,8 +47,8 @@ def hold_out(kind: Kind, examples: Sequence[Any], origin: str) -> tuple[list[Any
         raise UserError(
             f"{origin} has too few distinct examples ({len(strata)}) to spare any. Add more, or give --dev."
         )
-    train = [example for example in examples if kind.group(example) not in held]
-    return train, [example for example in examples if kind.group(example) in held]
+    train = [example for example, group in zip(examples, group_of, strict=True) if group not in held]
+    return train, [example for example, group in zip(examples, group_of, strict=True) if group in held]
 
 
 def take(examples: Sequence[Any], count: int) -> list[Any]:

@@ -16,7 +16,8 @@ def with_split(task: Task, split: str | None) -> tuple[Task, str]:
     """The task and the split to score. `tune` is dev where test is reported, and else a tenth taken out of train."""
     if split == TUNE:
         train, held_out = task.tuning_splits(task.spec.report)
-        return replace(task, splits={"train": train, TUNE: held_out}), TUNE
+        origin = task.origins.get("dev" if held_out is task.splits.get("dev") else "train", ())
+        return replace(task, splits={"train": train, TUNE: held_out}, origins={TUNE: origin}), TUNE
     require_choice(f"split of {task.name}", split or task.spec.report, [*task.splits, TUNE])
     return task, split or task.spec.report
 

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -79,12 +79,19 @@ def _download(repository: str) -> Path:
     # LTP's own download no longer works with the hub's client.
     from huggingface_hub import snapshot_download
 
+    def fetch(files: list[str] | None) -> Path:
+        return Path(with_retries(lambda: snapshot_download(repository, allow_patterns=files)))
+
+    with suppress(OSError, ValueError, UserError):
+        cached = Path(snapshot_download(repository, local_files_only=True))
+        # A download that was cut short may have left only the config.
+        if not _read_config(cached)["nerual"] or any(cached.glob("*.bin")):
+            return cached
+    require_hub(f"the model {repository}", _REMEDY)
     try:
-        return Path(snapshot_download(repository, local_files_only=True))
-    except (OSError, ValueError):
-        require_hub(f"the model {repository}", _REMEDY)
-    try:
-        return Path(with_retries(lambda: snapshot_download(repository)))
+        config = json.loads((fetch(["config.json"]) / "config.json").read_bytes())
+        # A perceptron's tagger and entity model are files of their own, and most of the repository.
+        return fetch(None if config["nerual"] else [config["tasks"]["cws"]])
     except Exception as error:
         raise UserError(f"The hub did not give {repository} ({type(error).__name__}). {_REMEDY}") from error
 

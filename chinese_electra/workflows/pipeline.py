@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from chinese_electra.bench.bench import bench
+from chinese_electra.bench.store import BENCH
 from chinese_electra.bench.suites import load_suite, load_trials, missing_suite_data
 from chinese_electra.bench.summary import format_leaderboard
 from chinese_electra.common.arguments import one_or_many, user_path
@@ -21,6 +22,7 @@ from chinese_electra.pretraining.request import Request
 from chinese_electra.pretraining.warm_start import main_model_name
 from chinese_electra.release.export import export
 from chinese_electra.tasks.baselines import BASELINES
+from chinese_electra.tasks.clearance import Origins
 from chinese_electra.tasks.locate import locate_model
 from chinese_electra.workflows.launch import launch_pretraining, split_launcher
 from chinese_electra.workflows.pipeline_plan import STAGES, Job, plan_job
@@ -64,7 +66,8 @@ def pipeline(
         vocab: As for `prepare`.
         workers: As for `prepare`.
         corpus_settings: `prepare`'s `overrides`.
-        suite: By default `core` if its data is present, and otherwise `quickstart`, whose data is installed.
+        suite: By default `core` if its data is present, and otherwise `quickstart`, whose data is installed. Its
+            data is fetched first, and kept out of the corpus.
         seeds: Fine-tuning seeds. By default, the suite's.
         compare: More models for the leaderboard.
         processes: Training processes over all machines. By default one for each GPU here.
@@ -96,6 +99,10 @@ def pipeline(
     shortened = (_SMOKE_TINY if preset == "tiny" and not init_from else _SMOKE_LARGER) if smoke else {}
     shortened = shortened and shortened | {"batch_size": max(shortened["batch_size"], processes)}
     is_prepared = len(inputs) == 1 and CORPUS_RECORD.exists(user_path(inputs[0]))
+    earlier = check_output_folder(folder, PIPELINE_RECORD)
+    _check_models(compare)
+    default_suite = _default_suite(folder, earlier or {}, smoke)
+    suite = suite or default_suite
     job = Job(
         folder=folder,
         corpus=user_path(inputs[0]) if is_prepared else folder / "corpus",
@@ -110,11 +117,12 @@ def pipeline(
             {**shortened, **(settings or {})},
         ),
         processes=processes,
-        suite=_choose_suite(suite, smoke, compare),
+        suite=suite,
+        evaluation=_fetch_suite(suite),
         stages=STAGES[: STAGES.index(until) + 1],
     )
 
-    is_resumed = check_output_folder(folder, PIPELINE_RECORD) is not None
+    is_resumed = earlier is not None
     with ExitStack() as stack:
         if is_resumed:  # locked before the timed steps, which would take memory from a run in progress
             stack.enter_context(locked_folder(folder))
@@ -129,27 +137,46 @@ def pipeline(
         if not dry_run:
             if not is_resumed:
                 stack.enter_context(locked_folder(folder))
-            PIPELINE_RECORD.write(folder, {})
+            PIPELINE_RECORD.write(folder, {"default_suite": default_suite})
             outcome["folders"] = _run_stages(job, launcher, seeds, compare)
     return outcome
 
 
-def _choose_suite(suite: str | None, smoke: bool, compare: Sequence[str]) -> str:
+def _check_models(compare: Sequence[str]) -> None:
     """Whatever would stop the last stage is found before the first."""
     for model in compare:
         if model not in (*BASELINES, "baselines"):
             locate_model(model)
-    if suite is None:
-        return "smoke" if smoke else "quickstart" if missing_suite_data("core") else "core"
+
+
+def _default_suite(folder: Path, earlier: Mapping[str, Any], smoke: bool) -> str:
+    """A job keeps the one that it began with, whose text its corpus was cleared of, whatever is downloaded later."""
+    if "default_suite" in earlier:
+        return earlier["default_suite"]
+    if smoke:
+        return "smoke"
+    if BENCH.exists(folder / "bench") and BENCH.read(folder / "bench")["suite"]["name"] == "quickstart":
+        return "quickstart"
+    return "quickstart" if missing_suite_data("core") else "core"
+
+
+def _fetch_suite(suite: str) -> dict[str, Origins]:
+    """Download what is missing, and return where each task's dev and test text lies."""
     path, loaded = load_suite(suite)
-    load_trials(path, loaded.tasks, None, {})  # which downloads what is missing
-    return suite
+    tasks = [trial.task for trial in load_trials(path, loaded.tasks, None, {})]
+    return {task.name: [*task.origins.get("dev", ()), *task.origins.get("test", ())] for task in tasks}
 
 
 def _prepare(job: Job) -> None:
+    files = [origin for origins in job.evaluation.values() for origin in origins if isinstance(origin, Path)]
     try:
         summary = prepare(
-            job.inputs, out=job.corpus, vocab=job.vocab, workers=job.workers, overrides=job.corpus_settings
+            job.inputs,
+            out=job.corpus,
+            vocab=job.vocab,
+            workers=job.workers,
+            overrides=job.corpus_settings,
+            keep_out=files,
         )
     except UserError as error:
         # The inputs may have changed, moved or gone out of reach since, and the run needs only the corpus.

@@ -18,6 +18,7 @@ from chinese_electra.pretraining.plan import Plan, format_plan, make_plan
 from chinese_electra.pretraining.request import Request
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import Settings
+from chinese_electra.tasks.clearance import Origins, is_cleared
 from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY, load_vocabulary
 
 STAGES = ("prepare", "pretrain", "export", "bench")
@@ -37,6 +38,8 @@ class Job:
     request: Request
     processes: int
     suite: str
+    evaluation: Mapping[str, Origins]
+    """For each task of the suite."""
     stages: Sequence[str]
 
     @property
@@ -77,6 +80,8 @@ def plan_job(job: Job, max_days: float) -> tuple[dict[str, str], list[str]]:
     lines["Disk"] = f"{format_bytes(disk)} more for the corpus and checkpoints, of {format_bytes(free)} free"
     if "bench" in job.stages:
         lines["Bench"] = f"the {job.suite} suite, whose time is not included"
+        if corpus and (seen := [task for task, at in job.evaluation.items() if not is_cleared(at, corpus.cleared_of)]):
+            lines["Bench"] += f"; the corpus is not known to be cleared of {', '.join(seen)}, so scores will be marked"
     say(format_plan(lines))
 
     if disk > free:

@@ -173,3 +173,17 @@ def test_mistakes_are_refused_and_nothing_is_lost(tmp_path):
         with pytest.raises(UserError, match=message):
             command(*arguments)
     assert mine.read_text() == "mine"
+
+
+def test_our_models_are_marked_on_each_task_without_a_record_of_clearing(tmp_path):
+    ours = {"pretraining": {"steps": 9}}
+    results = runs("ours", "a", 80, **ours, cleared=True) + runs("ours", "b", 70, **ours, cleared=False)
+    results += runs("stored", "a", 60, **ours) + runs("theirs", "a", 50, pretraining=None, cleared=False)
+    summary = leaderboard(write_folder(tmp_path / "results", results), out=tmp_path / "out")
+    marked = summary[summary["not_cleared"]]
+    assert set(zip(marked["model"], marked["task"], strict=True)) == {("ours", "b"), ("stored", "a")}
+    _, scores, note, *_ = (tmp_path / "out" / "leaderboard.md").read_text(encoding="utf-8").split("\n\n")
+    cells = {line.split(" | ")[1]: line.split(" | ")[2:5] for line in scores.splitlines()[2:]}
+    assert ["‡" in cell for cell in cells["ours"]] == [True, False, True]
+    assert "‡" not in str(cells["theirs"]) and "‡ No record" in note
+    assert "‡" not in (tmp_path / "out" / "leaderboard.tex").read_text(encoding="utf-8")

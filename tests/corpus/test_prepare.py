@@ -195,3 +195,14 @@ def test_heavy_losses_repeated_inputs_and_benchmarks_are_announced(
     prepare([path, str(tmp_path / "a*.jsonl")], out=tmp_path / "twice", clean=False, **QUICK)
     said = capsys.readouterr().err
     assert "it is stored twice" in said and "were dropped" not in said
+
+
+def test_a_source_that_falls_short_of_its_budget_is_reported(tmp_path, make_documents, write_jsonl, capsys):
+    texts = make_documents(5)
+    inputs = [
+        write_jsonl(tmp_path / "small.jsonl", texts),
+        write_jsonl(tmp_path / "large.jsonl", make_documents(200, 1)),
+    ]
+    summary = prepare(inputs, out=tmp_path / "out", overrides={"budget_gb": 2e-5}, **QUICK)
+    assert summary["short_sources"] == {"small": {"text_bytes": len("".join(texts).encode()), "budget_bytes": 10_000}}
+    assert "Warning: The source 'small' had only" in capsys.readouterr().err

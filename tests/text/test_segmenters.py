@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from fnmatch import fnmatch
 from itertools import pairwise
 
 import numpy as np
@@ -148,3 +149,18 @@ def test_a_neural_ltp_model_runs_on_this_transformers(tmp_path, capsys):
     assert words(segmenter, "我们。喜欢 \u200b") == ["我们。", "喜欢", " ", "\u200b"]
     assert [len(word) for word in words(segmenter, "我" * 600)] == [160, 160, 160, 120]
     assert (segmenter.fallbacks, capsys.readouterr().out) == (0, "")
+
+
+def test_only_the_segmenter_of_a_perceptron_model_is_downloaded(ltp_folder, tmp_path, monkeypatch):
+    published = {path.name: path.read_bytes() for path in ltp_folder.iterdir()} | {"ner_model.bin": b"large"}
+
+    def snapshot_download(repository, allow_patterns=("*",), local_files_only=False):
+        for name, content in () if local_files_only else published.items():
+            if any(fnmatch(name, pattern) for pattern in allow_patterns or ("*",)):
+                (tmp_path / name).write_bytes(content)
+        return tmp_path
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    monkeypatch.setattr("chinese_electra.text.ltp_segmenter.require_hub", lambda *_: None)
+    assert segmenter_named("ltp", ltp_model="some/model").word_starts("我们").size == 2
+    assert {path.name for path in tmp_path.iterdir()} == {"config.json", "cws.bin"}

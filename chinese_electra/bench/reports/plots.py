@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from scipy.optimize import isotonic_regression
 
 from chinese_electra.bench.tables import costs
-from chinese_electra.bench.tables.table import Phrase, Text, with_spread
+from chinese_electra.bench.tables.table import NOT_CLEARED, Phrase, Text, with_spread
 from chinese_electra.common.printable import printable
 
 WIDTH, LEFT, RIGHT, TOP, BELOW = 460, 34, 290, 12, 26
@@ -47,6 +47,7 @@ def cost_plots(summary: pd.DataFrame) -> list[Plot]:
     models = list(ranked[ranked["role"] == "model"].itertuples())
     lines = list(ranked[ranked["role"] != "model"].itertuples())
     colours = {model.model: index % _COLOURS for index, model in enumerate(models)}
+    marked = set(summary.loc[summary["not_cleared"], "model"])
     plots = []
     for column, title, show in (
         ("parameters", costs.PARAMETERS, costs.format_count),
@@ -63,6 +64,8 @@ def cost_plots(summary: pd.DataFrame) -> list[Plot]:
             estimated = ", ".join(model.model for model in known if model.pretraining_flops_source == "estimated")
             if estimated and column == "pretraining_flops":
                 notes.append(Phrase(f"Estimated: {estimated}.", f"估算值：{estimated}。"))
+            if names := ", ".join(model.model for model in known if model.model in marked):
+                notes.append(Phrase(f"{names}: {NOT_CLEARED.en}", f"{names}：{NOT_CLEARED.zh}"))
             points = [(model, getattr(model, column)) for model in known if _setup(model, column) == where]
             plots.append(_plot(title, notes, points, lines, colours, show))
     return plots

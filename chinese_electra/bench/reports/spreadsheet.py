@@ -10,6 +10,7 @@ import pandas as pd
 from chinese_electra.bench.comparison import Result
 from chinese_electra.bench.summary import table_name
 from chinese_electra.common.printable import printable
+from chinese_electra.tasks.clearance import is_marked
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 
@@ -17,11 +18,18 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 def results_csv(results: Sequence[Result]) -> str:
     """A line for each run and metric."""
     heading = "model,task,seed,metric,value,split,rows,checksum,unseen_value,subset,collapsed,table,hardware,code"
-    lines: list[Sequence[object]] = [heading.split(",")]
+    lines: list[Sequence[object]] = [[*heading.split(","), "not_cleared"]]
     for run in results:
         scored, unseen = run["data"][run["split"]], run["unseen"]["metrics"] if run["unseen"] else {}
         data = run["split"], scored["rows"], scored["checksum"]
-        origin = run["subset"], bool(run.get("collapsed")), table_name(run), run["hardware"], run["code"]
+        origin = (
+            run["subset"],
+            bool(run.get("collapsed")),
+            table_name(run),
+            run["hardware"],
+            run["code"],
+            is_marked(run),
+        )
         lines += (
             [run["model"], run["task"], run["seed"], metric, float(value), *data, unseen.get(metric), *origin]
             for metric, value in run["metrics"].items()

@@ -28,6 +28,7 @@ _ESCAPES = str.maketrans(
         "↓": r"$\downarrow$",
         "≈": r"$\approx$",
         "†": r"$^\dagger$",
+        "‡": r"$^\ddagger$",
         "§": r"\S{}",
     }
 )

@@ -7,7 +7,19 @@ from typing import Any
 import pandas as pd
 
 from chinese_electra.bench.tables.costs import costs_table
-from chinese_electra.bench.tables.table import MISSING, MODEL, Cell, Column, Phrase, Row, Table, measure, with_spread
+from chinese_electra.bench.tables.table import (
+    MISSING,
+    MODEL,
+    NOT_CLEARED,
+    Cell,
+    Column,
+    Phrase,
+    Row,
+    Table,
+    measure,
+    not_cleared_mark,
+    with_spread,
+)
 
 _MARKS = {"better": "↑", "worse": "↓", "tie": "≈", "": ""}
 _RANK = Column(Phrase("Rank", "名次"), low_is_good=True)
@@ -50,7 +62,8 @@ def _scores(board: _Board) -> Table:
         if pd.notna(model.rank):
             rank = Cell(f"{model.rank:.0f}" + "=" * (sharing[model.rank] > 1), model.rank)
             text, verdict = with_spread(model.average, model.average_std), model.average_verdict
-            flag = " !" * any(cell.collapsed for cell in cells)
+            flag = not_cleared_mark(any(cell.not_cleared for cell in cells))
+            flag += " !" * any(cell.collapsed for cell in cells)
             average = Cell(text + flag, model.average, _MARKS[verdict], verdict, strong=model.rank == 1)
         if model.role == "model":
             count = Cell(f"{seeds}" + "†" * (seeds == 1), seeds)
@@ -67,7 +80,7 @@ def _score(cell: Any, seeds: int) -> Cell:
     if cell is None:
         return MISSING
     fewer = f" ({cell.seeds}{'†' * (cell.seeds == 1)})" * (cell.seeds < seeds)
-    text = with_spread(cell.mean, cell.std) + fewer + " !" * bool(cell.collapsed)
+    text = with_spread(cell.mean, cell.std) + not_cleared_mark(cell.not_cleared) + fewer + " !" * bool(cell.collapsed)
     return Cell(text, cell.mean, _MARKS[cell.verdict], cell.verdict)
 
 
@@ -85,6 +98,8 @@ def _score_notes(board: _Board) -> Iterator[Phrase]:
         yield Phrase("= marks a rank shared by models whose averages tie.", "= 表示平均分持平，名次并列。")
     if any(cell.role == "model" and cell.seeds == 1 for cell in cells):
         yield _ONE_SEED
+    if any(cell.not_cleared for cell in cells):
+        yield NOT_CLEARED
     if any(len({cell.seeds for cell in board.row(model) if cell}) > 1 for model in board.models):
         yield Phrase("(n): only n seeds have finished.", "(n) 表示该项只完成了 n 个种子。")
     if any(cell.collapsed for cell in cells):
@@ -116,7 +131,7 @@ def _score_notes(board: _Board) -> Iterator[Phrase]:
 
 def _differences(board: _Board) -> Table:
     rows = [
-        Row([Cell(model.model), _difference(model, "average_"), *map(_difference, board.row(model))], model.role)
+        Row([Cell(model.model), _average_difference(model, board), *map(_difference, board.row(model))], model.role)
         for model in board.models
         if any(cell and cell.verdict for cell in board.row(model)) and _is_of_interest(model, board)
     ]
@@ -129,6 +144,7 @@ def _differences(board: _Board) -> Table:
         )
     ]
     notes += [_ONE_SEED] * any(cell.one_seed for cell in board.cells.values())
+    notes += _mark_notes(rows)
     title = Phrase(f"{board.name}: difference from {board.baseline}", f"{board.name}：与 {board.baseline} 的分差")
     return Table("differences", title, [MODEL, _AVERAGE, *(Column(task.task) for task in board.tasks)], rows, notes)
 
@@ -139,11 +155,22 @@ def _is_of_interest(model: Any, board: _Board) -> bool:
     return model.role == "model" or not against_derived
 
 
+def _mark_notes(rows: list[Row]) -> list[Phrase]:
+    is_used = any(not_cleared_mark(True) in str(cell.text) for row in rows for cell in row.cells[1:])
+    return [NOT_CLEARED] if is_used else []
+
+
+def _average_difference(model: Any, board: _Board) -> Cell:
+    return _difference(
+        model._replace(not_cleared=any(cell and cell.not_cleared for cell in board.row(model))), "average_"
+    )
+
+
 def _difference(row: Any, prefix: str = "") -> Cell:
     if row is None or not (verdict := getattr(row, f"{prefix}verdict")):
         return MISSING
     value, low, high, one_seed = (getattr(row, prefix + name) for name in ("difference", "low", "high", "one_seed"))
-    text = f"{_signed(value)} [{_signed(low)}, {_signed(high)}]" + "†" * one_seed
+    text = f"{_signed(value)} [{_signed(low)}, {_signed(high)}]" + "†" * one_seed + not_cleared_mark(row.not_cleared)
     return Cell(text, value, _MARKS[verdict], verdict, (low, high))
 
 
@@ -175,11 +202,12 @@ def _unseen(board: _Board) -> Table:
         "Evaluation rows that also occur in the training set are left out. In brackets, the change in the score.",
         "不计同时出现在训练集中的评测样本。括号内是得分的变化。",
     )
-    return Table("unseen", title, [MODEL, *columns], rows, [note])
+    return Table("unseen", title, [MODEL, *columns], rows, [note, *_mark_notes(rows)])
 
 
 def _unseen_score(cell: Any) -> Cell:
     if cell is None or pd.isna(cell.unseen_mean):
         return MISSING
     change = _signed(round(cell.unseen_mean - cell.mean, 1))
-    return Cell(f"{with_spread(cell.unseen_mean, cell.unseen_std)} ({change})", cell.unseen_mean)
+    score = with_spread(cell.unseen_mean, cell.unseen_std) + not_cleared_mark(cell.not_cleared)
+    return Cell(f"{score} ({change})", cell.unseen_mean)

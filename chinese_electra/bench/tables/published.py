@@ -6,7 +6,19 @@ import pandas as pd
 
 from chinese_electra.bench.published import Source, published_sources
 from chinese_electra.bench.tables.costs import PARAMETERS, format_count
-from chinese_electra.bench.tables.table import MISSING, MODEL, Cell, Column, Phrase, Row, Table, measure, with_spread
+from chinese_electra.bench.tables.table import (
+    MISSING,
+    MODEL,
+    NOT_CLEARED,
+    Cell,
+    Column,
+    Phrase,
+    Row,
+    Table,
+    measure,
+    not_cleared_mark,
+    with_spread,
+)
 
 _STATISTICS = ("mean", "best", "unstated")
 _APART = Phrase(
@@ -29,12 +41,14 @@ def published_tables(scores: pd.DataFrame, summary: pd.DataFrame | None = None) 
 
 def _task_table(task: str, scores: pd.DataFrame, summary: pd.DataFrame | None, sources: Mapping[str, Source]) -> Table:
     measures = list(dict.fromkeys(zip(scores["split"], scores["metric"], strict=True)))
-    rows = []
+    rows, notes = [], []
     if summary is not None:
         whole = summary[(summary["task"] == task) & ~summary["subset"] & (summary["role"] == "model")]
         for run in (run for run in whole.itertuples() if (run.split, run.metric) in measures):
             origin = Phrase(f"measured: {run.table}", f"实测：{run.table}")
-            score = Cell(with_spread(run.mean, run.std) + " !" * bool(run.collapsed), run.mean, strong=True)
+            text = with_spread(run.mean, run.std) + not_cleared_mark(run.not_cleared)
+            notes = [NOT_CLEARED] if run.not_cleared else notes
+            score = Cell(text + " !" * bool(run.collapsed), run.mean, strong=True)
             values = [score if each == (run.split, run.metric) else MISSING for each in measures]
             rows.append(_row(run.model, origin, f"mean of {run.seeds}", run.parameters, values, "model"))
     ordered = scores.sort_values(
@@ -52,7 +66,7 @@ def _task_table(task: str, scores: pd.DataFrame, summary: pd.DataFrame | None, s
         *(Column(measure(*each)) for each in measures),
         Column(PARAMETERS, low_is_good=True),
     ]
-    return Table("published", Phrase(f"{task}: published scores", f"{task}：已发表的成绩"), columns, rows)
+    return Table("published", Phrase(f"{task}: published scores", f"{task}：已发表的成绩"), columns, rows, notes)
 
 
 def _figure(value: float, spread: float) -> Cell:

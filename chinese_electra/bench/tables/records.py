@@ -3,7 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from chinese_electra.bench.tables.table import MISSING, MODEL, Cell, Column, Phrase, Row, Table, measure
+from chinese_electra.bench.tables.table import (
+    MISSING,
+    MODEL,
+    Cell,
+    Column,
+    Phrase,
+    Row,
+    Table,
+    measure,
+    not_cleared_mark,
+)
+from chinese_electra.tasks.clearance import is_marked
 
 _TASK = Column(Phrase("Task", "任务"), numeric=False)
 
@@ -48,7 +59,7 @@ def runs_table(results: Sequence[Mapping[str, Any]]) -> Table:
             Cell(run["model"]),
             Cell(run["task"]),
             MISSING if run["baseline"] else Cell(str(run["seed"]), run["seed"]),
-            Cell(f"{score:.2f}", score, "!" * bool(run.get("collapsed"))),
+            Cell(f"{score:.2f}{not_cleared_mark(is_marked(run))}", score, "!" * bool(run.get("collapsed"))),
             Cell(f"{run['seconds']:,.0f}", run["seconds"]),
             Cell(", ".join(f"{name} {value:.2f}" for name, value in run["metrics"].items())),
             Cell(run["masking"]) if run.get("masking") else MISSING,

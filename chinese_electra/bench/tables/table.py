@@ -40,6 +40,11 @@ class Cell:
 
 
 MISSING = Cell("–")
+NOT_CLEARED = Phrase(
+    "‡ No record shows that this model's corpus was cleared of the scored text, so the score may be too high. "
+    "Only models pretrained with chinese-electra are checked.",
+    "‡ 没有记录表明该模型的预训练语料已剔除评测文本，得分可能偏高。只检查用 chinese-electra 预训练的模型。",
+)
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,10 @@ def measure(split: str, metric: str) -> Phrase:
     where, name = split_name(split), _METRICS.get(metric, metric)
     chinese = wording(name, "zh")
     return Phrase(f"{where.en} {wording(name, 'en')}", where.zh + " " * chinese[:1].isascii() + chinese)
+
+
+def not_cleared_mark(is_marked: bool) -> str:
+    return "‡" if is_marked else ""
 
 
 def with_spread(mean: float, spread: float) -> str:

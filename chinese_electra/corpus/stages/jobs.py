@@ -32,10 +32,12 @@ class Stage:
     def results(self) -> Path:
         return self.work / "done" / type(self).__name__
 
+    def is_done(self, key: str) -> bool:
+        return (self.results / f"{key}.json").exists()
+
     def complete(self, key: str, job: Any) -> None:
-        result = self.results / f"{key}.json"
-        if not result.exists():  # a cluster may start a task twice
-            write_text(result, json.dumps(self.do(job)))
+        if not self.is_done(key):  # a cluster may start a task twice
+            write_text(self.results / f"{key}.json", json.dumps(self.do(job)))
         if spent := self.consumes(job):
             spent.unlink(missing_ok=True)
 

@@ -60,6 +60,10 @@ class ReadJob:
         return sum(piece.size for piece in self.pieces)
 
 
+class DividedOtherwiseError(Exception):
+    """Later stages have begun on other chunks than the inputs now give, as after an upgrade of the readers."""
+
+
 class Read(Stage):
     def do(self, job: ReadJob) -> Result:
         drops, key = DropLog(), job.key
@@ -136,12 +140,23 @@ def read_sources(
         if (largest := max(jobs, key=lambda job: job.size)).size > _NOTABLE_JOB_BYTES:
             name = largest.pieces[-1].input.name
             say(f"{name} ({format_bytes(largest.size)}) is read by one worker, from its start. Later stages use all.")
+        if not has_only_read(work) and not all(map(Read(work).is_done, by_key)):
+            raise DividedOtherwiseError
         results = run_stage(executor, "Reading", Read(work), by_key)
         for job, result in zip(by_key.values(), results, strict=True):
             if not sources[job.source].is_full:
                 sources[job.source].take(job, result, work / "read")
                 tally.add(job.source, result)
+    for name, source in sources.items():
+        if source.budget_bytes is not None and not source.is_full:
+            tally.short_sources[name] = {"text_bytes": source.text_bytes, "budget_bytes": source.budget_bytes}
     return [chunk for source in sources.values() for chunk in source.chunks]
+
+
+def has_only_read(work: Path) -> bool:
+    """Then all that is done so far is named by its content, and holds whatever else changes."""
+    results = Read(work).results
+    return not results.parent.exists() or all(stage == results for stage in results.parent.iterdir())
 
 
 def _group_pieces(source: str, inputs: Iterable[Input], piece_bytes: int) -> Iterator[ReadJob]:

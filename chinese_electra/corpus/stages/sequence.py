@@ -1,5 +1,7 @@
 """The stages in order, from a plan to everything that the manifest records."""
 
+import shutil
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,10 +12,11 @@ from chinese_electra.corpus.recipes import STARTER_PREFIX
 from chinese_electra.corpus.stages.filtering import clean_chunks
 from chinese_electra.corpus.stages.jobs import Executor
 from chinese_electra.corpus.stages.packing import Pack, pack_parts
-from chinese_electra.corpus.stages.reading import Read, read_sources
+from chinese_electra.corpus.stages.reading import Chunk, DividedOtherwiseError, read_sources
 from chinese_electra.corpus.stages.tally import Result, Tally
 from chinese_electra.corpus.stages.tokenizing import Encode, encode_chunks, vocabulary_of
 from chinese_electra.corpus.store import Source
+from chinese_electra.corpus.views import describe_shortfall
 from chinese_electra.readers import Input, ReadOptions, find_inputs
 from chinese_electra.text.starter import write_starter_corpus
 
@@ -30,9 +33,9 @@ class Outcome:
 
 
 def run_stages(plan: Plan, executor: Executor, out: Path, work: Path) -> Outcome:
-    tally = Tally()
-    inputs = {name: [*found, *_starter_inputs(plan, name, work)] for name, found in plan.inputs.items()}
-    chunks = read_sources(executor, work, inputs, {name: plan.recipe.budget_bytes(name) for name in inputs}, tally)
+    chunks, tally = _read(plan, executor, work)
+    for name, sizes in tally.short_sources.items():
+        say(f"Warning: {describe_shortfall(name, **sizes)} The corpus will be that much smaller.")
     if chunks and plan.cleaning:
         chunks = clean_chunks(executor, work, chunks, plan.cleaning, tally)
     vocabulary = plan.vocabulary or vocabulary_of(executor, work, chunks)
@@ -44,7 +47,7 @@ def run_stages(plan: Plan, executor: Executor, out: Path, work: Path) -> Outcome
     vocabulary.save(out / "tokenizer")
     sources = [Source(name, splits["train"], splits["heldout"]) for name, splits in shards.items()]
     kept = {source.name: sum(shard.documents for shard in source.train + source.heldout) for source in sources}
-    for name in inputs:
+    for name in plan.inputs:
         _warn_of_heavy_loss(name, kept.get(name, 0), tally.dropped_by_source[name])
     return Outcome(sources, fingerprint, tally.report())
 
@@ -59,10 +62,21 @@ def _warn_of_heavy_loss(source: str, kept: int, dropped: int) -> None:
         )
 
 
-def has_only_read(work: Path) -> bool:
-    """Then all that is done so far is named by its content, and holds whatever else changes."""
-    results = Read(work).results
-    return not results.parent.exists() or all(stage == results for stage in results.parent.iterdir())
+def _read(plan: Plan, executor: Executor, work: Path) -> tuple[list[Chunk], Tally]:
+    tally = Tally()
+    inputs = {name: [*found, *_starter_inputs(plan, name, work)] for name, found in plan.inputs.items()}
+    try:
+        return read_sources(
+            executor, work, inputs, {name: plan.recipe.budget_bytes(name) for name in inputs}, tally
+        ), tally
+    except DividedOtherwiseError:
+        say("The inputs are now read in other pieces, so the work begins again, with its stored settings.")
+        # In one step, so that a kill leaves no job that counts as done without its files.
+        (work / "done").replace(tempfile.mkdtemp(dir=work))
+        for folder in filter(Path.is_dir, work.iterdir()):
+            if folder.name != "tasks":
+                shutil.rmtree(folder)
+        return _read(plan, executor, work)
 
 
 def _starter_inputs(plan: Plan, source: str, work: Path) -> list[Input]:

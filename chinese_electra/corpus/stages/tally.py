@@ -38,6 +38,8 @@ class Tally:
     lengths: Counter[str] = field(default_factory=Counter)
     """Documents by their tokens, rounded up to a power of two."""
     unknown: Counter[str] = field(default_factory=Counter)
+    short_sources: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Those that ended before their share of the budget was read."""
 
     def add(self, source: str, result: Result) -> None:
         _add_to_log(self.drops, result.get("drops", {}))
@@ -56,4 +58,5 @@ class Tally:
             "drops": log_to_json(self.drops),
             "trims": log_to_json(self.trims),
             "dropped_by_source": dict(self.dropped_by_source),
+            "short_sources": self.short_sources,
         }
