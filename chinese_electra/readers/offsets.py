@@ -4,6 +4,7 @@ Python counts an emoji as one and CRLF as two. Browsers count an emoji as two, a
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -37,11 +38,16 @@ def written_spans(record: Record, value: Any) -> list[WrittenSpan]:
         WrittenSpan(
             record.as_offset(start),
             record.as_offset(end),
-            record.as_text(kind[0] if isinstance(kind, list) and len(kind) == 1 else kind, "type").strip(),
+            _type_name(record, kind),
             None if mention is None else record.as_text(mention, "text"),
         )
         for start, end, kind, mention in _span_parts(record, value)
     ]
+
+
+def _type_name(record: Record, value: Any) -> str:
+    name = record.as_text(value[0] if isinstance(value, list) and len(value) == 1 else value, "type")
+    return unicodedata.normalize("NFC", name.strip())
 
 
 def _span_parts(record: Record, value: Any) -> Iterator[Sequence[Any]]:

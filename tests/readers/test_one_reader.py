@@ -305,7 +305,7 @@ WORDS = ["林晚", "昨天", "到", "了", "苏州", ",", "去", "望江楼", "�
         ("a.json", json.dumps({"data": [{"paragraphs": [{"context": "", "qas": [{"question": SENTENCE}]}]}]})),
         ("a.jsonl", json.dumps({"source": "别的话", "target": SENTENCE * 2})),
         *(
-            ("a.txt", "".join(f"{token}\t{tag}\n" for token in tokens) + "\n别\tO\n的\tO\n话\tO\n")
+            ("a.txt", "".join(f"{token}\t{tag}\n" for token in tokens) + "\n别\tO\n的\tO\n话\tO\n" * 2)
             for tokens, tag in [(SENTENCE, "B_PER"), (SENTENCE, "U-PER"), (SENTENCE, "S"), (WORDS, "NN")]
         ),
         ("a.txt", "# text = 略\n" + "".join(f"{at}\t{word}\t_\tX\t_\t0\n" for at, word in enumerate(WORDS, 1))),

@@ -55,10 +55,11 @@ def _has_other_tags(lines: Sequence[str]) -> bool:
     if sum(bool(_CONLLU_ROW.fullmatch(line)) for line in filled) > 0.9 * len(filled):
         return True
     rows = [row for line in filled if len(row := line.split()) > 1 and _OTHER_TAG.fullmatch(row[-1])]
-    gaps = sum(bool(before.strip()) and not after.strip() for before, after in pairwise(lines))
-    if len(rows) <= 0.9 * len(filled) or not 3 * gaps <= len(rows) <= 200 * gaps:
+    gaps = sum(not before.strip() and bool(after.strip()) for before, after in pairwise(lines))
+    if len(rows) <= 0.9 * len(filled) or gaps < 2 or not 3 * gaps <= len(rows) <= 200 * gaps:
         return False
-    return median(len(row[row[0].isdecimal()]) for row in rows) < _LONGEST_TOKEN
+    longest = [max((len(cell) for cell in row if not cell.isascii()), default=0) for row in rows]
+    return 0 < median(longest) < _LONGEST_TOKEN
 
 
 def _find_tag_column(sample: Sequence[str], before: int = 0) -> int | None:

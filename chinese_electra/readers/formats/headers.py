@@ -106,17 +106,22 @@ def named_header(rows: Sequence[list[str]], known: set[str]) -> int | None:
     if not any(counts):
         return None
     best = max(range(len(counts)), key=lambda index: (counts[index], sum(map(bool, rows[index])) > 1))
-    if best and counts[best] == 1:
-        # Below rows that are just like the rest, one name is a text that happens to be a name.
-        is_lone = len(rows[best]) == 1
-        if is_lone or any(_NUMBER_OR_PROSE.search(cell) for cell in rows[best]):
-            return best if is_lone and best == 1 and not _NUMBER_OR_PROSE.search("".join(rows[0])) else None
+    if best and counts[best] == 1 and not _could_follow_a_title(rows[best], rows[:best]):
+        return None
     # A cell that comes again in its column is a label: "评论" among kinds of article, or "好评" beside the text "内容".
     others = [row for row in rows if row != rows[best]]
     recurs = {cell: any(row[at : at + 1] == [cell] for row in others) for at, cell in enumerate(rows[best]) if cell}
     names = [cell for cell in recurs if fold(cell) in known]
     is_data = all(recurs[cell] for cell in names) or any(recurs[cell] for cell in recurs if cell not in names)
     return None if is_data else best
+
+
+def _could_follow_a_title(row: list[str], above: Sequence[list[str]]) -> bool:
+    """Below the first row, one known name may well be a text that happens to be a name."""
+    if len(row) > 1:
+        return not any(map(_NUMBER_OR_PROSE.search, row))
+    title = "".join(above[0])
+    return len(above) == 1 and len(title) > 3 and not _NUMBER_OR_PROSE.search(title)
 
 
 def shows_columns(rows: Sequence[list[str]], header: int | None, known: set[str]) -> bool:
@@ -144,7 +149,7 @@ def heads_a_lone_column(text: str, purpose: Purpose) -> bool:
 
 def _find_header(rows: Sequence[list[str]], width: int, known: set[str]) -> tuple[list[str] | None, int]:
     """The header, if there is one, and the index of the first row of data."""
-    if (named := named_header(rows, known)) is not None and (width > 1 or named == 0 or _is_title(rows[0])):
+    if (named := named_header(rows, known)) is not None:
         return rows[named], named + 1
     titles = range(min(MOST_TITLE_ROWS, len(rows)))
     start = next((index for index in titles if sum(map(bool, rows[index])) >= min(width, 2)), 0)
@@ -156,10 +161,6 @@ def _find_header(rows: Sequence[list[str]], width: int, known: set[str]) -> tupl
     if width > 1 and len(rows[0]) == width and _is_unlike(rows[0], rows[1:]):
         return rows[0], start + 1
     return None, start
-
-
-def _is_title(cells: list[str]) -> bool:
-    return len(cells[0]) > 3 and not _NUMBER_OR_PROSE.search(cells[0])
 
 
 def _odd_row(rows: Sequence[list[str]]) -> int | None:

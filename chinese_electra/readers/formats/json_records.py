@@ -18,6 +18,7 @@ _MAX_FAILURES_IN_A_LINE = 20
 _LOOK_AHEAD = 1024
 """Enough to see a whole key, escape or record opening that begins at the position."""
 _NOT_GAP = re.compile(r"[^\s,\x1a\ufeff]")
+_LINE_END = re.compile(r"\n")
 _STRING_OR_ARRAY = re.compile(r'"(?:[^"\\\n]|\\.){0,500}+"|\[(?=\s{0,500}["\[])')
 _AFTER_ITEM = re.compile(r"\s{0,500}(?:[,\]]|\Z)")
 _TRAILING_COMMA = re.compile(r",\s*[\]}]")
@@ -39,7 +40,7 @@ def parse_jsonl(piece: Piece) -> Parsed:
             end = -1
         if end == len(text):
             yield line, record
-        elif text:
+        elif text and not text.startswith(("//", "# ")):
             # Spaces or a comma round the record, two records run together, or damage.
             yield from _salvage(text, line, piece)
 
@@ -104,10 +105,10 @@ class _Stream:
         """Set once the records are read, if the text was cut short."""
 
     def records(self) -> Parsed:
-        while self._layout.wrapped and self._seek(_NOT_GAP):
+        while self.line <= self._layout.header_lines and self._seek(_LINE_END):  # comments
             self._move(self._position + 1)
-            if self.line > self._layout.header_lines:  # that was the wrapper's own brace
-                break
+        if self._layout.wrapped and self._seek(_NOT_GAP):  # the wrapper's own brace
+            self._move(self._position + 1)
         while self._seek_record():
             line, sample = self.line, self._text[self._position : self._position + SAMPLE_CHARACTERS]
             record = self._decode(sample)
