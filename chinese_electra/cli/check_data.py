@@ -17,6 +17,7 @@ def command(
     pair_column: shared.PairColumn = None,
     label_column: shared.LabelColumn = None,
     encoding: shared.Encoding = None,
+    offsets: shared.Offsets = None,
     as_json: shared.Json = False,
 ) -> None:
     """Show how a labelled file is read, and its repeats, leaks, bad spans and long texts.
@@ -36,6 +37,7 @@ def command(
         pair_column=pair_column,
         label_column=label_column,
         encoding=encoding,
+        offsets=offsets,
     )
     if as_json:
         print_json(report)

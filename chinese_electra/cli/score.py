@@ -17,6 +17,7 @@ def command(
     pair_column: shared.PairColumn = None,
     label_column: shared.LabelColumn = None,
     encoding: shared.Encoding = None,
+    offsets: shared.Offsets = None,
     strict: Annotated[bool, typer.Option("--strict", help="Count only well-formed CoNLL tag sequences.")] = False,
     as_json: shared.Json = False,
 ) -> None:
@@ -36,6 +37,7 @@ def command(
         pair_column=pair_column,
         label_column=label_column,
         encoding=encoding,
+        offsets=offsets,
         strict=strict,
     )
     if as_json:

@@ -9,4 +9,8 @@ TextColumn = Annotated[str | None, typer.Option(help="The text or passage: a col
 PairColumn = Annotated[str | None, typer.Option(help="The second text of a pair, or the question.")]
 LabelColumn = Annotated[str | None, typer.Option(help="The label, entities or answers.")]
 Encoding = Annotated[str | None, typer.Option(help="Such as gb18030. By default, detected.")]
+Offsets = Annotated[
+    str | None,
+    typer.Option(help="How entities' offsets count: characters, utf16, doccano or crlf-as-one. By default, detected."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]

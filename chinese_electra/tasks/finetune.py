@@ -47,6 +47,7 @@ def finetune(
     pair_column: str | None = None,
     label_column: str | None = None,
     encoding: str | None = None,
+    offsets: str | None = None,
     split: str | None = None,
     rows: Mapping[str, int] | None = None,
     seed: int = 0,
@@ -72,6 +73,8 @@ def finetune(
         pair_column: The second text of a pair, or the question.
         label_column: The label, entities or answers.
         encoding: Of `train` and `dev`, where it should not be detected.
+        offsets: How their entities' offsets count, where they do not show it: `characters`, `utf16`, `doccano` or
+            `crlf-as-one`.
         split: The split to score: `tune` to choose settings. The default is the one that the task reports.
         rows: Use a fixed random sample of some splits, as in `{"train": 1000}`.
         seed: For the new head, the order of batches and dropout.
@@ -101,7 +104,7 @@ def finetune(
     columns = Columns(text_column, pair_column, label_column)
     # A stored model keeps the dev split that it was scored on.
     near_copies = earlier.get("near_copies_together", False) if earlier and "metrics" in earlier else True
-    data, split = with_split(_load_data(task, train, dev, kind, columns, encoding, near_copies), split)
+    data, split = with_split(_load_data(task, train, dev, kind, columns, encoding, offsets, near_copies), split)
     data = data.sliced(rows or {})
     source, fingerprint = locate_model(model)
 
@@ -199,16 +202,17 @@ def _load_data(
     kind: str | None,
     columns: Columns,
     encoding: str | None,
+    offsets: str | None,
     near_copies: bool,
 ) -> Task:
     if train is not None and task is None:
         files = user_path(train), None if dev is None else user_path(dev)
-        own = task_from_files(*files, kind, columns, encoding, near_copies=near_copies)
+        own = task_from_files(*files, kind, columns, encoding, offsets=offsets, near_copies=near_copies)
         return replace(own, spec=replace(own.spec, settings={"all": _OWN_FILE_SETTINGS}))
     if task is None or train is not None:
         raise UserError("Give either --task NAME or --train FILE.")
-    if dev or kind or encoding or columns.given():
+    if dev or kind or encoding or offsets or columns.given():
         raise UserError(
-            "--dev, --kind, --encoding and the column flags go with --train. A task describes its own files."
+            "--dev, --kind, --encoding, --offsets and the column flags go with --train. A task describes its own files."
         )
     return load_task(task)

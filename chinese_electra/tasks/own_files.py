@@ -25,10 +25,11 @@ def task_from_files(
     given: Columns,
     encoding: str | None,
     *,
+    offsets: str | None = None,
     near_copies: bool = True,
 ) -> Task:
     """A user's own labelled file. Without `dev`, a stratified tenth of `train` is held out."""
-    file = DataFile(train, given, encoding=encoding)
+    file = DataFile(train, given, encoding=encoding, offsets=offsets)
     kind = find_kind(kind_name) if kind_name else detect_kind(file)
     columns = kind.find_columns(file, labelled=True)
     examples = kind.read_labelled(file, columns)
@@ -61,7 +62,7 @@ def open_dev(
     path: Path, train: DataFile, kind: Kind, columns: Columns, encoding: str | None, *, quiet: bool = False
 ) -> tuple[DataFile, Columns]:
     """Find what matches train's `columns`, even under other names or under none."""
-    dev = DataFile(path, encoding=encoding, likely_names=columns.given(), quiet=quiet)
+    dev = DataFile(path, encoding=encoding, offsets=train.offsets, likely_names=columns.given(), quiet=quiet)
     ours, theirs = train.finder.names, dev.finder.names
     folded = {fold(name): name for name in reversed(theirs)} if not train.finder.is_headless() else {}
     in_place = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else {}
@@ -103,6 +104,7 @@ def _report_labels(path: Path, counts: Counter[str], columns: Columns) -> None:
         )
     if counts:
         shown = ", ".join(f"{quote(label)} {count:,}" for label, count in counts.most_common(_LABELS_SHOWN))
-        say(f"Labels: {shown}" + f" and {len(counts) - _LABELS_SHOWN:,} more" * (len(counts) > _LABELS_SHOWN) + ".")
+        more = f" and {len(counts) - _LABELS_SHOWN:,} more" if len(counts) > _LABELS_SHOWN else ""
+        say(f"Labels: {shown}{more}.")
     if rare:
         say(f"Warning: some labels occur only once, such as {', '.join(map(quote, rare[:5]))}. Check those rows.")

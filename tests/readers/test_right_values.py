@@ -37,6 +37,9 @@ def test_a_file_that_does_not_show_its_count_is_refused_and_the_flag_settles_it(
             reading(path)
     assert mentions(path, offsets="doccano")[-1] == RIGHT
     assert mentions(path, offsets="characters")[-1] == [("晚明", "X"), ("州看", "X")]
+    assert check_data(path, kind="ner", offsets="doccano", dev=path)["dev"]["labels"] == {"X": 2}
+    guesses = [{"entities": []}] * 1200 + [{"entities": [[4, 6, "X"], [9, 11, "X"]]}]
+    assert score(gold=path, predictions=write_lines(tmp_path / "b", guesses), offsets="doccano")["f1"] == 100
     with pytest.raises(UserError, match="Unknown --offsets"):
         mentions(path, offsets="bytes")
 

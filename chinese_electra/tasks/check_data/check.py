@@ -28,6 +28,7 @@ def check_data(
     pair_column: str | None = None,
     label_column: str | None = None,
     encoding: str | None = None,
+    offsets: str | None = None,
 ) -> dict[str, Any]:
     """Report what `finetune` would make of a labelled file, and what is wrong with it.
 
@@ -38,7 +39,7 @@ def check_data(
         model: Whose tokenizer and row length to measure by. Without it, bert-base-chinese's vocabulary is used if it
             is already cached, and else each character counts as a token.
         max_length: Tokens in a row. By default the model's own, or 512.
-        text_column, pair_column, label_column, encoding: As for `finetune`.
+        text_column, pair_column, label_column, encoding, offsets: As for `finetune`.
 
     Returns:
         `kind`, `rows` (the examples with a text and a label), `labels` (label or entity type → count), how the file
@@ -48,7 +49,9 @@ def check_data(
     Raises:
         UserError: A file cannot be read at all, or its columns cannot be told. Findings raise nothing.
     """
-    opened = DataFile(file, Columns(text_column, pair_column, label_column), encoding=encoding, quiet=True)
+    opened = DataFile(
+        file, Columns(text_column, pair_column, label_column), encoding=encoding, offsets=offsets, quiet=True
+    )
     task_kind = find_kind(kind) if kind else detect_kind(opened)
     train = read_all(opened, task_kind, task_kind.find_columns(opened, labelled=True))
     held_out = None

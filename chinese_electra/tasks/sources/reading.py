@@ -36,7 +36,7 @@ def reshaped(file: DataFile, spec: Reshaping, columns: Columns) -> Iterator[Reco
 
 def _refuse_first_unknown_label(file: DataFile, spec: TaskSpec, columns: Columns) -> None:
     kind = find_kind(spec.kind)
-    shown = ", ".join(spec.labels[:_LABELS_SHOWN]) + ", …" * (len(spec.labels) > _LABELS_SHOWN)
+    shown = ", ".join(spec.labels[:_LABELS_SHOWN]) + (", …" if len(spec.labels) > _LABELS_SHOWN else "")
     records, to_read = tee(reshaped(file, spec, columns))
     for record, example in zip(records, kind.read(file.narrowed_to(to_read), columns), strict=True):
         unknown = [label for label in kind.label_counts([example]) if label not in spec.labels]
