@@ -32,9 +32,9 @@ ARMS: dict[str, dict[str, Any]] = {
     "uncompiled": {},
     "+ compile, bf16_residual": {"compile": True, "bf16_residual": True},
     "+ compile_loss, pad_vocabulary": {"compile_loss": True, "pad_vocabulary": True},
+    "+ micro_batch=32": {"micro_batch": ROWS},
     "+ compile_muon": {"compile_muon": True},
     "+ compile_heads": {"compile_heads": True},
-    "+ micro_batch=32": {"micro_batch": ROWS},
 }
 
 

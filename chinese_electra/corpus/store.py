@@ -1,4 +1,4 @@
-"""The stored corpus: for each source and split, one flat token stream spread over memory-mapped shards.
+"""The stored corpus: for each source and split, one flat token stream spread over shards.
 
 corpus.json      the manifest, written last
 tokenizer/       vocab.txt and tokenizer_config.json
@@ -6,6 +6,8 @@ NAME.ids         little-endian token ids, 16 bits each if the vocabulary allows;
 NAME.starts      one bit a token, lowest bit first: 1 where a word (or a [SEP]) starts
 """
 
+import os
+import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from chinese_electra.common.arguments import user_path
@@ -26,8 +29,9 @@ from chinese_electra.text.vocabulary import Vocabulary
 CORPUS_RECORD = RecordFormat("corpus", "corpus.json", 1, "chinese-electra prepare")
 SHORTEST_ROW = 8
 SPLITS = ("train", "heldout")
-_OPEN_SHARDS = 64
-_MappedShard = tuple[NDArray[Any], NDArray[np.uint8]]
+_READS_IN_FLIGHT = 32
+_HAS_PREAD, _HAS_FADVISE = hasattr(os, "pread"), hasattr(os, "posix_fadvise")
+_Tokens = tuple[NDArray[np.int64], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -71,11 +75,32 @@ def write_manifest(
     CORPUS_RECORD.write(folder, {**fields, **details})
 
 
+class _OpenFile:
+    """Closed when nothing holds it any more, so that one thread may drop it while another is reading.
+
+    It is read, not mapped: a page fault would hold the GIL, and stop the thread that launches the GPU's kernels.
+    """
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._path = f"{folder}/{name}"
+        self.descriptor = os.open(self._path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        weakref.finalize(self, os.close, self.descriptor)
+
+    def read(self, offset: int, size: int) -> bytes:
+        if _HAS_PREAD:
+            data = os.pread(self.descriptor, size, offset)
+        else:
+            data = np.fromfile(self._path, np.uint8, size, offset=offset).tobytes()
+        if len(data) < size:
+            raise UserError(f"{self._path} was cut short while in use. Copy or prepare the corpus again.")
+        return data
+
+
 class TokenStream:
     """Shards read as one array. Opening it touches no token."""
 
-    def __init__(self, shards: Sequence[Shard], mapped: Callable[[str], _MappedShard]) -> None:
-        self._shards, self._mapped = shards, mapped
+    def __init__(self, shards: Sequence[Shard], dtype: np.dtype[Any], opened: Callable[[str], _OpenFile]) -> None:
+        self._shards, self._dtype, self._opened = shards, dtype, opened
         self._offsets = [0, *accumulate(shard.length for shard in shards)]
 
     def __len__(self) -> int:
@@ -87,9 +112,9 @@ class TokenStream:
             for shard, offset in zip(self._shards, self._offsets, strict=False)
             if offset < count
         ]
-        return TokenStream(shards, self._mapped)
+        return TokenStream(shards, self._dtype, self._opened)
 
-    def read(self, start: int, count: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    def read(self, start: int, count: int) -> _Tokens:
         """Return ids and word starts. Past its end, the stream goes on from its beginning."""
         ids, starts = np.empty(count, np.int64), np.empty(count, np.bool_)
         filled = 0
@@ -98,18 +123,53 @@ class TokenStream:
             index = bisect_right(self._offsets, position) - 1
             first = position - self._offsets[index]
             taken = min(count - filled, self._shards[index].length - first)
-            shard_ids, shard_bits = self._mapped(self._shards[index].name)
-            ids[filled : filled + taken] = shard_ids[first : first + taken]
-            bits = np.unpackbits(shard_bits[first // 8 : (first + taken + 7) // 8], bitorder="little")
-            starts[filled : filled + taken] = bits[first % 8 : first % 8 + taken]
+            ids[filled : filled + taken], starts[filled : filled + taken] = self._read_inside([index], [first], taken)
             filled += taken
         return ids, starts
 
+    def read_many(self, positions: Sequence[int], count: int) -> _Tokens:
+        """What `read` gives at each position, as [positions, count], at a fraction of its cost."""
+        ids, starts = np.empty((len(positions), count), np.int64), np.empty((len(positions), count), np.bool_)
+        offsets, wrapped = np.array(self._offsets), np.array(positions, np.int64) % len(self)
+        shards = offsets.searchsorted(wrapped, "right") - 1
+        is_inside = wrapped + count <= offsets[shards + 1]
+        order = wrapped.argsort()  # so that a shard is opened once at most, however few may stay open
+        if len(rows := order[is_inside[order]]):
+            firsts = wrapped[rows] - offsets[shards[rows]]
+            ids[rows], starts[rows] = self._read_inside(shards[rows].tolist(), firsts.tolist(), count)
+        for row in np.flatnonzero(~is_inside):
+            ids[row], starts[row] = self.read(positions[row], count)
+        return ids, starts
 
-def _map_shard(folder: Path, dtype: np.dtype[Any], name: str) -> _MappedShard:
-    ids = np.memmap(folder / f"{name}.ids", dtype, "r")
-    bits = np.memmap(folder / f"{name}.starts", np.uint8, "r")
-    return ids.view(np.ndarray), bits.view(np.ndarray)  # slicing a memmap subclass is several times slower
+    def _read_inside(self, shards: list[int], firsts: list[int], count: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Read `count` tokens of each shard, which must hold them all."""
+        names, size = [self._shards[index].name for index in shards], self._dtype.itemsize
+        places = list(zip(names, firsts, strict=True))
+        ids = self._read_files([(f"{name}.ids", first * size, count * size) for name, first in places])
+        bits = self._read_files(
+            [(f"{name}.starts", first // 8, (first % 8 + count + 7) // 8) for name, first in places]
+        )
+        padded = np.frombuffer(b"".join(each.ljust(count // 8 + 2) for each in bits), np.uint8).reshape(len(bits), -1)
+        unpacked = np.unpackbits(padded, 1, bitorder="little").view(np.bool_)
+        starts = sliding_window_view(unpacked, count, 1)[np.arange(len(bits)), np.array(firsts) % 8]
+        return np.frombuffer(b"".join(ids), self._dtype).reshape(len(ids), count), starts
+
+    def _read_files(self, pieces: list[tuple[str, int, int]]) -> list[bytes]:
+        """Each piece is a file's name, an offset and a size."""
+        found = []
+        for start in range(0, len(pieces), _READS_IN_FLIGHT):
+            some = pieces[start : start + _READS_IN_FLIGHT]
+            reads = [(self._opened(name), offset, size) for name, offset, size in some]
+            if _HAS_FADVISE:  # the disk then fetches all that are not in memory at once, and not in turn
+                for file, offset, size in reads:
+                    os.posix_fadvise(file.descriptor, offset, size, os.POSIX_FADV_WILLNEED)
+            found += [file.read(offset, size) for file, offset, size in reads]
+        return found
+
+
+def _most_open_files() -> int:
+    """Half of what the process may hold, which is all of 256 shards under the usual limit of 1,024."""
+    return os.sysconf("SC_OPEN_MAX") // 2 if hasattr(os, "sysconf") else 512
 
 
 class Corpus:
@@ -128,15 +188,15 @@ class Corpus:
         self.sources = [build(Source, source, origin) for source in self.manifest["sources"]]
         self.vocabulary = Vocabulary.load(self.folder / "tokenizer")
         self._dtype = id_dtype(len(self.vocabulary))
-        # One bound for all streams, because each mapping holds a file descriptor.
-        self._mapped = lru_cache(_OPEN_SHARDS)(partial(_map_shard, self.folder, self._dtype))
+        # One bound for all streams. Files stay open, since opening one on a network's disk is slow.
+        self._opened = lru_cache(_most_open_files())(partial(_OpenFile, self.folder))
         for source in self.sources:
             for shard in source.train + source.heldout:
                 self._check_size(f"{shard.name}.ids", shard.length * self._dtype.itemsize)
                 self._check_size(f"{shard.name}.starts", (shard.length + 7) // 8)
 
     def stream(self, source: Source, split: str) -> TokenStream:
-        return TokenStream(getattr(source, split), self._mapped)
+        return TokenStream(getattr(source, split), self._dtype, self._opened)
 
     def _check_size(self, name: str, expected: int) -> None:
         path = self.folder / name

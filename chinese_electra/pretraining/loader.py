@@ -105,9 +105,8 @@ class RowLoader:
         for index in self._turns[turn].unique().tolist():
             places = (self._turns[turn] == index).nonzero().squeeze(1)
             visits = period[places] * self._turns_per_period[index] + self._turn_ranks[turn[places]]
-            stream = self.streams[index]
-            for place, position in zip(places.tolist(), self._positions(stream, index, visits), strict=True):
-                text[place], starts[place] = stream.read(position, width)
+            stream, rows = self.streams[index], places.numpy()
+            text[rows], starts[rows] = stream.read_many(self._positions(stream, index, visits), width)
         return torch.from_numpy(text), torch.from_numpy(starts)
 
     def _positions(self, stream: TokenStream, index: int, visits: Tensor) -> list[int]:

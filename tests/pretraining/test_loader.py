@@ -1,3 +1,4 @@
+import resource
 import tracemalloc
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.speed.startup import write_sparse_corpus
+from chinese_electra.common.errors import UserError
 from chinese_electra.corpus.store import Corpus
 from chinese_electra.pretraining.loader import RowLoader, read_ahead, shuffled
 from tests.toy import SPECIAL, numbered_vocabulary, write_corpus
@@ -89,11 +91,44 @@ def test_reading_ahead_keeps_the_order_and_stays_near():
     assert list(ahead) == list(range(2, 20, 2))
 
 
-def test_many_sources_and_shards_hold_few_files_open(tmp_path):
+@pytest.mark.parametrize(("limit", "held"), [(128, 64), (1024, 500)])
+def test_shards_stay_open_within_half_of_the_limit_on_open_files(tmp_path, limit, held):
     sources = {name: [counting(6, 70)] * 50 for name in "abcde"}
-    corpus = Corpus(write_corpus(tmp_path, numbered_vocabulary(70), sources, dict.fromkeys(sources, 1)))
-    before = psutil.Process().num_fds()
-    loaders = [RowLoader(corpus, "train", 32, seed) for seed in range(2)]
-    for loader in loaders:
-        loader.rows(torch.arange(600))
-    assert psutil.Process().num_fds() - before <= 128
+    folder = write_corpus(tmp_path, numbered_vocabulary(70), sources, dict.fromkeys(sources, 1))
+    usual = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, usual[1]))
+    try:
+        corpus = Corpus(folder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, usual)
+
+    def open_shard_files():
+        return sum(file.path.startswith(str(folder)) for file in psutil.Process().open_files())
+
+    for seed in range(2):
+        RowLoader(corpus, "train", 32, seed).rows(torch.arange(600))
+    assert open_shard_files() == held
+    del corpus
+    assert open_shard_files() == 0
+
+
+@pytest.fixture(scope="module")
+def uneven_shards(tmp_path_factory):
+    random = np.random.default_rng(0)
+    shards = [(random.integers(5, 70, length), random.random(length) < 0.5) for length in (61, 3, 128, 40)]
+    corpus = Corpus(write_corpus(tmp_path_factory.mktemp("uneven"), numbered_vocabulary(70), {"a": shards}))
+    return corpus.stream(corpus.sources[0], "train"), *map(np.concatenate, zip(*shards, strict=True))
+
+
+@given(positions=st.lists(st.integers(0, 500), min_size=1, max_size=80), count=st.integers(1, 70))
+def test_reading_many_windows_gives_what_was_stored(uneven_shards, positions, count):
+    stream, ids, starts = uneven_shards
+    wanted = (np.array(positions)[:, None] + np.arange(count)) % len(ids)
+    np.testing.assert_array_equal(stream.read_many(positions, count), (ids[wanted], starts[wanted]))
+
+
+def test_a_shard_that_is_cut_short_while_in_use_is_named(tmp_path):
+    corpus = Corpus(write_corpus(tmp_path, numbered_vocabulary(70), {"a": [counting(6, 70)]}))
+    (tmp_path / "a-0.ids").write_bytes(b"ab")
+    with pytest.raises(UserError, match=r"a-0\.ids was cut short"):
+        RowLoader(corpus, "train", 32, 0).rows(torch.arange(2))
