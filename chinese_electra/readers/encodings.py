@@ -23,6 +23,8 @@ _LEAST_CONFIDENCE = 0.02
 # Files labelled with the narrow name often hold characters of the wide one.
 _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "big5": "cp950", "utf-8-sig": "utf-8", "ascii": "utf-8"}
 _NON_ASCII = re.compile(rb"[\x80-\xff]")
+_LONG_ASCII = re.compile(rb"([\x01-\x7f]{4})(?:[\x01-\x7f]{4})++")
+"""It is no evidence, and lowers the confidence. It is cut in fours, so that wide encodings stay aligned."""
 _ESCAPED_HAN = re.compile(rb"\\u[4-9][0-9a-fA-F]{3}\\u[4-9]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -65,15 +67,14 @@ def choose_encoding(sample: bytes, name: str | Path, override: str | None = None
         return given
     first = None if sample.isascii() else _NON_ASCII.search(sample)
     start = first.start() & ~3 if first else 0
-    examined = sample[start : start + _EXAMINED_BYTES + 1]
-    if not given and b"\0" not in sample[:_EXAMINED_BYTES] and _is_utf8(examined):
+    if not given and b"\0" not in sample[:_EXAMINED_BYTES] and _is_utf8(sample[start : start + _EXAMINED_BYTES]):
         return "utf-8"
     try:
         import chardet
     except ImportError:
         raise UserError(f"{name} is not in UTF-8. Pass --encoding, or run `pip install chardet`.") from None
     found = chardet.detect(
-        examined,
+        _LONG_ASCII.sub(rb"\1", sample[start : start + SAMPLE_BYTES]),
         max_bytes=_EXAMINED_BYTES,
         include_encodings=[each for each in _CANDIDATES if each.startswith(given or "")],
         no_match_encoding=None,

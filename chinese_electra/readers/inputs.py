@@ -2,7 +2,6 @@
 
 import dataclasses
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from chinese_electra.common.errors import require_choice
@@ -132,7 +131,7 @@ class Input:
 
     @property
     def suffixes(self) -> set[str]:
-        return {suffix.lower() for suffix in PurePath(self.name).suffixes[-2:]}
+        return {f".{part}" for part in self.name.rpartition("/")[2].lower().split(".")[1:][-2:]}
 
 
 class Detected(NamedTuple):

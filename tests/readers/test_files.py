@@ -49,6 +49,18 @@ def test_chinese_after_a_long_stretch_of_ascii_decides_the_encoding(save):
     assert read_text(save(text.encode("gbk"))) == text
 
 
+def test_a_chinese_header_above_numbers_decides_the_encoding(save):
+    text = "编号,标签\n" + "1001,0\n" * 900
+    assert read_text(save(text.encode("gbk"))) == text
+
+
+def test_utf8_needs_no_library_and_other_encodings_name_it(save, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert read_text(save(SIMPLIFIED.encode("utf-8-sig"))) == read_text(save(SIMPLIFIED.encode("gbk")), "gbk")
+    with pytest.raises(UserError, match="--encoding, or run `pip install chardet`"):
+        read_text(save(SIMPLIFIED.encode("gbk")))
+
+
 def test_the_euro_sign_of_windows_gbk(save):
     assert read_text(save("这本书的价格是五".encode("gbk") + b"\x80")) == "这本书的价格是五€"
 
