@@ -29,6 +29,14 @@ PLANTED = 2000
 CHANGED_SHARE = 0.05
 CHUNK_DOCUMENTS = 5000
 WRONG_DECODINGS = [("utf-8", "cp1252"), ("gbk", "latin-1"), ("utf-8", "gbk"), ("gbk", "utf-8"), ("gbk", "big5")]
+# Plain searches, which share nothing with the cleaner's rules. Prose that speaks of markup matches them too.
+LEFTOVERS = {
+    "HTML tags": r"</?(?:p|br|div|span|font|ref|img|td|tr)\b[^<>]*>",
+    "HTML entities": r"&(?:nbsp|[lr]dquo|hellip|mdash|quot|#\d+);",
+    "wikitext": r"-\{[^{}]*\}-|\[\[[^\[\]]*[\u4e00-\u9fff][^\[\]]*\]\]|（[，；、]+）",
+    "editors' credits": r"(?m)^\W*责任编辑[:：]",
+    "page links": r"(?m)^\W*(?:上一页|下一页|返回首页|相关链接|相关新闻)\W*$",
+}
 _SENTENCE = re.compile(r"[^。！？\n]+[。！？\n]*")
 
 
@@ -88,6 +96,40 @@ def losses(sources: dict[str, list[Document]], index: Path) -> dict[str, dict[st
     return table
 
 
+def accounts(documents: list[Document], index: Path) -> dict[str, Any]:
+    """Where every character goes, and how much markup and boilerplate there is before and after."""
+    drops, trims = DropLog(), DropLog()
+    kept = Cleaner(DEFAULTS, index).clean(documents, drops, trims)
+    counted = drops.characters.total() + trims.characters.total()
+    before, after = ("\n".join(document.text for document in each) for each in (documents, kept))
+    return {
+        "characters_removed": {
+            "in dropped documents": dict(drops.characters.most_common()),
+            "cut from kept documents": dict(trims.characters.most_common()),
+            "uncounted": characters(documents) - characters(kept) - counted,
+        },
+        "matches_before_and_after": {
+            name: [len(re.findall(pattern, text)) for text in (before, after)] for name, pattern in LEFTOVERS.items()
+        },
+    }
+
+
+def short_texts_left(tasks: Path, index: Path) -> dict[str, float]:
+    """Plant each sentence of AFQMC's dev split, most of which are short, and see how many survive cleaning."""
+    rows = [json.loads(line) for _, line in iter_lines(next((tasks / "afqmc").glob("dev.json*"))) if line]
+    sentences = sorted({row[key] for row in rows for key in ("sentence1", "sentence2")})
+    cleaner, table = Cleaner(DEFAULTS, index), dict[str, float](sentences=len(sentences))
+    for place, pattern in {
+        "as a document": "{}",
+        "as a sentence of a paragraph": "今天早上客服接到一个电话。{}。这件事到了下午才解决。",
+        "inside a longer sentence": "今天早上有一位顾客问{}这件事到了下午才解决。",
+    }.items():
+        planted = [Document(pattern.format(sentence), "", number) for number, sentence in enumerate(sentences)]
+        left = sum(sentences[each.line] in each.text for each in cleaner.clean(planted, DropLog()))
+        table[place] = round(100 * left / len(sentences), 2)
+    return table
+
+
 def mojibake_recall(texts: Sequence[str]) -> dict[str, float]:
     """The percentage of texts, decoded wrongly, that are dropped."""
     cleaner, table = Cleaner(DEFAULTS), {}
@@ -131,11 +173,15 @@ def main() -> None:
     result: dict[str, Any] = {"cpu": cpu_name(), "code": code_version(), "characters": characters(documents)}
     with tempfile.TemporaryDirectory() as name:
         index = Path(name, "index")
-        files = evaluation_sets(CleaningSettings(benchmarks=(str(arguments.tasks),)))
-        seconds = cpu_seconds(lambda: build_overlap_index(files, index))
-        result["index"] = {"files": len(files), "cpu_seconds": round(seconds, 1), "mb": index.stat().st_size // 10**6}
+        sets = evaluation_sets(
+            CleaningSettings(remove_benchmark_overlap="built-in", benchmarks=(str(arguments.tasks),))
+        )
+        seconds = cpu_seconds(lambda: build_overlap_index(sets, index))
+        result["index"] = {"sets": len(sets), "cpu_seconds": round(seconds, 1), "mb": index.stat().st_size // 10**6}
         result["mb_per_cpu_second"] = speeds(documents, index)
         result["percent_of_characters_lost"] = losses(sources, index)
+        result |= accounts(documents, index)
+        result["percent_of_afqmc_dev_left"] = short_texts_left(arguments.tasks, index)
     long = range(20, 10**6)
     result["planted_copies"] = {
         "5% of 20 or more sentences changed": planted_recall(texts, CHANGED_SHARE, long, PLANTED),

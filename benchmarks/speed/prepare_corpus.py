@@ -189,7 +189,9 @@ def main() -> None:
     if not any(options.folder.glob("*.jsonl*")):
         parser.error(f"{options.folder} holds no JSON Lines file")
     os.environ.update(ONE_THREAD)
-    os.environ.pop("CHINESE_ELECTRA_DATA", None)  # else the work would depend on which task files are at hand
+    # Else the work would depend on which task files are at hand. The built-in tasks are still kept out.
+    os.environ.pop("CHINESE_ELECTRA_DATA", None)
+    os.environ["CHINESE_ELECTRA_CACHE"] = os.devnull
 
     results = json.loads(options.out.read_bytes()) if options.out and options.out.exists() else {}
     for row in options.rows:

@@ -46,7 +46,8 @@ class StarterText:
 
 @cache
 def starter_text() -> StarterText:
-    ner, sentiment = dict(_ner_splits()), dict(_sentiment_splits())
+    ner = {split: [_parse_tagged(line.decode()) for _, line in rows] for split, rows in _tagged_splits().items()}
+    sentiment = _sentiment_splits()
     news = [_untagged(line).decode() for line in _paragraphs()[: -sum(_NER_PARAGRAPHS.values())]]
     reviews = [text for text, _ in _reviews()[sum(_SENTIMENT_ROWS.values()) :]]
 
@@ -64,7 +65,7 @@ def starter_text() -> StarterText:
 
 def evaluation_texts(task: str, split: str) -> list[str]:
     """Every `prepare` asks for these, so they are had without the work of `starter_text`."""
-    return [text for text, _ in (_ner_splits() if task == "starter-ner" else _sentiment_splits())[split]]
+    return [text for text, _ in (_tagged_splits() if task == "starter-ner" else _sentiment_splits())[split]]
 
 
 def is_installed() -> bool:
@@ -89,8 +90,9 @@ def _paragraphs() -> list[bytes]:
 
 
 @cache
-def _ner_splits() -> dict[str, list]:
-    last = [_parse_tagged(line.decode()) for line in _paragraphs()[-sum(_NER_PARAGRAPHS.values()) :]]
+def _tagged_splits() -> dict[str, list]:
+    """Each paragraph's text, and its tagged line."""
+    last = [(_untagged(line).decode(), line) for line in _paragraphs()[-sum(_NER_PARAGRAPHS.values()) :]]
     # Shuffled, so that each split has the same mix of pages and topics.
     return _split(sorted(last, key=_shuffle_key), _NER_PARAGRAPHS)
 

@@ -102,6 +102,8 @@ class OverlapIndex:
             self._table = _script_blind_table(stored["simplified"])
             self._sieve, self._keys = stored["sieve"], stored["keys"]
             self._whole_texts = stored.get("whole_texts", _NO_KEYS)
+        self._whole_sieve = np.zeros(1 << max((16 * len(self._whole_texts)).bit_length(), 8), bool)
+        self._whole_sieve[_sieve_places(self._whole_texts, self._whole_sieve)] = True
 
     def find(self, batch: TextBatch) -> dict[int, list[tuple[int, int]]]:
         """Text's number -> the start and end of each stretch of sentences that holds a benchmark's text."""
@@ -152,8 +154,10 @@ class OverlapIndex:
                 break
             spans.append(np.stack((breaks[short], breaks[short + sentences])))
         starts, stops = np.hstack(spans)
-        is_shared = _is_among(span_hashes(letters.hashes, starts, stops), self._whole_texts)
-        return np.stack((starts[is_shared], stops[is_shared] - 1))
+        hashes = span_hashes(letters.hashes, starts, stops)
+        likely = np.flatnonzero(self._whole_sieve.take(_sieve_places(hashes, self._whole_sieve)))
+        shared = likely[_is_among(hashes[likely], self._whole_texts)]
+        return np.stack((starts[shared], stops[shared] - 1))
 
 
 def _is_among(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
