@@ -35,6 +35,8 @@ _USABLE_SHARE = 0.85
 _FEWEST_STEPS_TO_COMPILE = 1000
 # Five to ten minutes of a core, of which compiling saves a third or more, and costs one or two.
 _FEWEST_FLOPS_TO_COMPILE_PER_CORE = 5e13
+# Tokens × width of a micro-batch. Up to here an H100 is estimated to run kernels faster than they are launched.
+_MOST_STATES_FOR_GRAPHS = 10**7
 _FOLLOWING_COMPILE = ("compile_loss", "compile_heads", "compile_muon")
 
 
@@ -125,6 +127,8 @@ def fit(objective: Objective, settings: Settings, device: torch.device, processe
                 execution = shrink_until_it_runs(objective, settings, execution, rows)
             if execution.compiles:
                 execution = _try_compiling(objective, settings, execution, device)
+            if _wants_graphs(settings, execution, device):
+                execution = _try_graphs(objective, settings, execution, device)
             return Fit(execution, int(fixed + execution.micro_batch * per_row), free)
     raise DoesNotFit(
         f"Training needs about {format_bytes(needed)} of memory, and {format_bytes(free)} is free. "
@@ -133,7 +137,7 @@ def fit(objective: Objective, settings: Settings, device: torch.device, processe
 
 
 def with_switches(execution: Execution, settings: Settings, device: torch.device, processes: int) -> Execution:
-    """Turn on those that pay here, unless `settings` say otherwise."""
+    """Turn on those that pay here, unless `settings` say otherwise. CUDA graphs wait for the micro-batch's size."""
 
     def chosen(name: str, pays: bool) -> bool:
         return pays if getattr(settings, name) is None else getattr(settings, name)
@@ -196,6 +200,21 @@ def _try_compiling(objective: Objective, settings: Settings, execution: Executio
     finally:
         objective.zero_grad()
     return execution
+
+
+def _wants_graphs(settings: Settings, execution: Execution, device: torch.device) -> bool:
+    if settings.cuda_graphs is not None:
+        return settings.cuda_graphs
+    states = execution.micro_batch * settings.seq_len * settings.model.hidden
+    return device.type == "cuda" and settings.steps >= _FEWEST_STEPS_TO_COMPILE and states <= _MOST_STATES_FOR_GRAPHS
+
+
+def _try_graphs(objective: Objective, settings: Settings, execution: Execution, device: torch.device) -> Execution:
+    stepper = Stepper(objective, settings, replace(execution, cuda_graphs=True), MADE_UP_SPECIAL_IDS)
+    if stepper.execution.cuda_graphs:
+        stepper.accumulate(made_up_rows(settings, execution.micro_batch, device), 0)
+        objective.zero_grad()
+    return stepper.execution
 
 
 def _even_share(rows: int, most: int) -> int:

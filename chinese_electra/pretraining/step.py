@@ -11,8 +11,9 @@ from torch import Tensor
 from chinese_electra.common.devices import DTYPES
 from chinese_electra.model.kernels import Kernels
 from chinese_electra.objectives.base import Objective, UpdateSize
-from chinese_electra.objectives.masking import Rows
+from chinese_electra.objectives.masking import MaskedRows, Rows
 from chinese_electra.objectives.noise import Purpose, mix, row_keys
+from chinese_electra.pretraining.cuda_graphs import GraphedPasses, can_capture
 from chinese_electra.pretraining.muon import Muon
 from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
 from chinese_electra.pretraining.phases import Phase, phases
@@ -80,16 +81,20 @@ class Stepper:
         special: SpecialIds,
         accelerator: Accelerator | None = None,
     ) -> None:
+        self.device = next((objective.to(accelerator.device) if accelerator else objective).parameters()).device
+        if not can_capture(objective, execution.activation_checkpointing, self.device):
+            execution = replace(execution, cuda_graphs=False)
         self.objective, self.settings, self.execution = objective, settings, execution
         self._special, self._accelerator = special, accelerator
         configure(objective.train(), execution)
         self.phases = phases(settings)
         if accelerator and objective.leaves_weights_unused:
             accelerator.ddp_handler = DistributedDataParallelKwargs(find_unused_parameters=True)
-        self._model = accelerator.prepare_model(objective) if accelerator else objective
-        self.device = next(objective.parameters()).device
+        processes = accelerator.num_processes if accelerator else 1
+        self._graphs = GraphedPasses(objective, processes) if execution.cuda_graphs else None
+        self._model = accelerator.prepare_model(objective) if accelerator and not self._graphs else objective
         matmul_dtype = torch.bfloat16 if execution.precision == "bf16" else torch.float32
-        sharded = execution.shard_muon and accelerator is not None and accelerator.num_processes > 1
+        sharded = execution.shard_muon and processes > 1
         self.optimizer = RecipeOptimizer(
             objective, settings.optimizer, Muon(matmul_dtype, execution.compile_muon, sharded)
         )
@@ -120,13 +125,24 @@ class Stepper:
         totals: dict[str, Tensor] = {}
         micro_batches = masked.split(self.execution.micro_batch * max(1, settings.seq_len // length))
         for index, micro_batch in enumerate(micro_batches, 1):
-            with accelerator.no_sync(self._model) if accelerator and index < len(micro_batches) else nullcontext():
-                with autocast(self.device, self.execution.precision):
-                    figures = self._model(micro_batch, size)
-                # Gradients are averaged over processes, and these shares must be summed.
-                self.scaler.scale(figures["loss"] * processes).backward()
-            totals = {name: totals.get(name, 0) + value.detach() for name, value in figures.items()}
+            if self._graphs:
+                figures = self._graphs.run(self._pass, micro_batch, size)
+            else:
+                with accelerator.no_sync(self._model) if accelerator and index < len(micro_batches) else nullcontext():
+                    # DDP averages gradients over processes, and these shares must be summed.
+                    figures = self._pass(micro_batch, size, processes)
+            totals = {name: totals.get(name, 0) + value for name, value in figures.items()}
+        if self._graphs:
+            self._graphs.sum_over_processes()
+            if self._graphs.has_failed:
+                self.execution = replace(self.execution, cuda_graphs=False)
         return totals
+
+    def _pass(self, rows: MaskedRows, size: UpdateSize, loss_factor: int = 1) -> dict[str, Tensor]:
+        with autocast(self.device, self.execution.precision):
+            figures = self._model(rows, size)
+        self.scaler.scale(figures["loss"] * loss_factor).backward()
+        return {name: value.detach() for name, value in figures.items()}
 
     def update(self, step: int) -> None:
         steps = self.phase_at(step).stage_steps
