@@ -28,3 +28,9 @@ def reusing_freed_memory() -> Iterator[None]:
         library.mallopt(_MMAP_THRESHOLD, _LARGEST_MMAP_THRESHOLD)
         library.mallopt(_TRIM_THRESHOLD, 2 * _LARGEST_MMAP_THRESHOLD)
         library.malloc_trim(0)
+
+
+def release_freed_memory() -> None:
+    """Hand the holes in the heap back to the system, before one large block that could not use them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

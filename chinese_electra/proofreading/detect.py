@@ -9,6 +9,7 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.proofreading.passages import Passage, lines_of, passages
 from chinese_electra.readers.encodings import find_bad_character
 from chinese_electra.readers.files import iter_lines
+from chinese_electra.tasks.batches import chunks
 from chinese_electra.text.word_counts import is_han
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def proofread(
         raise UserError(f"--threshold is a chance, from 0 to 1; found {threshold}.")
     if not 0 <= count <= 100:
         raise UserError(f"--suggestions should be from 0 to 100; found {count}.")
-    groups = _groups(passages(_lines(text, file, encoding)))
+    groups = chunks(passages(_lines(text, file, encoding)), lambda passage: len(passage.text), _CHARACTERS_AT_ONCE)
     group = next(groups, None)  # so that a bad file is reported without waiting for torch
 
     from chinese_electra.proofreading.reader import Reader
@@ -74,18 +75,6 @@ def _lines(text: str | None, file: str | Path | None, encoding: str | None) -> I
     if (position := find_bad_character(text)) >= 0:
         raise UserError(f"The text is not valid Unicode at character {position + 1}. Save it, and give it with --file.")
     return lines_of(text)
-
-
-def _groups(all_passages: Iterable[Passage]) -> Iterator[list[Passage]]:
-    group, size = [], 0
-    for passage in all_passages:
-        group.append(passage)
-        size += len(passage.text)
-        if size >= _CHARACTERS_AT_ONCE:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
 
 
 def _flags(reader: "Reader", group: Sequence[Passage], threshold: float, count: int) -> list[list[Flag]]:

@@ -4,6 +4,10 @@ import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Span = tuple[int, int, str]
 """Start, end (exclusive) and type."""
@@ -35,25 +39,27 @@ def tags_to_spans(tags: Sequence[str]) -> list[Span]:
     return spans
 
 
-def likeliest_well_formed(scores: Sequence[Sequence[float]]) -> list[int]:
+def likeliest_well_formed(scores: "np.ndarray") -> list[int]:
     """Viterbi over the tags O, B-x, I-x, B-y, I-y…, where an I- may only follow the B- or I- of its type."""
-    if not scores:
+    if not len(scores):
         return []
-    insides = range(2, len(scores[0]), 2)
-    totals = [0.0, *[-math.inf] * (len(scores[0]) - 1)]
-    history = []
-    for token in scores:
-        best = max(totals)
-        sources = [totals.index(best)] * len(totals)
+    tags = len(scores[0])
+    insides = range(2, tags, 2)
+    totals = [0.0, *[-math.inf] * (tags - 1)]
+    # For each token: the best tag before it, and for each I- whether it follows its B-. A text may have millions.
+    bests, follows_beginning = [], bytearray()
+    for row in scores:
+        token, best = row.tolist(), max(totals)
+        bests.append(totals.index(best))
         following = [best + score for score in token]
         for inside in insides:
-            sources[inside] = inside - (totals[inside - 1] >= totals[inside])
-            following[inside] = totals[sources[inside]] + token[inside]
-        history.append(sources)
+            follows_beginning.append(is_second := totals[inside - 1] >= totals[inside])
+            following[inside] = totals[inside - is_second] + token[inside]
         totals = following
     path = [totals.index(max(totals))]
-    for sources in history[:0:-1]:
-        path.append(sources[path[-1]])
+    for at in range(len(scores) - 1, 0, -1):
+        tag = path[-1]
+        path.append(tag - follows_beginning[at * len(insides) + tag // 2 - 1] if tag in insides else bests[at])
     return path[::-1]
 
 

@@ -1,14 +1,32 @@
 """Group rows of like length, so that little of a batch is padding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
+
+Item = TypeVar("Item")
 
 # Sorting a whole epoch would give the same batches every time.
 _BATCHES_PER_POOL = 32
 GPU_SHARE_FOR_A_PASS = 0.1
 """Of a card's memory, for the activations of one pass, so that several workers fit beside each other."""
 _GPU_PASS_TOKENS = (32768, 16384, 8192)
+
+
+def chunks(
+    items: Iterable[Item], size_of: Callable[[Item], int], size: int, most_items: int | None = None
+) -> Iterator[list[Item]]:
+    """Runs of `items`, each ending once it reaches `size` or has `most_items`, so that memory stays bounded."""
+    chunk, total = [], 0
+    for item in items:
+        chunk.append(item)
+        total += size_of(item)
+        if total >= size or len(chunk) == most_items:
+            yield chunk
+            chunk, total = [], 0
+    if chunk:
+        yield chunk
 
 
 def training_batches(

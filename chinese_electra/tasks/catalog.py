@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.digests import short_digest
+from chinese_electra.common.digests import short_digest_of_list
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
 from chinese_electra.corpus.clearance import built_in_key
@@ -61,8 +61,7 @@ class Task:
 def _checksum(examples: list[Any]) -> str:
     """Of the examples as read, so that a file saved another way has the same."""
     names = [each.name for each in fields(examples[0]) if each.compare]
-    values = [[getattr(example, name) for name in names] for example in examples]
-    return short_digest(values, sort_keys=False)
+    return short_digest_of_list([getattr(example, name) for name in names] for example in examples)
 
 
 def load_task(name: str | Path) -> Task:

@@ -22,7 +22,7 @@ from chinese_electra.tasks.checkpoint_defaults import NO_DEFAULTS, CheckpointDef
 from chinese_electra.tasks.clearance import is_cleared
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.rows import RowMaker
-from chinese_electra.tasks.runner import EXAMPLES_AT_ONCE, Runner
+from chinese_electra.tasks.runner import Runner
 from chinese_electra.tasks.settings import resolve_settings
 from chinese_electra.tasks.training import train
 from chinese_electra.tasks.unsharing import unshare_layers
@@ -119,8 +119,7 @@ class Experiment:
         rank, processes = self.accelerator.process_index, self.accelerator.num_processes
         share = examples[len(examples) * rank // processes : len(examples) * (rank + 1) // processes]
         predictions: list[Prediction] = []
-        for start in range(0, len(share), EXAMPLES_AT_ONCE):
-            chunk = share[start : start + EXAMPLES_AT_ONCE]
+        for chunk in self.task.kind.in_chunks(share):
             predictions += runner.predict(chunk)
             advance(len(chunk) / len(share), "scoring")
         return gather_object(predictions)

@@ -1,7 +1,6 @@
 """Run a fine-tuned model over a file of any length."""
 
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +75,7 @@ def predict(
     from chinese_electra.common.devices import default_device, resolve_precision
     from chinese_electra.tasks import loading
     from chinese_electra.tasks.rows import RowMaker
-    from chinese_electra.tasks.runner import EXAMPLES_AT_ONCE, Runner
+    from chinese_electra.tasks.runner import Runner
 
     if onnx_file:
         device, precision = torch.device("cpu"), "fp32"
@@ -87,8 +86,7 @@ def predict(
     settings = override(settings, {"precision": resolve_precision(precision, device)})
     maker = RowMaker(loading.load_tokenizer(str(folder), network.config, settings.lower_case))
     runner = Runner(network, maker, kind, record["labels"], settings, device)
-    chunks = iter(lambda: list(islice(examples, EXAMPLES_AT_ONCE)), [])
-    return (prediction for chunk in chunks for prediction in runner.predict(chunk))
+    return (prediction for chunk in kind.in_chunks(examples) for prediction in runner.predict(chunk))
 
 
 def _onnx_file(folder: Path, runtime: str, precision: str) -> Path | None:

@@ -1,24 +1,62 @@
 """From text to model rows, for any tokenizer, keeping each token's place in the original characters."""
 
 import math
-from collections.abc import Sequence
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from tokenizers import Tokenizer
 
+from chinese_electra.tasks.batches import chunks
+
 IGNORED = -100
 """A target that carries no loss."""
+_CHARACTERS_AT_ONCE = 100_000
+# A long text is tokenized in pieces, cut where a token ends anyway: before a space, else after a mark or a Chinese
+# character. Only a SentencePiece tokenizer can tell, by the sign of a word's start that it puts before each piece.
+_PIECE = re.compile(
+    r"(?s).{1,20000}\Z|.{10000,20000}(?=[ \n])|.{10000,20000}(?<=[。！？，.!?,])|.{10000,20000}(?<=[一-鿿])|.{20000}"
+)
 
 
-@dataclass(frozen=True)
+class Offsets(Sequence[tuple[int, int]]):
+    """The start and end of each token, in 8 bytes where a tuple of two numbers takes 120."""
+
+    __slots__ = ("_edges",)
+
+    def __init__(self, pairs: Iterable[tuple[int, int]] = ()) -> None:
+        self._edges = array("I", chain.from_iterable(pairs))
+
+    def __len__(self) -> int:
+        return len(self._edges) // 2
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        edges = iter(self._edges)
+        return zip(edges, edges, strict=True)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            return self._edges[2 * index], self._edges[2 * index + 1]
+        start, stop, step = index.indices(len(self))
+        assert step == 1
+        part = Offsets()
+        part._edges = self._edges[2 * start : 2 * stop]
+        return part
+
+    def extend(self, pairs: Iterable[tuple[int, int]]) -> None:
+        self._edges.extend(chain.from_iterable(pairs))
+
+
+@dataclass(frozen=True, slots=True)
 class Tokens:
     ids: list[int]
-    offsets: list[tuple[int, int]]
+    offsets: Offsets
 
 
-@dataclass
+@dataclass(slots=True)
 class Row:
     ids: list[int]
     type_ids: list[int]
@@ -66,6 +104,7 @@ class RowMaker:
         self._backend.no_padding()
         self._backend.encode_special_tokens = True  # a literal "[MASK]" in a text is text
         self._layouts = {1: self._layout(None), 2: self._layout("0")}
+        self._shared_ids = list(range(max(self._backend.get_vocab().values()) + 1))  # or each use is an object
         self._cls_id = tokenizer.cls_token_id
         self.unknown_id: int | None = tokenizer.unk_token_id
         self.separator: list[int] = [] if tokenizer.sep_token_id is None else [tokenizer.sep_token_id]
@@ -83,9 +122,15 @@ class RowMaker:
         return pieces
 
     def tokenize(self, texts: Sequence[str]) -> list[Tokens]:
-        distinct = list(dict.fromkeys(texts))
-        encodings = self._backend.encode_batch(distinct, add_special_tokens=False)
-        found = {text: Tokens(each.ids, each.offsets) for text, each in zip(distinct, encodings, strict=True)}
+        """The tokenizer holds hundreds of bytes for each token, so it is given a little at a time."""
+        found = {text: Tokens([], Offsets()) for text in texts}
+        pieces = ((tokens, piece) for text, tokens in found.items() for piece in _PIECE.finditer(text))
+        for chunk in chunks(pieces, lambda each: each[1].end() - each[1].start(), _CHARACTERS_AT_ONCE):
+            encodings = self._backend.encode_batch([piece[0] for _, piece in chunk], add_special_tokens=False)
+            for (tokens, piece), encoding in zip(chunk, encodings, strict=True):
+                shift, offsets = piece.start(), encoding.offsets
+                tokens.ids.extend(map(self._shared_ids.__getitem__, encoding.ids))
+                tokens.offsets.extend([(start + shift, end + shift) for start, end in offsets] if shift else offsets)
         return [found[text] for text in texts]
 
     def room(self, max_length: int, texts: int) -> int:

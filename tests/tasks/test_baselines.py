@@ -1,6 +1,13 @@
-import pytest
+import random
 
-from chinese_electra.tasks.baselines import run_baseline
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
+
+from chinese_electra.tasks.baselines import ngrams, run_baseline, svm, tf_idf
 from chinese_electra.tasks.kinds.choice import ChoiceQuestion
 from chinese_electra.tasks.kinds.classification import Text
 from chinese_electra.tasks.kinds.mrc import Question
@@ -35,3 +42,52 @@ def test_word_overlap_chooses_what_the_passage_mentions_and_majority_the_commone
 def test_tf_idf_still_fits_with_no_examples_to_spare(kind, examples):
     few = task(kind, train=examples, dev=examples)
     assert few.kind.score(examples, run_baseline("tf-idf", few, "dev")[0])[few.spec.headline] == 100
+
+
+TEXTS = st.lists(st.text("好差Aaİ \n\0😀\U0010ffff", max_size=8), min_size=1, max_size=6)
+
+
+@given(TEXTS.filter(any), TEXTS, st.sampled_from([2, 3]))
+def test_ngrams_are_weighted_as_by_scikit_learn(train, others, longest):
+    stock = TfidfVectorizer(analyzer="char", ngram_range=(1, longest), sublinear_tf=True).fit(train)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ngrams, "CHARACTERS_AT_ONCE", 5)
+        ours = ngrams.NgramVectorizer(train, longest).transform(train + others)
+    np.testing.assert_allclose(ours.toarray(), stock.transform(train + others).toarray(), rtol=1e-14)
+
+
+def topics(classes, each, seed):
+    """Each class has a dozen favourite characters, which it shares with others."""
+    generator, characters = random.Random(seed), [chr(0x4E00 + index) for index in range(150)]
+    favourites = [random.Random(label).sample(characters, 12) for label in range(classes)]
+    return [
+        Text("".join(generator.choices(favourites[label], k=7) + generator.choices(characters, k=3)), f"{label:02}")
+        for label in range(classes)
+        for _ in range(each)
+    ]
+
+
+@pytest.mark.parametrize(("weights_at_once", "least_alike"), [(10**9, 1), (5000, 0.98), (1, 0.98)])
+def test_the_classifier_predicts_as_a_stock_svm_does(monkeypatch, weights_at_once, least_alike):
+    """Classes that are fitted apart meet the rows in another order, and so agree only to the solver's tolerance."""
+    monkeypatch.setattr(svm, "WEIGHTS_AT_ONCE", weights_at_once)
+    monkeypatch.setattr(tf_idf, "CHARACTERS_AT_ONCE", 300)
+    train, dev = topics(21, 6, seed=0), topics(21, 20, seed=1)
+    vectorizer = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), sublinear_tf=True)
+    stock = LinearSVC(dual=True, tol=1e-2, random_state=0)
+    stock.fit(vectorizer.fit_transform(each.text for each in train), [each.label for each in train])
+    expected = stock.predict(vectorizer.transform(each.text for each in dev))
+    ours = [prediction["label"] for prediction in tf_idf._Classifier(train, dev, 3).predict(1.0)]
+    assert np.mean(expected == ours) >= least_alike and len(set(ours)) == 21
+
+
+def test_very_many_classes_are_tuned_in_groups_and_then_fitted_together(monkeypatch):
+    monkeypatch.setattr(tf_idf, "_MOST_CLASSES_TUNED_TOGETHER", 10)
+    monkeypatch.setattr(tf_idf, "_CLASSES_IN_A_GROUP", 8)
+    many = task("classification", train=topics(21, 6, seed=0), dev=topics(21, 5, seed=1))
+    fit_on, choose_on = many.tuning_splits("dev")
+    problems = list(tf_idf._tuning_problems(many, fit_on, choose_on))
+    assert [len(many.kind.labels(fitted)) for fitted, _ in problems] == [7, 7, 7]
+    assert {example for _, held_out in problems for example in held_out} == set(choose_on)
+    predictions, chosen = run_baseline("tf-idf", many, "dev")
+    assert predictions == tf_idf._Classifier(*many.splits.values(), chosen["longest_ngram"]).predict(chosen["C"])

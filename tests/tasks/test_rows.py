@@ -76,7 +76,7 @@ def test_viterbi_finds_the_best_of_all_well_formed_sequences(seed):
         return all(tag in (0, 1, 3) or before in (tag - 1, tag) for before, tag in zip((0, *path), path, strict=False))
 
     best = max(filter(is_well_formed, product(range(5), repeat=4)), key=lambda path: scores[range(4), path].sum())
-    assert likeliest_well_formed(scores.tolist()) == list(best)
+    assert likeliest_well_formed(scores) == list(best)
 
 
 def test_batches_hold_each_row_once_an_epoch_with_little_padding():
@@ -116,3 +116,12 @@ def test_a_span_drawn_at_random_does_not_beat_the_majority_guess(cmrc):
     ]
     guess = Mrc().majority(cmrc["train"], cmrc["dev"])
     assert Mrc().score(cmrc["dev"], blind)["f1"] < Mrc().score(cmrc["dev"], guess)["f1"]
+
+
+@pytest.mark.parametrize("pieces", [["的", "abc", "12", " ", "😀"], ["好", "abc1", "，"], ["好", "a1b2c3"]])
+def test_a_text_that_is_tokenized_in_pieces_gets_the_stock_tokenizers_tokens(pieces):
+    text = "".join(np.random.default_rng(0).choice(pieces, 30_000))
+    (ours,) = MAKER.tokenize([text])
+    stock = TOKENIZER(text, add_special_tokens=False, return_offsets_mapping=True)
+    assert (ours.ids, list(ours.offsets)) == (stock["input_ids"], stock["offset_mapping"])
+    assert (ours.offsets[-1], list(ours.offsets[5:-7])) == (stock["offset_mapping"][-1], stock["offset_mapping"][5:-7])

@@ -1,17 +1,20 @@
 """The baseline to beat: linear models on characters, with regularisation chosen on data that is not reported."""
 
+import math
 import unicodedata
-import warnings
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.svm import LinearSVC
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.readers.tags import likeliest_well_formed
+from chinese_electra.tasks.baselines.ngrams import CHARACTERS_AT_ONCE, NgramVectorizer
+from chinese_electra.tasks.baselines.svm import classify, fit_svm, merging_private_columns
+from chinese_electra.tasks.batches import chunks
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.kinds.classification import Text
@@ -20,11 +23,8 @@ from chinese_electra.tasks.kinds.ner import Ner, TaggedText, entity_prediction, 
 # Offset and length of each n-gram round a character.
 _WINDOW = ((-2, 1), (-1, 1), (0, 1), (1, 1), (2, 1), (-2, 2), (-1, 2), (0, 2), (1, 2), (-2, 3), (-1, 3), (0, 3))
 _REACH = 2
-
-
-def _fit(features: Any, targets: Sequence[Any], cost: float) -> LinearSVC:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of convergence, or of many classes
-        return LinearSVC(C=cost, dual=True, tol=1e-2, random_state=0).fit(features, targets)
+_MOST_CLASSES_TUNED_TOGETHER = 250
+_CLASSES_IN_A_GROUP = 125
 
 
 class _Classifier:
@@ -34,22 +34,34 @@ class _Classifier:
     costs = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
     def __init__(self, train: Sequence[Text], evaluation: Sequence[Text], longest_ngram: int) -> None:
-        self._vectorizer = TfidfVectorizer(analyzer="char", ngram_range=(1, longest_ngram), sublinear_tf=True)
-        self._vectorizer.fit(text for example in train for text in (example.text, example.pair) if text is not None)
-        self._train, self._evaluation = self._features(train), self._features(evaluation)
-        self._labels = [example.label for example in train]
+        texts = [text for example in train for text in (example.text, example.pair) if text is not None]
+        vectorizer = NgramVectorizer(texts, longest_ngram)
+        parts = list(self._features(train, vectorizer))
+        merging = merging_private_columns(parts)
+        self._evaluation = sparse.vstack([part @ merging for part in self._features(evaluation, vectorizer)], "csr")
+        for index, part in enumerate(parts):  # in place, so that the whole is never held twice over
+            parts[index] = part @ merging
+        del vectorizer, merging
+        self._train = sparse.vstack(parts, "csr")
+        self._labels = sorted({str(example.label) for example in train})
+        label_ids: dict[str | None, int] = {label: index for index, label in enumerate(self._labels)}
+        self._targets = np.array([label_ids[example.label] for example in train])
 
-    def _features(self, examples: Sequence[Text]) -> Any:
-        first = self._vectorizer.transform(example.text for example in examples)
-        if examples[0].pair is None:
-            return first
-        second = self._vectorizer.transform(example.pair for example in examples)
-        shared = second.multiply(first > 0)
-        cosine = sparse.csr_matrix(first.multiply(second).sum(axis=1))
-        return sparse.hstack([first, second, shared, second - shared, cosine], format="csr")
+    @staticmethod
+    def _features(examples: Sequence[Text], vectorizer: NgramVectorizer) -> Iterator[sparse.csr_matrix]:
+        for chunk in chunks(examples, lambda example: len(example.text) + len(example.pair or ""), CHARACTERS_AT_ONCE):
+            first = vectorizer.transform([example.text for example in chunk])
+            if examples[0].pair is None:
+                yield first
+                continue
+            second = vectorizer.transform([example.pair or "" for example in chunk])
+            shared = second.multiply(first > 0)
+            cosine = sparse.csr_matrix(first.multiply(second).sum(axis=1))
+            yield sparse.hstack([first, second, shared, second - shared, cosine], format="csr")
 
     def predict(self, cost: float) -> list[Prediction]:
-        return [{"label": str(label)} for label in _fit(self._train, self._labels, cost).predict(self._evaluation)]
+        predictions = [{"label": label} for label in self._labels]  # shared, since a search keeps a dozen sets
+        return [predictions[best] for best in classify(self._train, self._targets, self._evaluation, cost)]
 
 
 class _Tagger:
@@ -61,9 +73,9 @@ class _Tagger:
     def __init__(self, train: Sequence[TaggedText], evaluation: Sequence[TaggedText]) -> None:
         vectorizer = TfidfVectorizer(analyzer=lambda features: features, use_idf=False)
         self._train = vectorizer.fit_transform(row for example in train for row in self._features(example.text))
-        rows = [row for example in evaluation for row in self._features(example.text)]
-        self._evaluation = vectorizer.transform(rows or [[]])
         self._texts = [example.text for example in evaluation]
+        rows = (row for text in self._texts for row in self._features(text))
+        self._evaluation = vectorizer.transform(rows if any(self._texts) else [[]])
         self._tags = Ner().labels(train)
         tag_ids = {tag: index for index, tag in enumerate(self._tags)}
         self._targets = [tag_ids[tag] for example in train for tag in tag_tokens(example, self._offsets(example.text))]
@@ -73,25 +85,25 @@ class _Tagger:
         return [(index, index + 1) for index in range(len(text))]
 
     @staticmethod
-    def _features(text: str) -> list[list[str]]:
+    def _features(text: str) -> Iterator[list[str]]:
         padded = "\n" * _REACH + text + "\n" * _REACH
         shapes = [unicodedata.category(character) for character in padded]
-        return [
+        return (
             [f"{offset}{padded[at + offset : at + offset + size]}" for offset, size in _WINDOW]
             + ["".join(shapes[at - 1 : at + 2])]
             for at in range(_REACH, _REACH + len(text))
-        ]
+        )
 
     def predict(self, cost: float) -> list[Prediction]:
         if len(set(self._targets)) < 2 or not any(self._texts):
             return [entity_prediction(text, []) for text in self._texts]
-        model = _fit(self._train, self._targets, cost)
+        model = fit_svm(self._train, self._targets, cost)
         margins = model.decision_function(self._evaluation)
         scores = np.full((len(margins), len(self._tags)), -np.inf)
         scores[:, model.classes_] = margins if margins.ndim == 2 else np.stack([-margins, margins], axis=1)
         predictions, start = [], 0
         for text in self._texts:
-            tags = [self._tags[best] for best in likeliest_well_formed(scores[start : start + len(text)].tolist())]
+            tags = [self._tags[best] for best in likeliest_well_formed(scores[start : start + len(text)])]
             predictions.append(entity_prediction(text, tagged_spans(text, self._offsets(text), tags)))
             start += len(text)
         return predictions
@@ -107,14 +119,32 @@ def _choose_settings(learner: Any, task: Task, split: str) -> tuple[dict[str, An
         fit_on, choose_on = [], []
     if len(task.kind.labels(fit_on)) < 2:
         return learner.variants[0], 1.0
-    trials = []
-    for variant in learner.variants:
-        prepared = learner(fit_on, choose_on, **variant)
-        trials += [
-            (task.kind.score(choose_on, prepared.predict(cost))[task.spec.headline], variant, cost)
-            for cost in prepared.costs
-        ]
-    return max(trials, key=lambda trial: trial[0])[1:]
+    scored: list[Any] = []
+    predictions: dict[tuple[int, float], list[Prediction]] = defaultdict(list)
+    for fitted, held_out in _tuning_problems(task, fit_on, choose_on):
+        scored += held_out
+        for index, variant in enumerate(learner.variants):
+            prepared = learner(fitted, held_out, **variant)
+            for cost in learner.costs:
+                predictions[index, cost] += prepared.predict(cost)
+            del prepared  # before the next variant's features are made
+    if not scored:
+        return learner.variants[0], 1.0
+    index, cost = max(predictions, key=lambda trial: task.kind.score(scored, predictions[trial])[task.spec.headline])
+    return learner.variants[index], cost
+
+
+def _tuning_problems(task: Task, fit_on: list[Any], choose_on: list[Any]) -> Iterator[tuple[list[Any], list[Any]]]:
+    """A fit costs classes × rows. Very many classes are dealt into groups, and each is searched within its group."""
+    labels = task.kind.labels(fit_on)
+    if task.kind.name != "classification" or len(labels) <= _MOST_CLASSES_TUNED_TOGETHER:
+        yield fit_on, choose_on
+        return
+    groups = math.ceil(len(labels) / _CLASSES_IN_A_GROUP)
+    for first in range(groups):
+        members = set(labels[first::groups])
+        if held_out := [example for example in choose_on if example.label in members]:
+            yield [example for example in fit_on if example.label in members], held_out
 
 
 def tf_idf(task: Task, split: str) -> tuple[list[Prediction], dict[str, Any]]:

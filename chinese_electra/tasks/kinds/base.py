@@ -11,6 +11,7 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
+from chinese_electra.tasks.batches import chunks
 from chinese_electra.tasks.rows import Row, RowMaker
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.tasks.tallies import Mark, Tallies, score_marks
@@ -18,6 +19,9 @@ from chinese_electra.tasks.tallies import Mark, Tallies, score_marks
 Example = TypeVar("Example")
 Prediction = dict[str, Any]
 """One line of `predict`'s output."""
+_EXAMPLES_AT_ONCE = 1024
+"""Enough to find rows of like length among, and few enough to stream."""
+_CHARACTERS_AT_ONCE = 2_000_000
 
 
 def id_of(example: Any) -> Prediction:
@@ -80,6 +84,16 @@ class Kind(ABC, Generic[Example]):
     @abstractmethod
     def encode(self, examples: Sequence[Example], maker: RowMaker, settings: FinetuneSettings) -> list[list[Row]]:
         """The rows of each example, without targets."""
+
+    def encoded(
+        self, examples: Sequence[Example], maker: RowMaker, settings: FinetuneSettings
+    ) -> Iterator[tuple[Example, list[Row]]]:
+        """Each example with its rows, holding the tokens of only a few at a time."""
+        for chunk in self.in_chunks(examples):
+            yield from zip(chunk, self.encode(chunk, maker, settings), strict=True)
+
+    def in_chunks(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
+        return chunks(examples, lambda example: len(self.input_of(example)), _CHARACTERS_AT_ONCE, _EXAMPLES_AT_ONCE)
 
     @abstractmethod
     def training_rows(

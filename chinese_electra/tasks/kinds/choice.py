@@ -163,7 +163,7 @@ class Choice(Kind[ChoiceQuestion]):
     def training_rows(
         self, examples: Sequence[ChoiceQuestion], maker: RowMaker, labels: Sequence[str], settings: FinetuneSettings
     ) -> tuple[list[Row], dict[str, int]]:
-        rows = [row for (row,) in self.encode(examples, maker, settings)]
+        rows = [row for _, (row,) in self.encoded(examples, maker, settings)]
         for example, row in zip(examples, rows, strict=True):
             assert example.answer is not None
             row.targets = [example.answer]

@@ -1,10 +1,11 @@
 """One label for a text, or for a pair of texts."""
 
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -29,7 +30,7 @@ _MAY_BE_MISSING = ("NA", "None")
 _LANGUAGE_CODE = re.compile(r"(cmn|yue|wuu|hak|gan|hsn|cjy|cdo|cpx|mnp|lzh|zho|zh|eng|en|jpn|ja|kor|ko)([-_]\w+)*")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Text:
     text: str
     label: str | None = None
@@ -45,7 +46,7 @@ def _read_label(record: Record, name: str, *, is_language: bool = False) -> str:
     value = record.fields.get(name)
     # Annotation tools give a list even for one label.
     label = record.as_text(value[0], name) if isinstance(value, list) and len(value) == 1 else record.text(name)
-    label = unicodedata.normalize("NFC", label.strip(_BLANK))
+    label = sys.intern(unicodedata.normalize("NFC", label.strip(_BLANK)))
     if _RESPELT_NUMBER.fullmatch(label) and float(label).is_integer():
         return str(int(float(label)))
     return "" if _MISSING.fullmatch(label) and not (is_language and label == "nan") else label
@@ -165,7 +166,7 @@ class Classification(Kind[Text]):
         self, examples: Sequence[Text], maker: RowMaker, labels: Sequence[str], settings: FinetuneSettings
     ) -> tuple[list[Row], dict[str, int]]:
         label_ids: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
-        rows = [row for (row,) in self._cut_rows(examples, maker, settings)]
+        rows = [row for _, (row,) in self.encoded(examples, maker, replace(settings, long_texts="cut"))]
         for example, row in zip(examples, rows, strict=True):
             row.targets = [label_ids[example.label]]
         return rows, {"truncated_texts": sum(row.truncated for row in rows)}

@@ -162,7 +162,7 @@ class Mrc(Kind[Question]):
         rows: list[Row] = []
         too_long = windowed = 0
         sampler = Random(0)
-        for example, group in zip(examples, self.encode(examples, maker, settings), strict=True):
+        for example, group in self.encoded(examples, maker, settings):
             windowed += len(group) > 1
             if example.span is None:
                 continue

@@ -1,5 +1,6 @@
 """Named entities, as spans of characters. The model tags tokens with `B-`, `I-` and `O`."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +17,7 @@ from chinese_electra.readers.records import Record, quote
 from chinese_electra.readers.tags import Span, likeliest_well_formed, tags_to_spans
 from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of
 from chinese_electra.tasks.kinds.matching import as_records, match
-from chinese_electra.tasks.rows import IGNORED, Row, RowMaker, trim_span
+from chinese_electra.tasks.rows import IGNORED, Offsets, Row, RowMaker, trim_span
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.tasks.tallies import Mark
 
@@ -57,7 +58,7 @@ def _read_entities(record: Record, text: str, value: Any, find_count: Callable[[
 
 def tag_tokens(example: TaggedText, offsets: Sequence[tuple[int, int]]) -> list[str]:
     """Tag each token that an entity touches. Of entities that overlap, the first and then the longest is kept."""
-    starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
+    starts, ends = (array("I", (pair[side] for pair in offsets)) for side in (0, 1))
     tags = ["O"] * len(offsets)
     for start, end, kind in sorted(example.entities, key=lambda span: (span[0], -span[1])):
         first, stop = bisect_right(ends, start), bisect_left(starts, end)
@@ -76,8 +77,8 @@ def entity_prediction(text: str, spans: Iterable[Span]) -> Prediction:
     return {"text": text, "entities": entities}
 
 
-def _owned_offsets(rows: Iterable[Row]) -> list[tuple[int, int]]:
-    return [offset for row in rows for offset in row.offsets[row.owned.start : row.owned.stop]]
+def _owned_offsets(rows: Iterable[Row]) -> Offsets:
+    return Offsets(offset for row in rows for offset in row.offsets[row.owned.start : row.owned.stop])
 
 
 class Ner(Kind[TaggedText]):
@@ -155,7 +156,7 @@ class Ner(Kind[TaggedText]):
     ) -> tuple[list[Row], dict[str, int]]:
         label_ids = {label: index for index, label in enumerate(labels)}
         rows, inexact, windowed = [], 0, 0
-        for example, group in zip(examples, self.encode(examples, maker, settings), strict=True):
+        for example, group in self.encoded(examples, maker, settings):
             offsets = _owned_offsets(group)
             tags = tag_tokens(example, offsets)
             inexact += len(set(example.entities) - set(tagged_spans(example.text, offsets, tags)))
@@ -177,7 +178,7 @@ class Ner(Kind[TaggedText]):
     ) -> Prediction:
         probabilities = np.concatenate([found[row.first :][row.owned.start : row.owned.stop] for row, found in outputs])
         if settings.constrain_tags:
-            best = likeliest_well_formed(np.log(probabilities.clip(min=1e-30)).tolist())
+            best = likeliest_well_formed(np.log(probabilities.clip(min=1e-30, out=probabilities), out=probabilities))
         else:
             best = probabilities.argmax(-1).tolist()
         tags = [labels[index] for index in best]
