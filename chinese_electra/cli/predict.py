@@ -12,6 +12,9 @@ def command(
     file: Annotated[Path, typer.Argument(help="A text on each line, or any format that `finetune` reads.")],
     text_column: shared.TextColumn = None,
     pair_column: shared.PairColumn = None,
+    key_column: Annotated[
+        str | None, typer.Option(help="The column to give back. By default, told by its name.")
+    ] = None,
     encoding: shared.Encoding = None,
     precision: Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16.")] = "auto",
     long_texts: Annotated[
@@ -19,7 +22,7 @@ def command(
     ] = None,
     runtime: Annotated[str, typer.Option(help="torch, or an export's onnx or onnx-int8.")] = "torch",
 ) -> None:
-    """Print a fine-tuned model's predictions as JSON Lines, in the file's order.
+    """Print a fine-tuned model's predictions as JSON Lines, one for each row, in the file's order.
 
     Example: chinese-electra predict runs/comments new_comments.txt > labels.jsonl
     """
@@ -30,6 +33,7 @@ def command(
         file,
         text_column=text_column,
         pair_column=pair_column,
+        key_column=key_column,
         encoding=encoding,
         precision=precision,
         long_texts=long_texts,

@@ -103,7 +103,7 @@ class DataFile:
             return self.offsets
         if (text, spans) not in self._counts:
             try:
-                self._counts[text, spans] = choose_count(self._records(), text, spans)
+                self._counts[text, spans] = choose_count(self.from_the_start(), text, spans)
             except UserError as error:
                 self._counts[text, spans] = error
         if isinstance(found := self._counts[text, spans], UserError):
@@ -135,7 +135,7 @@ class DataFile:
         return [workbooks.choose_sheet(found, self.note) if len(found) > 1 else found[0].input]
 
     def _annotated(self) -> Iterator[Record]:
-        for record in self._records():
+        for record in self.from_the_start():
             if record.annotated or self._plain_lines:
                 yield record
             else:
@@ -144,8 +144,8 @@ class DataFile:
             first = self.unannotated[0].place
             self.note(f"tasks that nobody annotated are left out ({len(self.unannotated):,}, from {first}).")
 
-    def _records(self) -> Iterator[Record]:
-        """From the start of the file, each time."""
+    def from_the_start(self) -> Iterator[Record]:
+        """Every record, read anew however far the file has been iterated."""
         records = chain.from_iterable(map(self._records_of, self._inputs))
         if self._inputs[0].format in ("csv", "tsv", "workbook"):
             records = exports.with_lists_parsed(records)

@@ -12,6 +12,7 @@ from chinese_electra.readers.records import quote
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds import detect_kind, find_kind
 from chinese_electra.tasks.kinds.base import Kind
+from chinese_electra.tasks.label_forms import BY_FLAG, require_plain_classes
 from chinese_electra.tasks.sources.spec import TaskSpec
 from chinese_electra.tasks.splits import hold_out
 
@@ -33,6 +34,8 @@ def task_from_files(
     kind = find_kind(kind_name) if kind_name else detect_kind(file)
     columns = kind.find_columns(file, labelled=True)
     examples = kind.read_labelled(file, columns)
+    if not kind_name:
+        require_plain_classes(kind, file, columns, examples, BY_FLAG)
     _report_columns(train, kind, len(examples), columns)
     _report_labels(train, kind.label_counts(examples), columns)
     if dev is None:
@@ -40,6 +43,8 @@ def task_from_files(
     else:
         dev_file, dev_columns = open_dev(dev, file, kind, columns, encoding)
         held_out = kind.read_labelled(dev_file, dev_columns)
+        if not kind_name:
+            require_plain_classes(kind, dev_file, dev_columns, examples + held_out, BY_FLAG)
         _report_columns(dev, kind, len(held_out), dev_columns)
         known, wanted = kind.labels(examples), kind.labels(held_out)
         if set(known).isdisjoint(wanted):

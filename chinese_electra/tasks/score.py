@@ -11,6 +11,7 @@ from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.catalog import load_task
 from chinese_electra.tasks.kinds import detect_kind, find_kind
 from chinese_electra.tasks.kinds.base import Kind
+from chinese_electra.tasks.label_forms import BY_FLAG, require_plain_classes
 from chinese_electra.tasks.subsets import with_split
 
 
@@ -57,7 +58,10 @@ def score(
         gold, columns, encoding=encoding, offsets=offsets, strict_tags=strict, holds_predictions_too=is_one_file
     )
     scorer = find_kind(kind) if kind else detect_kind(file)
-    examples = list(scorer.merged(list(scorer.read(file, scorer.find_columns(file, labelled=True)))).values())
+    columns = scorer.find_columns(file, labelled=True)
+    examples = list(scorer.merged(list(scorer.read(file, columns))).values())
+    if not kind:
+        require_plain_classes(scorer, file, columns, examples, BY_FLAG)
     if not any(map(scorer.is_labelled, examples)):
         raise UserError(f"{gold} has no labels, so nothing can be scored. Give a labelled split, such as dev.")
     metrics = _score(scorer, examples, user_path(predictions), strict)

@@ -14,6 +14,7 @@ from chinese_electra.tasks.check_data.reading import Reading, read_all
 from chinese_electra.tasks.check_data.repeats import check_leaks, check_repeats
 from chinese_electra.tasks.check_data.tokens import Ruler, TokenCounts, choose_ruler
 from chinese_electra.tasks.kinds import detect_kind, find_kind
+from chinese_electra.tasks.label_forms import BY_FLAG, require_plain_classes
 from chinese_electra.tasks.own_files import open_dev
 
 
@@ -47,17 +48,22 @@ def check_data(
         docs/own-data.md describes each key.
 
     Raises:
-        UserError: A file cannot be read at all, or its columns cannot be told. Findings raise nothing.
+        UserError: A file cannot be read at all, its columns cannot be told, or its labels are several to a cell or
+            continuous. Findings raise nothing.
     """
     opened = DataFile(
         file, Columns(text_column, pair_column, label_column), encoding=encoding, offsets=offsets, quiet=True
     )
     task_kind = find_kind(kind) if kind else detect_kind(opened)
     train = read_all(opened, task_kind, task_kind.find_columns(opened, labelled=True))
+    if not kind:
+        require_plain_classes(task_kind, opened, train.columns, train.examples, BY_FLAG)
     held_out = None
     if dev is not None:
         dev_file, columns = open_dev(user_path(dev), opened, task_kind, train.columns, encoding, quiet=True)
         held_out = read_all(dev_file, task_kind, columns)
+        if not kind:
+            require_plain_classes(task_kind, dev_file, columns, train.examples + held_out.examples, BY_FLAG)
     ruler = choose_ruler(train, model, max_length)
     report = _report(train, ruler, list(check_labels(train)))
     if held_out:

@@ -1,5 +1,6 @@
 """What a kind of task has to provide. Kinds import no torch, so scoring starts at once."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +30,11 @@ def id_of(example: Any) -> Prediction:
     return {} if example.id is None else {"id": example.id}
 
 
+def is_visible(text: str) -> bool:
+    """False for a text of nothing but spaces, zero-width marks and control characters, which tokenizers drop."""
+    return any(not character.isspace() and unicodedata.category(character) not in ("Cc", "Cf") for character in text)
+
+
 class Kind(ABC, Generic[Example]):
     name: ClassVar[str]
     auto_class: ClassVar[str]
@@ -37,6 +43,8 @@ class Kind(ABC, Generic[Example]):
     """The first ranks models, unless a task names another."""
     scoring: ClassVar[str]
     """The scoring mode, recorded with each result."""
+    no_prediction: ClassVar[Prediction]
+    """What `predict` gives for a row with nothing to go on."""
     defaults: ClassVar[SettingsTable] = {}
 
     def defaults_for(self, examples: Sequence[Example]) -> SettingsTable:
@@ -61,6 +69,9 @@ class Kind(ABC, Generic[Example]):
 
     def is_labelled(self, example: Example) -> bool:
         return True
+
+    def has_input(self, example: Example) -> bool:
+        return is_visible(self.input_of(example))
 
     def read_labelled(self, file: DataFile, columns: Columns, *, quiet: bool = False) -> list[Example]:
         examples = self.merged(list(self.read(file, columns))).values()

@@ -84,6 +84,14 @@ class Choice(Kind[ChoiceQuestion]):
     predicts = "choice"
     metrics = ("accuracy",)
     scoring = "accuracy of the chosen answer's text"
+    no_prediction: ClassVar[Prediction] = {
+        "id": None,
+        "question": "",
+        "answer": None,
+        "choice": None,
+        "score": None,
+        "truncated": False,
+    }
     defaults: ClassVar[SettingsTable] = {
         "tiny": {"learning_rate": 2e-4, "head_learning_rate": 3e-4, "token_learning_rate": 1e-2}  # classification's
     }
@@ -108,7 +116,8 @@ class Choice(Kind[ChoiceQuestion]):
         assert columns.pair
         names = _choice_fields(file)
         for index, record in enumerate(file):
-            choices = _read_choices(record, names)
+            is_empty = not any(record.fields.get(name or "") for name in (*names, columns.pair, columns.label))
+            choices = ("", "") if is_empty else _read_choices(record, names)
             answer = record.as_text(record.fields.get(columns.label or ""), "answer").strip()
             passage = record.fields.get(columns.text or "")
             lines = passage if isinstance(passage, list) else [passage]

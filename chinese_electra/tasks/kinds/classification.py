@@ -70,6 +70,7 @@ class Classification(Kind[Text]):
     predicts = "row"
     metrics = ("accuracy", "macro_f1")
     scoring = "accuracy; macro F1 over the labels in the gold or the predictions"
+    no_prediction: ClassVar[Prediction] = {"text": "", "label": None, "score": None, "truncated": False}
     # A tiny model's [CLS] barely depends on the text at first. At the other kinds' rates it collapses to one label;
     # with quick tokens under slow layers, even an unpretrained one learns.
     defaults: ClassVar[SettingsTable] = {

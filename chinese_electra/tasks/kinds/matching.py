@@ -39,7 +39,7 @@ def match(
             if by_id.keys() == set(counted):
                 records = filled = [by_id[number] for number in counted]
     # `predict` answers even a blank row, which a gold file's reading leaves out.
-    with_text = [record for record in filled if record.fields.get("text") != ""]
+    with_text = [record for record in filled if record.fields.get("text", record.fields.get("question")) != ""]
     gold_with_text = [example for example in examples if getattr(example, "text", None) != ""]
     for guesses, gold in product((records, filled, with_text), (examples, gold_with_text, labelled)):
         if len(guesses) == len(gold):

@@ -16,7 +16,7 @@ from chinese_electra.readers.columns import ANSWER_NAMES, PASSAGE_NAMES, QUESTIO
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks import cmrc
-from chinese_electra.tasks.kinds.base import Kind, Prediction
+from chinese_electra.tasks.kinds.base import Kind, Prediction, is_visible
 from chinese_electra.tasks.rows import Row, RowMaker, trim_span
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.tasks.tallies import Mark
@@ -75,6 +75,9 @@ class Mrc(Kind[Question]):
     predicts = "span"
     metrics = ("f1", "em")
     scoring = "CMRC 2018's exact match and F1"
+    no_prediction: ClassVar[Prediction] = {"id": None, "question": ""} | dict.fromkeys(
+        ("answer", "start", "end", "score")
+    )
     defaults: ClassVar[SettingsTable] = {
         "all": {"epochs": 2, "window_overlap": 0.5},
         "tiny": {"empty_windows": 1},  # in short rows, most windows would hold no answer
@@ -115,6 +118,9 @@ class Mrc(Kind[Question]):
                 trained_on = first if first.span else replace(example, id=first.id)
                 merged[at] = replace(trained_on, answers=answers, row_ids=first.row_ids + example.row_ids)
         return merged
+
+    def has_input(self, example: Question) -> bool:
+        return is_visible(example.question) and is_visible(example.passage)
 
     def is_labelled(self, example: Question) -> bool:
         return bool(example.answers)

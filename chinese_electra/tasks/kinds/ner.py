@@ -90,6 +90,7 @@ class Ner(Kind[TaggedText]):
         "micro F1 over exact character spans and types, tags read as conlleval does; "
         "mention_macro_f1 is CLUENER's mean over types, of each text's set of mentions"
     )
+    no_prediction: ClassVar[Prediction] = {"text": "", "entities": []}
     # Short rows in small batches give a tiny model more updates for the same tokens.
     defaults: ClassVar[SettingsTable] = {"tiny": {"batch_size": 8, "max_length": 64}}
 

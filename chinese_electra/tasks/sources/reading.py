@@ -9,6 +9,7 @@ from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks.kinds import find_kind
+from chinese_electra.tasks.label_forms import require_plain_classes
 from chinese_electra.tasks.sources.finding import Found
 from chinese_electra.tasks.sources.spec import Mark, Reshaping, TaskSpec
 
@@ -25,6 +26,8 @@ def read_split(spec: TaskSpec, found: Found) -> tuple[list[Any], Columns]:
         if spec.labels and not kind.label_counts(in_file).keys() <= set(spec.labels):
             _refuse_first_unknown_label(DataFile(path, found.columns, quiet=True), spec, columns)
         examples += in_file
+        if not spec.labels:
+            require_plain_classes(kind, file, columns, examples, "list them under `labels` in the task's YAML file")
     return examples, columns
 
 

@@ -1,0 +1,83 @@
+"""Label columns that hold no plain classes: several labels in a cell, or scores on a scale.
+
+Either would train without complaint, with a class for each combination or each value, and be scored by exact match.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from chinese_electra.common.errors import UserError
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import quote
+from chinese_electra.tasks.kinds.base import Kind
+
+_LIST_SEPARATORS = re.compile(r"[|｜,，;；、\n]")
+# These also occur within one class's name, as in 体育/足球 or "very good", so they take more evidence.
+_LOOSE_SEPARATORS = tuple(map(re.compile, (r"[/／]", r"[+&#]", r"\s")))
+_ROUND_A_LIST_ITEM = " \t\r[](){}'\""
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?%?")
+_SCORE_NAMES = re.compile(r"(?i)score|rating|similarity|price|分数|分數|分值|得分|评分|評分|打分|相似度|价格|價格")
+_MOST_GRADES = 11
+"""Whole numbers up to a scale of 0 to 10 serve as classes, whatever their column is called."""
+_MOST_FRACTIONAL_GRADES = 3
+"""As in 0, 0.5 and 1."""
+_LEAST_SHARE_OF_NUMBERS = 0.8
+
+BY_FLAG = "pass --kind classification"
+
+
+def require_plain_classes(kind: Kind, file: DataFile, columns: Columns, examples: Sequence[Any], how: str) -> None:
+    """`how` tells the user how to say that each value is a class after all."""
+    if kind.name != "classification" or (column := columns.label) is None:
+        return
+    labels = list(kind.label_counts(examples))
+    if label := find_several_labels(labels):
+        problem = f"several labels in one cell, {quote(label)}. Multi-label classification is not supported"
+        remedy = "Make a yes-or-no column for each label, and train on each"
+    elif label := find_score(labels, column):
+        problem = f"continuous scores, such as {quote(label)}. Regression is not supported"
+        remedy = "Group the scores into a few named classes"
+    else:
+        return
+    message = f"{quote(column)} holds {problem}. {remedy}. If each value really is one class, {how}."
+    record = next((each for each in file.from_the_start() if str(each.fields.get(column)).strip() == label), None)
+    raise record.error(message) if record else UserError(f"{file.path}: {message}")
+
+
+def find_several_labels(labels: Collection[str]) -> str | None:
+    """The first label whose parts behave as labels: they also occur alone, or in another order or place."""
+    for separator in (_LIST_SEPARATORS, *_LOOSE_SEPARATORS):
+        parts_of = {
+            label: [part for piece in separator.split(label) if (part := piece.strip(_ROUND_A_LIST_ITEM))]
+            for label in labels
+        }
+        alone = {parts[0] for parts in parts_of.values() if len(parts) == 1}
+        places, orders = defaultdict(set), defaultdict(set)
+        for parts in parts_of.values():
+            orders[frozenset(parts)].add(tuple(parts))
+            for place, part in enumerate(parts):
+                places[part].add(place)
+        for label, parts in parts_of.items():
+            if len(set(parts)) < 2:
+                continue
+            if alone.issuperset(parts) or len(orders[frozenset(parts)]) > 1:
+                return label
+            if separator is _LIST_SEPARATORS and any(part in alone or len(places[part]) > 1 for part in parts):
+                return label
+    return None
+
+
+def find_score(labels: Collection[str], column: str) -> str | None:
+    """One of the values, if they are numbers on a scale. Many whole numbers may as well be the classes' codes."""
+    numbers = [label for label in labels if _NUMBER.fullmatch(label)]
+    if len(numbers) < _LEAST_SHARE_OF_NUMBERS * len(labels):
+        return None
+    fractions = [label for label in numbers if not float(label.rstrip("%")).is_integer()]
+    if fractions and len(numbers) > _MOST_FRACTIONAL_GRADES:
+        return fractions[0]
+    if len(numbers) > _MOST_GRADES and (_SCORE_NAMES.search(column) or numbers[0].endswith("%")):
+        return numbers[0]
+    return None
