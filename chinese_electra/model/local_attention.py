@@ -21,6 +21,9 @@ _VALUE_GAIN = 0.6
 _LEAST_POSITION_VARIANCE = 0.7
 _TRIAL_TOKENS = 64
 _SHARED_LAYER_TRIALS = 8
+_SHORT_SEQUENCE = 128
+# Twice the positions compete with the neighbour, and upper layers see only part of the logit.
+_LOGIT_PER_DOUBLING = 1.25
 
 
 def position_width(width: int) -> int:
@@ -61,8 +64,12 @@ def reserve_position_dimensions(embeddings: Embeddings) -> None:
 
 
 @torch.no_grad()
-def point_heads_at_neighbours(encoder: Encoder, peak_logit: float) -> None:
-    """For an encoder whose tables went through `reserve_position_dimensions`."""
+def point_heads_at_neighbours(encoder: Encoder, peak_logit: float, length: int) -> None:
+    """For an encoder whose tables went through `reserve_position_dimensions`.
+
+    `peak_logit` is for a short sequence. A longer one gets more, so that neighbours keep their share of attention.
+    """
+    peak_logit += _LOGIT_PER_DOUBLING * max(0, math.log2(length / _SHORT_SEQUENCE))
     width = encoder.embeddings.tables.width
     reserved_below, reserved = position_width(width), _position_width_in_layers(encoder)
     if encoder.projection is not None:

@@ -9,7 +9,7 @@ import math
 
 import torch
 
-from chinese_electra.model.encoder import Embeddings, Encoder
+from chinese_electra.model.encoder import Embeddings, Encoder, Layer
 from chinese_electra.model.local_attention import table_scale
 
 MATCHING_WIDTH = 2
@@ -39,18 +39,30 @@ def add_matching_head(encoder: Encoder, first: int) -> None:
         layer.attention_out.weight[segment:content] = layer.down.weight[segment:content] = 0
 
     layer, hidden = encoder.each_layer()[0], encoder.stack.hidden
-    query, key, value = layer.qkv.weight.chunk(3)
-    head_width = hidden // layer.heads
-    head, compared = hidden - head_width, min(head_width - 1, hidden - content)
-    query[head:] = key[head:] = value[head] = 0
-    sketch = torch.nn.init.orthogonal_(torch.empty(compared, hidden - content))
-    rows = slice(head + 1, head + 1 + compared)
-    query[rows, content:] = key[rows, content:] = sketch * math.sqrt(_TWIN_LOGIT * math.sqrt(head_width) / compared)
-    gain = math.sqrt(_OTHER_SEGMENT_LOGIT / 2 * math.sqrt(head_width)) / _SEGMENT_SIZE
-    query[head, segment], key[head, segment], value[head, segment] = gain, -gain, 1
+    compare_across_segments(layer, segment, slice(content, hidden), _TWIN_LOGIT, _OTHER_SEGMENT_LOGIT)
+    value, head = layer.qkv.weight.chunk(3)[2], hidden - hidden // layer.heads
+    value[head] = 0
+    value[head, segment] = 1
     layer.attention_out.weight[:, head] = 0
     layer.attention_out.weight[mark, head] = 1
 
     # The mark's sign now tells the segment, and would cancel in a mean over the row. One unit folds it upward.
     layer.up.weight[0] = layer.down.weight[:, 0] = 0
     layer.up.weight[0, mark], layer.down.weight[mark, 0] = -_FOLD_GAIN, 2 / _FOLD_GAIN
+
+
+@torch.no_grad()
+def compare_across_segments(
+    layer: Layer, segment: int, compared: slice, match_logit: float, other_logit: float
+) -> None:
+    """Point the layer's last head at tokens that agree in the `compared` dimensions, and lie in the other segment."""
+    query, key, _ = layer.qkv.weight.chunk(3)
+    head_width = len(query) // layer.heads
+    head, width = len(query) - head_width, compared.stop - compared.start
+    used = min(head_width - 1, width)
+    query[head:] = key[head:] = 0
+    sketch = torch.nn.init.orthogonal_(torch.empty(used, width))
+    rows = slice(head + 1, head + 1 + used)
+    query[rows, compared] = key[rows, compared] = sketch * math.sqrt(match_logit * math.sqrt(head_width) / used)
+    gain = math.sqrt(other_logit / 2 * math.sqrt(head_width)) / _SEGMENT_SIZE
+    query[head, segment], key[head, segment] = gain, -gain

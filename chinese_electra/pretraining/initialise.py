@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from chinese_electra.model import local_attention, matching_head
+from chinese_electra.model import alignment_head, local_attention, matching_head
 from chinese_electra.model.counted_table import fill_from_counts
 from chinese_electra.model.encoder import Embeddings, Encoder, ResidualEmbeddings
 from chinese_electra.model.networks import MaskedLanguageModel, Network
@@ -65,11 +65,17 @@ class _Starter:
 
     def start(self, network: Network, is_main: bool) -> None:
         encoder = network.encoder
-        self._start_tables(encoder.embeddings)
-        self._start_layers(encoder, is_main)
+        # In two stages, a generator of the same shape becomes the discriminator.
+        matches = self._matches and (is_main or encoder.stack == self.settings.model)
+        aligns = matches and self.settings.start.alignment_head
+        context = alignment_head.context_dimensions(encoder, self._position_width) if aligns else None
+        self._start_tables(encoder.embeddings, context if encoder.projection is None else None)
+        self._start_layers(encoder, matches, context)
         _stock_start(part for part in network.children() if part is not encoder)
         if isinstance(network, MaskedLanguageModel):
             self._start_vocabulary_bias(network.bias)
+            if context:
+                alignment_head.read_copied_tokens(network, context)
         elif self.settings.start.frequency_biases and self.passages is not None:
             rate = self.settings.masking.rate
             network.output.bias.fill_(math.log(rate / (1 - rate)))
@@ -81,7 +87,7 @@ class _Starter:
             self.flops += fill_from_counts(table, self.passages, self.settings.start.topic_share)
         self._start_vocabulary_bias(objective.model.lm_loss.bias)
 
-    def _start_tables(self, embeddings: Embeddings) -> None:
+    def _start_tables(self, embeddings: Embeddings, context: slice | None) -> None:
         if isinstance(embeddings, ResidualEmbeddings):
             embeddings.clear()
             embeddings = embeddings.shared
@@ -95,21 +101,25 @@ class _Starter:
         if self._matches:
             matching_head.reserve_matching_dimensions(embeddings, self._position_width)
         content = embeddings.word.weight[:, self._position_width + matching_head.MATCHING_WIDTH * self._matches :]
+        if context:
+            embeddings.word.weight[:, context] = 0
+            content = embeddings.word.weight[:, context.stop :]
         if self.teacher:
             self.flops += self.teacher.fill(content)
         elif start.counted_table and self.passages is not None:
             self.flops += fill_from_counts(content, self.passages, start.topic_share)
 
-    def _start_layers(self, encoder: Encoder, is_main: bool) -> None:
+    def _start_layers(self, encoder: Encoder, matches: bool, context: slice | None) -> None:
         if encoder in self._started:
             return
         self._started.add(encoder)
         _stock_start(part for part in encoder.children() if part is not encoder.embeddings)
         if self.settings.start.local_attention:
-            local_attention.point_heads_at_neighbours(encoder, self.settings.start.peak_logit)
-        # In two stages, a generator of the same shape becomes the discriminator.
-        if self._matches and (is_main or encoder.stack == self.settings.model):
+            local_attention.point_heads_at_neighbours(encoder, self.settings.start.peak_logit, self.settings.seq_len)
+        if matches:
             matching_head.add_matching_head(encoder, self._position_width)
+        if context:
+            alignment_head.add_alignment_head(encoder, self._position_width, context)
         if self.settings.start.local_attention:
             self.flops += local_attention.keep_position_strong(encoder)
 

@@ -9,9 +9,9 @@ from chinese_electra.text.vocabulary import SpecialIds
 
 SINGLE_SEGMENT_SHARE = 0.1
 # An overlapping pair is shaped like a question and its passage, or a hypothesis and its premise.
-_SHORT_SEGMENT_SHARES = (1 / 16, 1 / 3)
-_SPAN_START_PROBABILITY = 0.3
-_COPIED_SPAN_SHARE = 0.75
+_SHORT_SEGMENT_SHARES = (0.125, 0.45)
+_SPAN_START_PROBABILITY = 0.12
+_COPIED_SPAN_SHARE = 0.85
 _MOST_SPAN_SHIFT = 12
 
 
@@ -51,8 +51,8 @@ def lay_out(text: Tensor, word_starts: Tensor, keys: Tensor, special: SpecialIds
 def _copied_spans(is_text: Tensor, word_starts: Tensor, cut: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
     """Return the position that each token is taken from, and the word starts that result.
 
-    The shorter side of `cut` is divided into spans of a few words. Most are overwritten with text from one stretch of
-    the longer side, each shifted a little, so that their order is roughly kept and some words are skipped.
+    The shorter side of `cut` is divided into spans of about eight words. Most are overwritten with text from one
+    stretch of the longer side, each shifted a little, so that their order is roughly kept.
     """
     width = is_text.shape[1]
     columns = torch.arange(width, device=cut.device)

@@ -27,6 +27,8 @@ class Start:
     peak_logit: float = 6.0
     matching_head: bool = False
     """It builds on local attention, and does nothing without it."""
+    alignment_head: bool = False
+    """It builds on the matching head, and needs two layers of three heads or more."""
     counted_table: bool = False
     counted_tokens: int = 1 << 22
     topic_share: float = 0.0
