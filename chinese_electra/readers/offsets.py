@@ -51,12 +51,13 @@ def _type_name(record: Record, value: Any) -> str:
 
 
 def _span_parts(record: Record, value: Any) -> Iterator[Sequence[Any]]:
+    is_empty = not value or (isinstance(value, str) and value.isspace())
     try:
         if isinstance(value, dict):  # CLUENER: type → mention → offsets
             for kind, mentions in value.items():
                 yield from ((start, end, kind, mention) for mention in mentions for start, end in mentions[mention])
             return
-        for item in (value.strip() if isinstance(value, str) else value) or ():
+        for item in () if is_empty else value:
             if isinstance(item, dict):
                 yield [next((item[key] for key in keys if key in item), None) for keys in _SPAN_KEYS]
             else:
@@ -124,7 +125,7 @@ def choose_count(records: Iterable[Record], text_name: str, spans_name: str) -> 
         count: [in_characters(text, span.start, span.end, count) for _, text, span in doubtful] for count in COUNTS
     }
     marked = {
-        count: [found and text[found[0] : found[1]] for found, (_, text, _) in zip(spans, doubtful, strict=True)]
+        count: [text[found[0] : found[1]] if found else "" for found, (_, text, _) in zip(spans, doubtful, strict=True)]
         for count, spans in readings.items()
     }
     declared = _declared_count(doubtful[0][0], spans_name)
@@ -132,20 +133,22 @@ def choose_count(records: Iterable[Record], text_name: str, spans_name: str) -> 
     if declared:
         possible = list(dict.fromkeys([declared, *possible]))
     # Under the right count, entities are their own mentions, or those of texts where every count agrees.
-    support = Counter(
-        count
+    is_known = {
+        count: [
+            bool(found) and (_is_mention(found, span.mention) if span.mention else len(found) > 1 and found in familiar)
+            for found, (_, _, span) in zip(marked[count], doubtful, strict=True)
+        ]
         for count in possible
-        for found, (_, _, span) in zip(marked[count], doubtful, strict=True)
-        if found and (_is_mention(found, span.mention) if span.mention else len(found) > 1 and found in familiar)
-    )
-    best = max(possible, key=support.__getitem__)
-    rivals = [count for count in possible if readings[count] != readings[best]]
-    if not rivals or all(support[best] >= 2 * support[rival] + 2 for rival in rivals if support[rival] < support[best]):
-        rivals = [rival for rival in rivals if support[rival] == support[best]]
-    if not rivals or all(span.mention for _, _, span in doubtful):
+    }
+
+    def beats(count: str, other: str) -> bool:
+        pairs = Counter(zip(is_known[count], is_known[other], strict=True))
+        return pairs[True, False] >= 2 * pairs[False, True] + 2
+
+    best, *others = [count for count in possible if not any(beats(other, count) for other in possible)]
+    rivals = [count for count in others if readings[count] != readings[best]]
+    if best == declared or not rivals or all(span.mention for _, _, span in doubtful):
         return best
-    if declared:
-        return declared
     at = next(at for at in range(len(doubtful)) if readings[best][at] != readings[rivals[0]][at])
     record, _, span = doubtful[at]
     raise record.error(

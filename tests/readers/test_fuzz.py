@@ -3,7 +3,6 @@
 import json
 import os
 import random
-from contextlib import suppress
 from unittest import mock
 
 import pyarrow as pa
@@ -53,30 +52,36 @@ def test_one_bad_byte_anywhere_costs_one_document_at_most_and_is_counted(save, k
 
 @pytest.mark.parametrize("kind", AS_TEXT)
 def test_mangled_files_never_crash_and_read_the_same_in_pieces(save, kind):
-    chance = random.Random(kind)
+    chance, refused = random.Random(kind), 0
     for _ in range(ROUNDS):
-        data = bytearray(AS_TEXT[kind](DOCUMENTS).encode(chance.choice(["utf-8", "big5"])))
+        encoding = chance.choice(["utf-8", "big5"])
+        data = bytearray(AS_TEXT[kind](DOCUMENTS).encode(encoding))
         for _ in range(chance.randint(1, 12)):
             position = chance.randrange(len(data) + 1)
             data[position : position + chance.choice([0, 0, 1, 5, 80])] = chance.choice([b"", *FRAGMENTS])
         path = save(bytes(data))
-        options = {"format": chance.choice([None, kind.partition("/")[0]])}
+        options = {"format": chance.choice([None, kind.partition("/")[0]]), "encoding": encoding}
         try:
             whole = read(path, **options)
         except UserError:
+            refused += 1
             continue
         with mock.patch.object(opening, "BLOCK_BYTES", chance.randint(1, 200)):
             assert read(path, chance.randint(1, 500), **options) == whole, bytes(data)
         for document in whole[0] + [sample for samples in whole[1].samples.values() for sample in samples]:
             json.dumps(document.text, ensure_ascii=False).encode()
             assert 1 <= document.line <= data.count(b"\n") + data.count(b"\r") + 1
+    assert refused < ROUNDS / 2
 
 
 @pytest.mark.parametrize("kind", ["parquet", "arrow", "arrow stream"])
 def test_mangled_columnar_files_are_read_or_refused(save, kind):
-    chance = random.Random(kind)
+    chance, refused = random.Random(kind), 0
     for _ in range(ROUNDS):
         data = bytearray(as_columnar(kind, pa.table({"id": range(12), "text": DOCUMENTS})))
         data[chance.randrange(len(data))] = chance.randrange(256)
-        with suppress(UserError):
+        try:
             assert len(read(save(bytes(data)), chance.choice([500, 1 << 20]))[0]) <= len(DOCUMENTS)
+        except UserError:
+            refused += 1
+    assert refused < ROUNDS / 2

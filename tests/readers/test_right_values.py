@@ -51,6 +51,15 @@ def test_the_names_of_other_rows_show_the_count(tmp_path, field, crlf):
     assert mentions(write_lines(tmp_path / "a", rows)) == [RIGHT, RIGHT]
 
 
+def test_many_rows_that_settle_the_emoji_do_not_settle_crlf(tmp_path):
+    texts = ["林晚不在苏州", *["🎉林晚明天去苏州看戏"] * 5]
+    rows = [{"text": text, "entities": counted(text, "林晚", "苏州")} for text in texts]
+    assert mentions(write_lines(tmp_path / "a", rows)) == [RIGHT] * 6
+    rows.append({"text": "甲\r\n乙丙丁戊己", "entities": [[3, 5, "X"]]})
+    with pytest.raises(UserError, match=r"line 7: .*--offsets utf16.*--offsets doccano"):
+        mentions(write_lines(tmp_path / "a", rows))
+
+
 def test_a_count_that_runs_past_the_text_is_ruled_out(tmp_path):
     text = "🎉去苏州"
     assert mentions(write_lines(tmp_path / "a", [{"text": text, "label": counted(text, "苏州")}])) == [RIGHT[1:]]

@@ -85,14 +85,15 @@ def choose_sheet(sheets: list[Detected], note: Callable[[str], None]) -> Input:
 
 def _holds_examples(sheet: Detected) -> bool:
     names, needs_labels = sheet.input.layout.columns, sheet.input.purpose.labels
-    columns = [column for name in names if any(column := [record[name] for record in sheet.sample])]
+    sample = sheet.sample or []
+    columns = [column for name in names if any(column := [record[name] for record in sample])]
     if not names:  # CoNLL
         return True
-    if sheet.sample and any(is_named(name, TEXT_NAMES, QUESTION_NAMES) for name in names):
+    if sample and any(is_named(name, TEXT_NAMES, QUESTION_NAMES) for name in names):
         return not needs_labels or len(columns) > 1
     if len(columns) > 1 and any(map(repeats_like_labels, columns)):
         return True
-    return not needs_labels and len(sheet.sample) > MOST_TITLE_ROWS and not any(is_named(n, LABEL_NAMES) for n in names)
+    return not needs_labels and len(sample) > MOST_TITLE_ROWS and not any(is_named(n, LABEL_NAMES) for n in names)
 
 
 def parse_sheet(piece: Piece) -> Parsed:
