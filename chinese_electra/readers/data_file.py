@@ -146,7 +146,7 @@ class DataFile:
 
     def from_the_start(self) -> Iterator[Record]:
         """Every record, read anew however far the file has been iterated."""
-        records = chain.from_iterable(map(self._records_of, self._inputs))
+        records: Iterator[Record] = chain.from_iterable(map(self._records_of, self._inputs))
         if self._inputs[0].format in ("csv", "tsv", "workbook"):
             records = exports.with_lists_parsed(records)
         return exports.in_plain_form(records)
