@@ -127,7 +127,7 @@ def fit(objective: Objective, settings: Settings, device: torch.device, processe
                 execution = shrink_until_it_runs(objective, settings, execution, rows)
             if execution.compiles:
                 execution = _try_compiling(objective, settings, execution, device)
-            if _wants_graphs(settings, execution, device):
+            if wants_graphs(settings, execution, device):
                 execution = _try_graphs(objective, settings, execution, device)
             return Fit(execution, int(fixed + execution.micro_batch * per_row), free)
     raise DoesNotFit(
@@ -143,7 +143,9 @@ def with_switches(execution: Execution, settings: Settings, device: torch.device
         return pays if getattr(settings, name) is None else getattr(settings, name)
 
     on_gpu, has_muon = device.type == "cuda", settings.optimizer.muon_learning_rate is not None
-    compiled = chosen("compile", _compiling_pays(settings, device, execution.precision, processes))
+    compiled = settings.compile
+    if compiled is None:
+        compiled = _compiling_pays(settings, device, execution.precision, processes)
     compile_loss = chosen("compile_loss", compiled)
     return replace(
         execution,
@@ -202,7 +204,7 @@ def _try_compiling(objective: Objective, settings: Settings, execution: Executio
     return execution
 
 
-def _wants_graphs(settings: Settings, execution: Execution, device: torch.device) -> bool:
+def wants_graphs(settings: Settings, execution: Execution, device: torch.device) -> bool:
     if settings.cuda_graphs is not None:
         return settings.cuda_graphs
     states = execution.micro_batch * settings.seq_len * settings.model.hidden

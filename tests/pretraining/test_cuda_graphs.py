@@ -64,4 +64,4 @@ def test_a_run_records_graphs_only_if_they_work(monkeypatch, recorder, changes, 
 @pytest.mark.parametrize(("rows", "wanted"), [(8, True), (128, False)])
 def test_graphs_are_chosen_for_a_micro_batch_with_little_work(rows, wanted):
     settings = toy_settings(seq_len=512, **{"model.hidden": 768})
-    assert fitting._wants_graphs(settings, Execution("bf16", rows), torch.device("cuda")) == wanted
+    assert fitting.wants_graphs(settings, Execution("bf16", rows), torch.device("cuda")) == wanted
