@@ -7,12 +7,10 @@ falls on all alike. With one thread the clock is CPU time; otherwise it is wall 
 """
 
 import argparse
-import math
 import multiprocessing
 import os
 import resource
 import statistics
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
@@ -89,19 +87,18 @@ def _start_arm(case: Case, arm: Arm) -> None:
     _worker["rows"] = made_up_rows(settings, case.rows, device)
 
 
-def _time_steps(case: Case, count: int) -> float:
+def _time_step(case: Case) -> float:
     """Each turn opens with an untimed step: after standing idle, an arm's caches and pages are cold."""
     device = default_device()
     _worker["stepper"].step(_worker["rows"], 1)
     wait_for(device)
     started = case.clock()
-    for step in range(count):
-        loss = _worker["stepper"].step(_worker["rows"], step + 1)["loss"]
+    loss = _worker["stepper"].step(_worker["rows"], 1)["loss"]
     wait_for(device)
     seconds = case.clock() - started
     if not loss.isfinite():
         raise RuntimeError("the loss is not finite")
-    return seconds / count
+    return seconds
 
 
 def _peak_bytes() -> int:
@@ -114,10 +111,8 @@ def _release_gpu_memory() -> None:
     torch.cuda.empty_cache()
 
 
-def compare(
-    case: Case, arms: Sequence[Arm], rounds: int, steps: int = 1, deadline: float = math.inf
-) -> list[dict[str, Any]]:
-    """The first arm is the baseline of the ratios. No arm is started after `deadline`, on the monotonic clock."""
+def compare(case: Case, arms: Sequence[Arm], rounds: int) -> list[dict[str, Any]]:
+    """The first arm is the baseline of the ratios."""
     device = default_device()
     torch.set_num_threads(case.threads)
     timings: dict[Arm, list[float]] = {arm: [] for arm in arms}
@@ -127,23 +122,14 @@ def compare(
         workers = {arm: stack.enter_context(ProcessPoolExecutor(1, context, _start_arm, (case, arm))) for arm in arms}
         wait([worker.submit(_peak_bytes) for worker in workers.values()])  # they start together, before any is timed
         for _ in range(rounds):
-            for arm, worker in list(workers.items()):
-                try:
-                    if not timings[arm] and time.monotonic() > deadline:
-                        raise TimeoutError("the time is up")
-                    timings[arm].append(worker.submit(_time_steps, case, steps).result())
-                    worker.submit(_release_gpu_memory).result()
-                except Exception as error:  # out of memory, no compiler: the other arms are still worth having
-                    if arm == arms[0]:
-                        raise
-                    print(f"{case.preset}, {arm.name} was not measured: {error!r}", file=sys.stderr)
-                    workers.pop(arm).shutdown()
+            for arm, worker in workers.items():
+                timings[arm].append(worker.submit(_time_step, case).result())
+                worker.submit(_release_gpu_memory).result()
             for onednn, best in ceilings.items():
                 os.environ[ONEDNN_SWITCH] = str(int(onednn))
                 ceilings[onednn] = max(best, matmul_ceiling(device, case.precision, 0.3, case.clock))
         memory = {arm: worker.submit(_peak_bytes).result() for arm, worker in workers.items()}
 
-    arms = list(workers)
     seconds = {arm: statistics.median(timings[arm]) for arm in arms}
     best_stock = min(seconds[arm] for arm in arms if arm.stock_attention)
     return [

@@ -23,8 +23,10 @@ class StockStepper:
         precision: str,
         attention: str = "sdpa",
         compiled: bool = False,
+        micro_batch: int | None = None,
     ) -> None:
         self.settings, self.precision = settings, precision
+        self._micro_batch = micro_batch or settings.batch_size
         self.device = next(objective.parameters()).device
         rates = {"hidden_dropout_prob": settings.dropout, "attention_probs_dropout_prob": settings.dropout}
         self.discriminator, self.generator = (
@@ -43,6 +45,19 @@ class StockStepper:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
 
     def step(self, rows: Rows, step: int) -> dict[str, Tensor]:
+        micro_batches = [
+            Rows(*fields) for fields in zip(*(field.split(self._micro_batch) for field in rows), strict=True)
+        ]
+        losses = torch.stack([self._pass(each, len(each.ids) / len(rows.ids)) for each in micro_batches]).sum(0)
+        self.scaler.unscale_(self.optimizer)
+        torch.nn.utils.clip_grad_norm_(self.weights, self.settings.optimizer.clip_norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        return {"loss": losses[0], "mlm_loss": losses[1]}
+
+    def _pass(self, rows: Rows, share: float) -> Tensor:
+        """Add these rows' share to the gradients, and return their share of the whole loss and of the generator's."""
         masked = mask_rows(rows, self.settings.masking, MADE_UP_SPECIAL_IDS)
         chosen, originals = masked.weights > 0, masked.ids.gather(1, masked.positions)
         labels = torch.full_like(masked.ids, -100).scatter(1, masked.positions, originals.masked_fill(~chosen, -100))
@@ -59,10 +74,5 @@ class StockStepper:
         loss = generated.loss + self.settings.detection.weight * judged.loss
         mlm_loss = generated.loss.detach()
         del generated, logits  # the backward pass does not need the logits
-        self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimizer)
-        torch.nn.utils.clip_grad_norm_(self.weights, self.settings.optimizer.clip_norm)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
-        return {"loss": loss.detach(), "mlm_loss": mlm_loss}
+        self.scaler.scale(share * loss).backward()
+        return share * torch.stack([loss.detach(), mlm_loss])

@@ -96,6 +96,13 @@ class Runner:
         card_bytes = torch.cuda.get_device_properties(self.device).total_memory
         return gpu_pass_tokens(per_token, card_bytes, settings.micro_batch_tokens)
 
+    @cached_property
+    def _takes_ready_mask(self) -> bool:
+        """Given the usual attention mask, Transformers waits for the device to learn whether it is all ones."""
+        model = getattr(self.model, "module", self.model)
+        is_fused = isinstance(model, PreTrainedModel) and model.config._attn_implementation == "sdpa"
+        return is_fused and model.config.model_type in ("bert", "electra")
+
     def tokens(self, row: Row) -> int:
         """What a row adds to a forward pass."""
         return self.padded_length(row) * (len(row.choices) or 1)
@@ -124,6 +131,9 @@ class Runner:
         arrays["targets"] = _pad(answers, {"token": width, "span": 2}.get(self.kind.predicts, 1), IGNORED)
         inputs = _to_device(arrays, self.device)
         targets = inputs.pop("targets")
+        attention_mask = inputs.get("attention_mask")
+        if attention_mask is not None and not is_choice and self._takes_ready_mask:
+            inputs["attention_mask"] = attention_mask.bool()[:, None, None, :]
         if is_choice:  # each as a question of one choice, since questions differ in how many they have
             inputs = {name: values[:, None] for name, values in inputs.items()}
         precision = self.settings.precision
@@ -138,8 +148,8 @@ class Runner:
         if self.kind.predicts != "span":
             return output.logits.float(), targets
         logits = torch.stack([output.start_logits, output.end_logits], dim=1).float()
-        if "attention_mask" in inputs:
-            logits = logits.masked_fill(inputs["attention_mask"][:, None] == 0, -torch.inf)
+        if attention_mask is not None:
+            logits = logits.masked_fill(attention_mask[:, None] == 0, -torch.inf)
         return logits, targets
 
     @torch.inference_mode()

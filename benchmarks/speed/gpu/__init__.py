@@ -1,0 +1,1 @@
+"""Prove a GPU in half an hour, offline: `python -m benchmarks.speed.gpu`. docs/gpu.md is its manual."""
