@@ -1,1 +1,1 @@
-"""From raw text to the memory-mapped token stream. Private."""
+"""From raw text to the stored token stream. Private."""

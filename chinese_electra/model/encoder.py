@@ -147,7 +147,8 @@ class Encoder(nn.Module):
         visible = None if attention_mask is None else attention_mask.bool()[:, None, None, :]
         # The look-up is never compiled: its gradient would become atomic additions to a few contended rows.
         summed = self.embeddings.look_up(ids, segments)
-        residual_dtype = torch.bfloat16 if self.kernels.bf16_residual else summed.dtype
+        in_bf16 = self.kernels.bf16_residual and torch.is_autocast_enabled(ids.device.type)
+        residual_dtype = torch.bfloat16 if in_bf16 else summed.dtype
         embed = compiled_if(self.kernels.compile_heads, _first_states)
         hidden = embed(self.embeddings.norm, self.projection, summed, rate, residual_dtype)
         # One graph serves every layer of a stack, so compiling takes no longer for 24 layers than for one.

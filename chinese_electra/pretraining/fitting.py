@@ -96,7 +96,9 @@ def with_stored_execution(
     )
 
 
-def fit(objective: Objective, settings: Settings, device: torch.device, processes: int) -> Fit:
+def fit(
+    objective: Objective, settings: Settings, device: torch.device, processes: int, try_compiling: bool = True
+) -> Fit:
     """Choose what `settings` leave open. `objective` must be on `device`; its weights are not changed."""
     if settings.batch_size < processes:
         raise UserError(
@@ -125,7 +127,7 @@ def fit(objective: Objective, settings: Settings, device: torch.device, processe
             execution = replace(switched, micro_batch=micro_batch, activation_checkpointing=recompute)
             if device.type == "cuda" and not settings.micro_batch:
                 execution = shrink_until_it_runs(objective, settings, execution, rows)
-            if execution.compiles:
+            if execution.compiles and try_compiling:
                 execution = _try_compiling(objective, settings, execution, device)
             if wants_graphs(settings, execution, device):
                 execution = _try_graphs(objective, settings, execution, device)

@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,9 @@ class Plan:
             "Memory": f"about {format_bytes(self.fit.needed_bytes)} of {format_bytes(self.fit.free_bytes)} free",
             "Disk": f"{format_bytes(self.disk_bytes)} for checkpoints",
             "Time left": f"{format_duration(self.seconds_left)} for {self.steps_left:,} steps at "
-            f"{self.seconds_per_step:.3g} s" + (", before communication between devices" if self.processes > 1 else ""),
+            f"{self.seconds_per_step:.3g} s"
+            + (", or less once compiled" if execution.compiles and not self.on_gpus else "")
+            + (", before communication between devices" if self.processes > 1 else ""),
         } | ({"Warning": " Also, ".join(warnings)} if warnings else {})
 
     def _idle_gpus(self) -> str | None:
@@ -108,7 +110,10 @@ def make_plan(settings: Settings, run: Path, device: torch.device, processes: in
     """Train a scratch model on noise for a moment. What `run` has already done is taken into account."""
     record = RUN_RECORD.read(run) if RUN_RECORD.exists(run) else None
     objective = build_objective(settings).to(device)
-    fitted = fit(objective, with_stored_execution(settings, record, device, processes), device, processes)
+    # On a CPU, compiling would make the plan take minutes, so there the time is that of uncompiled steps.
+    on_gpus = device.type == "cuda"
+    fitted = fit(objective, with_stored_execution(settings, record, device, processes), device, processes, on_gpus)
+    timed = fitted.execution if on_gpus else replace(fitted.execution.uncompiled(), bf16_residual=False)
     weights = sum(weight.numel() for weight in objective.parameters())
     steps_left = max(0, settings.steps - (saved_step(run) or 0))
     # Steps of another shape or stage are taken to cost in proportion to their FLOPs.
@@ -124,10 +129,10 @@ def make_plan(settings: Settings, run: Path, device: torch.device, processes: in
         processes,
         fitted,
         steps_left,
-        _time_step(objective, settings, fitted.execution, processes) * full_steps / steps_left if steps_left else 0.0,
+        _time_step(objective, settings, timed, processes) * full_steps / steps_left if steps_left else 0.0,
         # Weights and two moments; one more than is kept exists while a new one is written.
         12 * weights * (settings.keep_checkpoints + 1),
-        on_gpus=device.type == "cuda",
+        on_gpus=on_gpus,
     )
 
 
@@ -135,7 +140,7 @@ def _time_step(objective: Objective, settings: Settings, execution: Execution, p
     """Time one micro-batch and one update, a few times over, and scale up to the whole batch."""
     stepper = Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
     row_count = execution.micro_batch
-    if stepper.device.type == "cpu" and not execution.compile:
+    if stepper.device.type == "cpu":
         row_flops = step_cost(settings).model_flops // settings.batch_size
         row_count = min(row_count, max(1, _MOST_CPU_FLOPS_TO_TIME // row_flops))
     rows = made_up_rows(settings, row_count, stepper.device)

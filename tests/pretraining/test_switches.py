@@ -10,12 +10,14 @@ from torch.nn import functional
 
 from chinese_electra.common.devices import describe_device
 from chinese_electra.common.errors import UserError
+from chinese_electra.model import encoder, kernels
 from chinese_electra.model import vocabulary_loss as fused
 from chinese_electra.model.encoder import Layer
 from chinese_electra.model.kernels import Kernels, compiled_if, reset_compiler
 from chinese_electra.pretraining import fitting
+from chinese_electra.pretraining.plan import make_plan
 from chinese_electra.pretraining.presets import customise, preset_settings
-from chinese_electra.pretraining.settings import SWITCHES
+from chinese_electra.pretraining.settings import OBJECTIVES, SWITCHES
 from chinese_electra.pretraining.step import Execution, Stepper
 from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings
 
@@ -102,8 +104,8 @@ def test_every_form_of_the_vocabulary_loss_is_the_plain_cross_entropy(monkeypatc
 @pytest.mark.parametrize("fill", [0.0, torch.nan])
 def test_a_padding_token_is_never_drawn(fill):
     operands = torch.full((2, 8), fill), torch.ones(300, 8), torch.zeros(300)
-    noise, kernels = torch.ones(2), Kernels(pad_vocabulary=True)
-    result = fused.vocabulary_loss(*operands, torch.zeros(2).long(), torch.ones(2), noise, kernels=kernels)
+    noise, padded = torch.ones(2), Kernels(pad_vocabulary=True)
+    result = fused.vocabulary_loss(*operands, torch.zeros(2).long(), torch.ones(2), noise, kernels=padded)
     assert result.samples.tolist() == [299, 299]
 
 
@@ -153,6 +155,32 @@ def test_a_cpu_compiles_only_long_runs_in_bf16(monkeypatch, steps, precision, co
     assert switches_on(execution) == (
         {"compile", "bf16_residual", "compile_loss", "pad_vocabulary"} if compiled else set()
     )
+
+
+def test_a_plan_on_a_cpu_compiles_nothing(compile_with, tmp_path):
+    counter = compile_with(CompileCounterWithBackend("eager"))
+    plan = make_plan(toy_settings(compile=True, precision="bf16"), tmp_path, CPU, 1)
+    assert plan.fit.execution.compile and not counter.frame_count
+    assert "less once compiled" in plan.lines(None)["Time left"]
+
+
+@pytest.mark.parametrize(
+    "changes", [*({"objective": name} for name in OBJECTIVES), {"detection.training": "adversarial"}], ids=str
+)
+def test_every_objective_takes_the_switches(monkeypatch, changes):
+    monkeypatch.setattr(kernels, "_compiled", lambda function: function)
+    settings, plain = toy_settings("fast", **changes), Execution("bf16", 6)
+    switched = replace(plain, bf16_residual=True, compile_loss=True, compile_heads=True, pad_vocabulary=True)
+    losses = [gradients_with(settings, execution)[0]["loss"].item() for execution in (plain, switched)]
+    assert losses[1] == pytest.approx(losses[0], rel=0.02)
+
+
+@pytest.mark.parametrize(("rate", "allowed"), [(0.0, True), (0.125, True), (0.1, False)])
+def test_cudnn_attention_is_used_only_at_a_dropout_rate_that_it_cannot_round(monkeypatch, rate, allowed):
+    monkeypatch.setattr(
+        functional, "scaled_dot_product_attention", lambda *_, **__: torch.backends.cuda.cudnn_sdp_enabled()
+    )
+    assert encoder._attend(*torch.empty(3, 1, 2, 8, 64, device="meta"), None, rate) == allowed
 
 
 def resumed(stored, processes=1, **changes):
