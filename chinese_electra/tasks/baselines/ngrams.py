@@ -26,8 +26,8 @@ class NgramVectorizer:
         self._vocabulary = np.zeros(0, np.int64)
         for chunk in chunks(texts, len, CHARACTERS_AT_ONCE):
             for _, ngrams in self._ngrams(chunk):
-                found = np.concatenate([self._vocabulary, ngrams])
-                found.sort()
+                found = np.concatenate([self._vocabulary, np.sort(ngrams)])
+                found.sort(kind="stable")  # which merges two sorted runs in one pass
                 self._vocabulary = found[np.diff(found, prepend=-1) != 0]
         texts_with = np.zeros(len(self._vocabulary), np.int64)
         for chunk in chunks(texts, len, CHARACTERS_AT_ONCE):
@@ -49,13 +49,16 @@ class NgramVectorizer:
         return counts
 
     def _ngrams(self, texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each length, every n-gram with the index of its text. The integers sort as the strings would."""
+        """Every n-gram with the index of its text, some at a time. The integers sort as the strings would."""
         texts = [_RUN_OF_SPACES.sub(" ", text.lower()) for text in texts]
-        codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4") + 1
-        rows = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, texts)))
-        ngrams = np.zeros(len(codes), np.int64)
-        for last in range(self._longest):
-            starts = max(len(codes) - last, 0)
-            ngrams = ngrams[:starts] | codes[last:].astype(np.int64) << _BITS * (_LONGEST - 1 - last)
-            is_whole = rows[:starts] == rows[last:]
-            yield rows[:starts][is_whole], ngrams[is_whole]
+        joined, ends = "".join(texts), np.cumsum(list(map(len, texts)))
+        for first in range(0, len(joined), CHARACTERS_AT_ONCE):
+            piece = joined[first : first + CHARACTERS_AT_ONCE + self._longest - 1]
+            codes = np.frombuffer(piece.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.int64) + 1
+            rows = np.searchsorted(ends, first + np.arange(len(piece)), "right")
+            ngrams = np.zeros(len(piece), np.int64)
+            for last in range(self._longest):
+                starts = min(max(len(piece) - last, 0), CHARACTERS_AT_ONCE)
+                ngrams = ngrams[:starts] | codes[last : last + starts] << _BITS * (_LONGEST - 1 - last)
+                is_whole = rows[:starts] == rows[last : last + starts]
+                yield rows[:starts][is_whole], ngrams[is_whole]

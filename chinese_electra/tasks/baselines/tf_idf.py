@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from chinese_electra.common.allocator import release_freed_memory
 from chinese_electra.common.errors import UserError
 from chinese_electra.readers.tags import likeliest_well_formed
 from chinese_electra.tasks.baselines.ngrams import CHARACTERS_AT_ONCE, NgramVectorizer
@@ -34,6 +35,7 @@ class _Classifier:
     costs = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
     def __init__(self, train: Sequence[Text], evaluation: Sequence[Text], longest_ngram: int) -> None:
+        release_freed_memory()
         texts = [text for example in train for text in (example.text, example.pair) if text is not None]
         vectorizer = NgramVectorizer(texts, longest_ngram)
         parts = list(self._features(train, vectorizer))
@@ -41,7 +43,8 @@ class _Classifier:
         self._evaluation = sparse.vstack([part @ merging for part in self._features(evaluation, vectorizer)], "csr")
         for index, part in enumerate(parts):  # in place, so that the whole is never held twice over
             parts[index] = part @ merging
-        del vectorizer, merging
+        del vectorizer, merging, part
+        release_freed_memory()
         self._train = sparse.vstack(parts, "csr")
         self._labels = sorted({str(example.label) for example in train})
         label_ids: dict[str | None, int] = {label: index for index, label in enumerate(self._labels)}
