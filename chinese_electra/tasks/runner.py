@@ -21,8 +21,6 @@ from chinese_electra.tasks.onnx_network import OnnxNetwork
 from chinese_electra.tasks.rows import IGNORED, Row, RowMaker
 from chinese_electra.tasks.settings import FinetuneSettings
 
-EXAMPLES_AT_ONCE = 1024
-"""Enough to find rows of like length among, and few enough to stream."""
 # On a CPU, larger passes fall out of the cache and run slower.
 _CPU_PREDICTION_TOKENS = 1024
 _WIDTH_WHERE_PADDING_COSTS_MORE = 512
