@@ -58,7 +58,7 @@ _MOST_SECONDS_TO_COMPILE = 180
 # Allowances, in seconds. In a short stage each shrinks in proportion.
 _TO_START = 35
 _TO_EXPORT = 30
-_TO_SCORE = 80
+_TO_SCORE = 100
 _SECONDS_OF_A_SHORT_STAGE = 400
 _HELDOUT = ("mlm_loss", "mlm_accuracy", "auc", "rarity_guess_auc")
 
