@@ -8,8 +8,8 @@ import numpy as np
 
 Item = TypeVar("Item")
 
-# Small enough that the arrays of one step stay in a core's cache.
-BATCH_CHARACTERS = 1 << 17
+# Large enough to hide numpy's cost per call, and small enough that the arrays of one step stay in the cache.
+BATCH_CHARACTERS = 1 << 18
 _ODD_MULTIPLIER = 0x9E3779B97F4A7C15
 
 

@@ -57,7 +57,9 @@ def build_overlap_index(sets: Sequence[EvaluationSet], index: Path) -> None:
 
     # The sieve spares nearly all of the binary searches. For each width, one bit marks anchors and one marks keys.
     total = sum(len(ends) for found in windows for ends in found)
-    sieve = np.zeros(1 << max((2 * total).bit_length(), 16), np.uint8)
+    # A sparse one is faster, for as long as it fits in the processor's cache.
+    bits = max((2 * total).bit_length(), min((8 * total).bit_length(), 21), 16)
+    sieve = np.zeros(1 << bits, np.uint8)
     keys = []
     for bit, found in enumerate(windows):
         for ends in found:
@@ -108,7 +110,7 @@ class OverlapIndex:
     def find(self, batch: TextBatch) -> dict[int, list[tuple[int, int]]]:
         """Text's number -> the start and end of each stretch of sentences that holds a benchmark's text."""
         letters = Letters(batch, self._table)
-        ends = np.flatnonzero(np.isin(batch.codes, _SENTENCE_ENDS)) + 1
+        ends = np.flatnonzero(np.logical_or.reduce([batch.codes == end for end in _SENTENCE_ENDS])) + 1
         shared = np.hstack((self._shared_windows(letters), self._shared_sentences(batch, letters, ends)))
         first, last = letters.positions[shared]
         in_one_text = batch.owners(first) == batch.owners(last)

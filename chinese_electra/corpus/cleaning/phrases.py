@@ -1,6 +1,7 @@
 """Look for hundreds of phrases in one pass. A regular expression of as many alternatives is a hundred times slower."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,8 +24,15 @@ class PhraseFinder:
 
     def find(self, batch: TextBatch) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions, and for each the number of the first phrase that opens in that way."""
-        hashes = ngram_hashes(batch.codes, self._width)
-        positions = np.flatnonzero(self._sieve.take(hashes >> (32 - _SIEVE_BITS)))
+        hashes, sieve_places = _openings(batch, self._width)
+        positions = np.flatnonzero(self._sieve.take(sieve_places))
         places = self._hashes.searchsorted(hashes[positions])
         found = self._hashes.take(places, mode="clip") == hashes[positions]
         return positions[found], self._phrase_numbers[places[found]]
+
+
+@lru_cache(1)
+def _openings(batch: TextBatch, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Several finders in a row ask for the same."""
+    hashes = ngram_hashes(batch.codes, width)
+    return hashes, (hashes >> (32 - _SIEVE_BITS)).astype(np.intp)
