@@ -166,7 +166,7 @@ def _relabel_corpus(recipe: Recipe, corpus: Corpus, seq_len: int | None) -> None
     if (sources, seq_len) == (corpus.sources, corpus.seq_len):
         say(f"{corpus.folder} is already prepared.")
     else:
-        details = {key: corpus.manifest[key] for key in ("settings", "cleared_of", "report") if key in corpus.manifest}
+        details = {key: value for key, value in corpus.manifest.items() if key in ("settings", "cleared_of", "report")}
         write_manifest(corpus.folder, sources, corpus.fingerprint, seq_len, details)
         say(f"{corpus.folder} is already prepared; its row length and source weights are now the ones given.")
 

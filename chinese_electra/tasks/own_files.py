@@ -15,6 +15,7 @@ from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.label_forms import BY_FLAG, require_plain_classes
 from chinese_electra.tasks.sources.spec import TaskSpec
 from chinese_electra.tasks.splits import hold_out
+from chinese_electra.text.letters import text_key
 
 _LABELS_SHOWN = 20
 
@@ -51,8 +52,8 @@ def task_from_files(
             raise UserError(f"{dev} has the labels {wanted[:5]} and {train} has {known[:5]}. Use the same names.")
         if kind.predicts != "choice" and (unseen := [label for label in wanted if label not in known]):
             say(f"{dev}: the labels {unseen[:5]} are not in {train}, and so can never be predicted.")
-        seen = set(map(kind.input_of, examples))
-        if leaks := sum(kind.input_of(example) in seen for example in held_out):
+        seen = {text_key(kind.input_of(example)) for example in examples}
+        if leaks := sum(text_key(kind.input_of(example)) in seen for example in held_out):
             say(
                 f"Warning: {leaks:,} of the {len(held_out):,} examples of {dev} are also in {train}, which flatters "
                 "the score. `check-data` with --dev shows them."
