@@ -89,6 +89,8 @@ class Experiment:
         scoring_share = len(evaluation) / (len(evaluation) + 3 * settings.epochs * len(training))
         with reusing_freed_memory() if device.type == "cpu" else nullcontext():
             history = train(runner, head, rows, self.seed, self.accelerator, _part_of(advance, 1 - scoring_share))
+            row_count = len(rows)
+            rows.clear()  # frames that outlive the training may still refer to the list
             predictions = self._predict(runner, evaluation, _part_of(advance, scoring_share))
 
         scores, headline = assess(self.task, self.split, predictions), self.task.spec.headline
@@ -102,7 +104,7 @@ class Experiment:
             "collapsed": has_collapsed(scores["metrics"][headline], floor, predictions),
             "labels": self.labels,
             "settings": asdict(settings),
-            "training": {**history, "rows": len(rows), "unknown_rate": unknown_rate, **counts},
+            "training": {**history, "rows": row_count, "unknown_rate": unknown_rate, **counts},
             "parameters": model.num_parameters(),
             "pretraining": pretraining,
             "cleared": is_cleared(self.task.origins.get(self.split, ()), (pretraining or {}).get("cleared_of")),

@@ -1,5 +1,6 @@
 """Fine-tune an encoder on a task, and save it in stock Transformers classes."""
 
+import gc
 import json
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
@@ -143,6 +144,7 @@ def finetune(
             experiment.accelerator.wait_for_everyone()
         # Last, because on a large file this takes minutes: the model is safe by now, and the other processes may go.
         for name in to_fit:
+            gc.collect()  # what training left in reference cycles
             scores = ", ".join(f"{metric} {value:.2f}" for metric, value in result["metrics"].items())
             say(f"The model's scores on {split}: {scores}.\nFitting the {name} baseline.")
             result["baselines"][name] = data.kind.score(data.splits[split], run_baseline(name, data, split)[0])

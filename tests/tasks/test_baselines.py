@@ -91,3 +91,13 @@ def test_very_many_classes_are_tuned_in_groups_and_then_fitted_together(monkeypa
     assert {example for _, held_out in problems for example in held_out} == set(choose_on)
     predictions, chosen = run_baseline("tf-idf", many, "dev")
     assert predictions == tf_idf._Classifier(*many.splits.values(), chosen["longest_ngram"]).predict(chosen["C"])
+
+
+@pytest.mark.parametrize(("classes", "cost"), [(2, 0.03), (2, 10.0), (7, 1.0)])
+def test_a_large_files_solver_finds_the_svm_that_liblinear_does(monkeypatch, classes, cost):
+    train, dev = topics(21, 20, seed=0), topics(21, 20, seed=1)
+    train, dev = ([Text(each.text, str(int(each.label) % classes)) for each in split] for split in (train, dev))
+    expected = tf_idf._Classifier(train, dev, 3).predict(cost)
+    monkeypatch.setattr(tf_idf, "_MOST_CHARACTERS_FOR_LIBLINEAR", 0)
+    monkeypatch.delattr(svm, "LinearSVC")
+    assert np.mean(np.array(tf_idf._Classifier(train, dev, 3).predict(cost)) == expected) >= 0.99

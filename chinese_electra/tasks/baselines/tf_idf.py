@@ -14,7 +14,7 @@ from chinese_electra.common.allocator import release_freed_memory
 from chinese_electra.common.errors import UserError
 from chinese_electra.readers.tags import likeliest_well_formed
 from chinese_electra.tasks.baselines.ngrams import CHARACTERS_AT_ONCE, NgramVectorizer
-from chinese_electra.tasks.baselines.svm import classify, fit_svm, merging_private_columns
+from chinese_electra.tasks.baselines.svm import classify, classify_without_copying, fit_svm, merging_private_columns
 from chinese_electra.tasks.batches import chunks
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds.base import Prediction
@@ -24,6 +24,7 @@ from chinese_electra.tasks.kinds.ner import Ner, TaggedText, entity_prediction, 
 # Offset and length of each n-gram round a character.
 _WINDOW = ((-2, 1), (-1, 1), (0, 1), (1, 1), (2, 1), (-2, 2), (-1, 2), (0, 2), (1, 2), (-2, 3), (-1, 3), (0, 3))
 _REACH = 2
+_MOST_CHARACTERS_FOR_LIBLINEAR = 2_000_000
 _MOST_CLASSES_TUNED_TOGETHER = 250
 _CLASSES_IN_A_GROUP = 125
 
@@ -38,7 +39,9 @@ class _Classifier:
         release_freed_memory()
         texts = [text for example in train for text in (example.text, example.pair) if text is not None]
         vectorizer = NgramVectorizer(texts, longest_ngram)
-        parts = list(self._features(train, vectorizer))
+        is_large = sum(map(len, texts)) > _MOST_CHARACTERS_FOR_LIBLINEAR
+        self._classify, dtype = (classify_without_copying, np.float32) if is_large else (classify, np.float64)
+        parts = [part.astype(dtype, copy=False) for part in self._features(train, vectorizer)]
         merging = merging_private_columns(parts)
         self._evaluation = sparse.vstack([part @ merging for part in self._features(evaluation, vectorizer)], "csr")
         for index, part in enumerate(parts):  # in place, so that the whole is never held twice over
@@ -64,7 +67,7 @@ class _Classifier:
 
     def predict(self, cost: float) -> list[Prediction]:
         predictions = [{"label": label} for label in self._labels]  # shared, since a search keeps a dozen sets
-        return [predictions[best] for best in classify(self._train, self._targets, self._evaluation, cost)]
+        return [predictions[best] for best in self._classify(self._train, self._targets, self._evaluation, cost)]
 
 
 class _Tagger:
