@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.speed.report import report
 from chinese_electra import pipeline, run_bench
-from chinese_electra.bench.store import BENCH_RECORD, read_results
+from chinese_electra.bench.store import BENCH, read_results
 from chinese_electra.bench.suites import load_suite
 
 RESULTS = Path(__file__).parent / "results"
@@ -51,7 +51,7 @@ def pretrain_point(point: Point, corpus: Path, work: Path) -> str:
 
 def scores(cells: Path) -> pd.DataFrame:
     """A line for each model that has every task, with each task's mean over the fine-tuning seeds."""
-    results = read_results(cells) if BENCH_RECORD.exists(cells) else []
+    results = read_results(cells) if BENCH.exists(cells) else []
     tasks, lines = [entry.name for entry in load_suite(SUITE)[1].tasks], []
     for point in POINTS:
         own = [result for result in results if result["model"] == point.name]

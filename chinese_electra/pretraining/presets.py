@@ -71,8 +71,14 @@ def _fast(paper: Settings) -> Settings:
     return replace(
         paper,
         dropout=0.0,
+        segment_overlap=0.7,
         start=Start(
-            local_attention=True, matching_head=True, counted_table=True, topic_share=0.3, frequency_biases=True
+            local_attention=True,
+            matching_head=True,
+            alignment_head=True,
+            counted_table=True,
+            topic_share=0.3,
+            frequency_biases=True,
         ),
         detection=Detection(weight=10.0, correction_weight=1.0, summary_weight=0.5),
         optimizer=Optimizer(rate, warmup_steps, muon_learning_rate=2 * rate, bias_correction=True),

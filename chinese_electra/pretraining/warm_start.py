@@ -22,7 +22,9 @@ CANNOT_CONTINUE = ("albert", "xlnet", "distil")
 FIXED_BY_CHECKPOINT = ("model.", "embeddings.", "start.")
 FIXED_BY_ITS_GENERATOR = ("generator.", "detection.shar")
 # No checkpoint holds the further losses' heads, and new ones would pull a trained encoder about.
+# Overlapping segments serve those losses.
 LEFT_OUT_OF_FAST = {
+    "segment_overlap": 0,
     "optimizer.muon_learning_rate": None,
     "detection.correction_weight": 0,
     "detection.summary_weight": 0,
@@ -48,6 +50,7 @@ class WarmStart:
             "detection.sharing": "embeddings" if generator is None or _have_same_tables(main, generator) else "none",
             "start.local_attention": False,
             "start.matching_head": False,
+            "start.alignment_head": False,
             "start.counted_table": False,
             "start.frequency_biases": True,
             "optimizer.learning_rate": _RATE_TIMES_WIDTH / main.stack.hidden,
