@@ -28,7 +28,8 @@ def main() -> None:
         "electra": {"steps": steps},
         "bert": {"steps": equal_flops_steps(steps, corpus["vocabulary_size"]), "objective": "mlm"},
     }
-    shared = {"preset": "tiny", "corpus": folder / "corpus"}
+    as_committed = {"segment_overlap": 0, "start.alignment_head": False}
+    shared = {"preset": "tiny", "corpus": folder / "corpus", "settings": as_committed}
     run_lanes([[Job(name, folder / "runs" / name, folder / name, shared | arm)] for name, arm in arms.items()])
 
 

@@ -3,7 +3,12 @@ description: BERT's learning rate at the full budget of the studies of claims. S
 split: tune
 scales:
   cpu: {seeds: 1}
-settings: {objective: mlm, detection.correction_weight: 0, detection.summary_weight: 0}
+settings:
+  objective: mlm
+  detection.correction_weight: 0
+  detection.summary_weight: 0
+  segment_overlap: 0  # this and the next are as in the committed runs
+  start.alignment_head: false
 arms:
   bert-2e-3: {settings: {optimizer.learning_rate: 2.0e-3}}
   bert-1e-3: {settings: {optimizer.learning_rate: 1.0e-3}}

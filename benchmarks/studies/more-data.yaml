@@ -3,7 +3,10 @@ scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
   small: {corpus: 180g}  # the fresh arm would pass over 20g three times
 equal: tokens
-settings: {detection.correction_weight: 0}  # it would add masked modelling to detection
+settings:
+  detection.correction_weight: 0  # it would add masked modelling to detection
+  segment_overlap: 0  # this and the next are as in the committed runs
+  start.alignment_head: false
 arms:
   nine-passes: {settings: {repeats: 9}}
   fresh: {}

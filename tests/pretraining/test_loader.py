@@ -56,6 +56,27 @@ def test_rows_are_full_and_nine_in_ten_are_pairs_parted_at_a_word(counted):
         assert set(np.diff([token for token in ids if token > 5])) <= {1, -5999}
 
 
+@pytest.mark.parametrize("length", [8, 32, 128])
+def test_overlap_changes_only_the_shorter_segment_of_that_share_of_the_pairs(counted, length):
+    plain, overlapping = (
+        RowLoader(counted, "train", length, 0, None, share).rows(torch.arange(800)) for share in (0, 0.7)
+    )
+    assert (overlapping.ids[:, 0] == SPECIAL.cls).all() and (overlapping.ids[:, -1] == SPECIAL.sep).all()
+    assert (overlapping.ids == SPECIAL.sep).sum(1).equal((plain.ids == SPECIAL.sep).sum(1))
+    assert overlapping.word_starts[(overlapping.ids > 5) & (overlapping.ids % 2 == 0)].all()
+    repeated_shares = []
+    for before, ids, segments in zip(plain.ids, overlapping.ids, overlapping.segments, strict=True):
+        shorter, longer = sorted((ids[(segments == segment) & (ids > 5)].tolist() for segment in (0, 1)), key=len)
+        assert set(shorter) | set(longer) <= set(before.tolist())
+        if len(shorter) < len(longer):
+            assert set(np.diff(longer)) <= {1, -5999}
+        if repeated := sum(token in longer for token in shorter):
+            repeated_shares.append(repeated / len(shorter))
+    if length == 128:
+        assert len(repeated_shares) / 800 == pytest.approx(0.7 * 0.9, abs=0.07)
+        assert np.mean(repeated_shares) == pytest.approx(0.82, abs=0.07)
+
+
 def test_a_row_depends_only_on_the_seed_and_its_number(counted):
     whole = RowLoader(counted, "train", 32, seed=3).rows(torch.arange(500))
     some = torch.tensor([499, 7, 250])

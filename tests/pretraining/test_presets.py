@@ -7,6 +7,7 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
 from chinese_electra.pretraining.optimizer import schedule
+from chinese_electra.pretraining.plan import repetition_warning
 from chinese_electra.pretraining.presets import PRESETS, RECIPES, customise, preset_settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
@@ -86,3 +87,11 @@ def test_muons_rate_follows_the_learning_rate_unless_it_is_given():
 def test_bad_settings_are_named(changes, message):
     with pytest.raises(UserError, match=message):
         customise(preset_settings("tiny", "fast", 100), changes)
+
+
+def test_more_than_fifty_passes_over_the_corpus_are_warned_of_with_the_steps_that_fit():
+    settings = customise(preset_settings("tiny", "fast", 300), {"steps": 1000})  # 2,048,000 tokens
+    assert repetition_warning(settings, 40_960) is None
+    warning = repetition_warning(settings, 20_480)
+    assert "100 times" in warning and "--steps to 500." in warning
+    assert repetition_warning(customise(settings, {"repeats": 100}), 20_480) is None

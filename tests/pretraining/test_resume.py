@@ -232,3 +232,16 @@ def test_a_run_stored_with_a_setting_that_is_gone_opens_unless_it_used_it(small_
     assert reopen(False)["step"] == SETTINGS["steps"]
     with pytest.raises(UserError, match="pooling_token"):
         reopen(True)
+
+
+def test_a_run_keeps_its_settings_when_a_default_changes_but_not_when_a_flag_is_dropped(
+    small_corpus, tmp_path, monkeypatch
+):
+    def run(**flags):
+        return pretrain(preset="tiny", corpus=small_corpus, out=tmp_path, settings=TOY, **flags)
+
+    result = run(steps=2)
+    monkeypatch.setattr("chinese_electra.pretraining.request.DEFAULT_RECIPE", "paper")
+    assert run(steps=2) == result
+    with pytest.raises(UserError, match="steps: 2 → 2000"):
+        run()

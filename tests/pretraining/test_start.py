@@ -30,14 +30,14 @@ def attention(network, **inputs):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_heads_start_on_their_neighbours_at_every_width_and_all_512_positions(small_corpus, preset):
-    objective, loader = started(small_corpus, preset, {"model.layers": 2, "generator.layers": 1})
+    objective, loader = started(small_corpus, preset, {"model.layers": 2, "generator.layers": 1, "seq_len": 512})
     ids = loader.rows(torch.arange(1)).ids
     for name, network in objective.networks().items():
         for depth, heads in enumerate(attention(network, input_ids=ids)):
             wanted = torch.tensor([-1, 1, -2, 2])[(depth * len(heads) + torch.arange(len(heads))) % 4]
             right = (heads.argmax(2) - torch.arange(512))[:, 2:-2] == wanted[:, None]
-            has_matching_head = (name, depth) == ("discriminator", 0)
-            assert right[: -1 if has_matching_head else None].float().mean(1).min() > 0.97
+            last_head_compares = name == "discriminator"  # twins in the first layer, and neighbours in the second
+            assert right[: -1 if last_head_compares else None].float().mean(1).min() > 0.97
 
 
 @pytest.mark.parametrize(
@@ -45,12 +45,12 @@ def test_heads_start_on_their_neighbours_at_every_width_and_all_512_positions(sm
 )
 def test_the_neighbour_stays_in_focus_up_to_the_top_layer(small_corpus, preset, name):
     """An even spread would give it 0.2% of the attention."""
-    objective, loader = started(small_corpus, preset, {"objective": name})
+    objective, loader = started(small_corpus, preset, {"objective": name, "seq_len": 512})
     ids, places = loader.rows(torch.arange(1)).ids, torch.arange(2, 510)
     for network in objective.networks().values():
         for depth, heads in enumerate(attention(network, input_ids=ids)):
             offset = [-1, 1, -2, 2][depth * len(heads) % 4]
-            assert heads[0, places, places + offset].mean() > 0.03
+            assert heads[0, places, places + offset].mean() > 0.25
 
 
 @pytest.mark.parametrize(("preset", "least"), [("tiny", 0.8), ("small", 0.8), ("base", 0.5)])
@@ -63,6 +63,23 @@ def test_one_head_starts_on_a_tokens_twin_in_the_other_segment(small_corpus, pre
         objective.discriminator, input_ids=torch.cat([first, first.flip(0)])[None], token_type_ids=segments[None]
     )
     assert (heads[-1].argmax(1) == 79 - torch.arange(80)).float().mean() > least
+
+
+@pytest.mark.parametrize("preset", ["tiny", "small", "base"])
+@torch.no_grad()
+def test_one_head_starts_on_the_place_with_the_same_neighbours_and_the_corrector_reads_it(small_corpus, preset):
+    objective, _ = started(small_corpus, preset, {"model.layers": 2, "generator.layers": 1})
+    first, wrong = (5 + torch.randperm(400, generator=torch.Generator().manual_seed(0))[:240]).chunk(2)
+    places, segments = torch.arange(2, 118, 3), (torch.arange(240) // 120)[None]
+    damaged = first.index_copy(0, places, wrong[places])
+    heads = attention(objective.discriminator, input_ids=torch.cat([damaged, first])[None], token_type_ids=segments)[1]
+    assert (heads[-1].argmax(1)[places] == places + 120).float().mean() > 0.8
+
+    def correction_loss(second):
+        features = objective.corrector(torch.cat([damaged, second])[None], segments, places[None])
+        return torch.nn.functional.cross_entropy(objective.corrector.logits(features)[0], first[places])
+
+    assert correction_loss(first) < correction_loss(first.flip(0)) - 0.3
 
 
 def test_the_counted_table_puts_like_characters_together_and_both_objectives_start_alike(small_corpus):
