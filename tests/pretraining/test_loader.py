@@ -74,7 +74,7 @@ def test_overlap_changes_only_the_shorter_segment_of_that_share_of_the_pairs(cou
             repeated_shares.append(repeated / len(shorter))
     if length == 128:
         assert len(repeated_shares) / 800 == pytest.approx(0.7 * 0.9, abs=0.07)
-        assert np.mean(repeated_shares) == pytest.approx(0.82, abs=0.07)
+        assert np.mean(repeated_shares) == pytest.approx(0.85, abs=0.06)
 
 
 def test_a_row_depends_only_on_the_seed_and_its_number(counted):

@@ -85,7 +85,7 @@ def test_no_steps_saves_the_start(small_corpus, tmp_path):
 def test_a_dry_run_prints_the_plan_and_writes_nothing(small_corpus, tmp_path, capsys):
     plan = pretrain(preset="tiny", corpus=small_corpus, out=tmp_path / "run", steps=1000, settings=TOY, dry_run=True)
     labels = [line[:13].strip() for line in capsys.readouterr().err.splitlines()]
-    assert labels == ["Corpus", "Model", "Tokens", "FLOPs", "Devices", "Memory", "Disk", "Time left"]
+    assert labels == ["Corpus", "Model", "Recipe", "Tokens", "FLOPs", "Devices", "Memory", "Disk", "Time left"]
     assert plan["tokens"] == 1000 * 6 * 32 and plan["seconds_left"] > 0
     assert not (tmp_path / "run").exists()
 
