@@ -11,7 +11,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 from unittest.mock import patch
 
 import torch
@@ -188,7 +188,7 @@ def _fused_kernels(graph: Any, inputs: Any, options: dict[str, Any]) -> list[Ker
         node.args = tree_map_only(torch.device, lambda _: GPU, node.args)
         node.kwargs = tree_map_only(torch.device, lambda _: GPU, node.kwargs)
     graph.recompile()
-    with detect_fake_mode(inputs):
+    with cast(FakeTensorMode, detect_fake_mode(inputs)):
         inputs = [torch.empty_strided(each.shape, each.stride(), dtype=each.dtype, device=GPU) for each in inputs]
     compile_fx.view_to_reshape(graph)
     with torch.no_grad():
@@ -205,7 +205,7 @@ def _fused_kernels(graph: Any, inputs: Any, options: dict[str, Any]) -> list[Ker
             for node in lowering.scheduler.nodes:
                 if isinstance(node, scheduler.NopKernelSchedulerNode) or isinstance(node.node, ir.MultiOutput):
                     continue
-                library_call = node.node.get_kernel_name() if node.is_extern() else ""
+                library_call = node.node.get_kernel_name() if isinstance(node.node, ir.ExternKernel) else ""
                 if "attention" not in library_call and library_call.rpartition(".")[2] not in _PRODUCTS:
                     kernels.append(Kernel("", "memory", node.get_read_write_buffers_sizes()))
             return kernels

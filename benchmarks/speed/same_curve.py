@@ -25,7 +25,7 @@ def curve(corpus: Path, preset: str, steps: int, switched: bool, seed: int) -> l
     settings = dict.fromkeys(ROUNDING, switched) | {"log_every": max(1, steps // LINES), "eval_every": steps}
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
-        shape = {"steps": steps, "batch_size": 16, "seq_len": 128, "save_every": steps}
+        shape: dict[str, Any] = {"steps": steps, "batch_size": 16, "seq_len": 128, "save_every": steps}
         pretrain(preset=preset, corpus=corpus, out=run, seed=seed, precision="bf16", settings=settings, **shape)
         return read_metrics(run)
 

@@ -137,7 +137,7 @@ class TokenStream:
         if len(rows := order[is_inside[order]]):
             firsts = wrapped[rows] - offsets[shards[rows]]
             ids[rows], starts[rows] = self._read_inside(shards[rows].tolist(), firsts.tolist(), count)
-        for row in np.flatnonzero(~is_inside):
+        for row in np.flatnonzero(~is_inside).tolist():
             ids[row], starts[row] = self.read(positions[row], count)
         return ids, starts
 

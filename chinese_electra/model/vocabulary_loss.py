@@ -80,7 +80,9 @@ def vocabulary_loss(
     if kernels.compile_loss:
         block_size = math.ceil(len(hidden) / math.ceil(len(hidden) / (_COMPILED_BLOCK_FACTOR * block_size)))
     problem = _Problem(
-        *(operand.detach() for operand in (hidden, table, bias)),
+        hidden.detach(),
+        table.detach(),
+        bias.detach(),
         targets,
         weights.detach().to(bias.dtype),
         noise,
