@@ -34,11 +34,11 @@ class Case(NamedTuple):
 
 _FINETUNE = f"finetune --model {SHIPPED_MODEL} --train"
 CASES = (
-    Case("many-rows", f"{_FINETUNE} rows.csv --epochs 0.002 --out rows", 1300),
-    Case("long-text-check", f"check-data long.csv --model {SHIPPED_MODEL}", 1000),
     Case("long-text-finetune", f"{_FINETUNE} long.csv --dev short.csv --epochs 1 --out long", 1000),
     Case("long-text-predict", "predict long long.txt", 1000),  # with the model that the case before it made
+    Case("many-rows", f"{_FINETUNE} rows.csv --epochs 0.002 --out rows", 1300),
     Case("many-classes", f"{_FINETUNE} classes.csv --epochs 0.05 --out classes", 1000, 60),
+    Case("long-text-check", f"check-data long.csv --model {SHIPPED_MODEL}", 1000),
 )
 
 
@@ -84,6 +84,7 @@ def measure(case: Case, folder: Path) -> dict[str, Any]:
     if status:
         raise SystemExit(f"{case.name} failed.")
     megabytes, seconds = round(usage.ru_maxrss * 1024 / 1e6), round(usage.ru_utime + usage.ru_stime, 1)
+    print(f"{case.name}: {megabytes:,} MB, {seconds} s", file=sys.stderr)
     file = next(word for word in words if word.endswith((".csv", ".txt")))
     return {
         "case": case.name,

@@ -90,7 +90,7 @@ class Experiment:
         with reusing_freed_memory() if device.type == "cpu" else nullcontext():
             history = train(runner, head, rows, self.seed, self.accelerator, _part_of(advance, 1 - scoring_share))
             row_count = len(rows)
-            rows.clear()  # frames that outlive the training may still refer to the list
+            rows.clear()  # scoring makes rows of its own
             predictions = self._predict(runner, evaluation, _part_of(advance, scoring_share))
 
         scores, headline = assess(self.task, self.split, predictions), self.task.spec.headline

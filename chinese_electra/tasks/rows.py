@@ -126,7 +126,10 @@ class RowMaker:
         found = {text: Tokens([], Offsets()) for text in texts}
         pieces = ((tokens, piece) for text, tokens in found.items() for piece in _PIECE.finditer(text))
         for chunk in chunks(pieces, lambda each: each[1].end() - each[1].start(), _CHARACTERS_AT_ONCE):
-            encodings = self._backend.encode_batch([piece[0] for _, piece in chunk], add_special_tokens=False)
+            # Copies, since Python keeps the UTF-8 of any string that the tokenizer reads. Lying among the rows, those
+            # bytes would keep the rows' memory from ever going back to the system.
+            copies = [piece[0].encode().decode() for _, piece in chunk]
+            encodings = self._backend.encode_batch(copies, add_special_tokens=False)
             for (tokens, piece), encoding in zip(chunk, encodings, strict=True):
                 shift, offsets = piece.start(), encoding.offsets
                 tokens.ids.extend(map(self._shared_ids.__getitem__, encoding.ids))
