@@ -41,7 +41,8 @@ def published_tables(scores: pd.DataFrame, summary: pd.DataFrame | None = None) 
 
 def _task_table(task: str, scores: pd.DataFrame, summary: pd.DataFrame | None, sources: Mapping[str, Source]) -> Table:
     measures = list(dict.fromkeys(zip(scores["split"], scores["metric"], strict=True)))
-    rows, notes = [], []
+    rows = []
+    notes: list[Phrase] = []
     if summary is not None:
         whole = summary[(summary["task"] == task) & ~summary["subset"] & (summary["role"] == "model")]
         for run in (run for run in whole.itertuples() if (run.split, run.metric) in measures):
