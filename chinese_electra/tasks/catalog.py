@@ -29,6 +29,8 @@ class Task:
     splits: Mapping[str, list[Any]]
     origins: Mapping[str, Origins] = field(default_factory=dict)
     """By split."""
+    near_copies_together: bool = False
+    """In the split to tune on. Not for named tasks, whose stored results are matched by that split's checksum."""
 
     @property
     def kind(self) -> Kind:
@@ -51,8 +53,7 @@ class Task:
         """Examples to fit on and to choose settings by. Never the split that is reported."""
         if reported != "dev" and "dev" in self.splits and self.spec.choose_on_dev:
             return self.splits["train"], self.splits["dev"]
-        # Stored results are matched by the checksums of these examples, so the rule for them must not change.
-        return hold_out(self.kind, self.splits["train"], self.name, near_copies=False)
+        return hold_out(self.kind, self.splits["train"], self.name, near_copies=self.near_copies_together)
 
     def describe(self, *splits: str) -> dict[str, Any]:
         return {split: {"rows": len(self.splits[split]), "checksum": _checksum(self.splits[split])} for split in splits}

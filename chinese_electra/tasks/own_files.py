@@ -61,7 +61,8 @@ def task_from_files(
     spec = TaskSpec(
         kind=kind.name, files={"train": str(train), "dev": str(dev or train)}, columns=columns, report="dev"
     )
-    return Task(train.name, spec, {"train": examples, "dev": held_out}, {"train": [train], "dev": [dev or train]})
+    splits, origins = {"train": examples, "dev": held_out}, {"train": [train], "dev": [dev or train]}
+    return Task(train.name, spec, splits, origins, near_copies_together=near_copies)
 
 
 def open_dev(

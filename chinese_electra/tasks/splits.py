@@ -7,7 +7,6 @@ from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.tasks.kinds.base import Kind
-from chinese_electra.text.letters import text_key
 
 DEV_SHARE = 0.1
 _SMALLEST_STRATUM = 5
@@ -22,14 +21,14 @@ def hold_out(
 ) -> tuple[list[Any], list[Any]]:
     """A tenth of each stratum; very small ones share a tenth among them. Copies of a text stay on one side.
 
-    With `near_copies`, so do those that differ only in spacing, punctuation, case or width.
+    With `near_copies`, so do those that differ only in spacing, punctuation, case, width or the order of a pair.
     """
     strata: dict[str, str] = {}
     first_spellings: dict[str, str] = {}
     group_of = []
     for example in examples:
         text = kind.group(example)
-        group_of.append(first_spellings.setdefault(text_key(text), text) if near_copies else text)
+        group_of.append(first_spellings.setdefault(kind.near_copy_key(example), text) if near_copies else text)
         strata.setdefault(group_of[-1], kind.stratum(example))
     members = defaultdict(list)
     for group in sorted(strata, key=_shuffle_key):

@@ -149,7 +149,7 @@ def labels_of(tmp_path, labels):
 
 
 def test_what_programs_write_for_no_value_is_no_class(tmp_path):
-    report = labels_of(tmp_path, ["pos", "neg", "N/A", "null", "NULL", "\\N", "nan", "<NA>", "NA"])
+    report = labels_of(tmp_path, ["pos", "neg", "N/A", "Null", "NULL", "\\N", "nan", "<NA>", "NA"])
     assert (report["labels"], report["rows_left_out"]) == ({"pos": 2, "neg": 2, "NA": 2}, 12)
     assert "['NA'] are read as classes" in report["notes"][0]
 

@@ -16,6 +16,7 @@ from chinese_electra.tasks.batches import chunks
 from chinese_electra.tasks.rows import Row, RowMaker
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.tasks.tallies import Mark, Tallies, score_marks
+from chinese_electra.text.letters import text_key
 
 Example = TypeVar("Example")
 Prediction = dict[str, Any]
@@ -144,6 +145,10 @@ class Kind(ABC, Generic[Example]):
     @abstractmethod
     def group(self, example: Example) -> str:
         """Examples with the same group stay on one side of a split."""
+
+    def near_copy_key(self, example: Example) -> str:
+        """Equal for groups whose texts are the same, however they are spelt."""
+        return text_key(self.group(example))
 
     def input_of(self, example: Example) -> str:
         """All that a model sees of an example. Two examples with the same input are repeats."""

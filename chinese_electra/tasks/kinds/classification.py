@@ -18,12 +18,13 @@ from chinese_electra.tasks.kinds.matching import as_records, match
 from chinese_electra.tasks.rows import Row, RowMaker
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.tasks.tallies import Mark
+from chinese_electra.text.letters import text_key
 
 _BLANK = " \t\r\n\xa0\u3000\u200b\ufeff"
 # What pandas, a spreadsheet or a Chinese keyboard makes of 1. Codes such as 01 stay as they are.
 _RESPELT_NUMBER = re.compile(r"-?\d{1,9}(\.0+|(\.\d+)?[eE]\+0\d)|[０-９]{1,9}")
 # What pandas, databases and spreadsheets write for no value.
-_MISSING = re.compile(r"NaN|nan|<NA>|#?N/A|n/a|null|NULL|\(null\)|\[NULL\]|\\N|#[A-Z/0]+[!?]")
+_MISSING = re.compile(r"NaN|nan|<NA>|(?i:#?n/a|null|\(null\)|\[null\])|\\N|#[A-Z/0]+[!?]")
 _MAY_BE_MISSING = ("NA", "None")
 """R and Python write these for no value, and relation extraction for the class of no relation."""
 # `nan` is also the ISO 639-3 code of Min Nan.
@@ -198,6 +199,10 @@ class Classification(Kind[Text]):
 
     def group(self, example: Text) -> str:
         return f"{example.text}\t{example.pair or ''}"
+
+    def near_copy_key(self, example: Text) -> str:
+        """Pairs are often added a second time in the other order."""
+        return "\t".join(sorted(map(text_key, filter(None, (example.text, example.pair)))))
 
     def label_counts(self, examples: Sequence[Text]) -> Counter[str]:
         return Counter(example.label for example in examples if example.label is not None)
