@@ -17,8 +17,11 @@ from chinese_electra.tasks.kinds.base import Kind
 _LIST_SEPARATORS = re.compile(r"[|｜,，;；、\n]")
 # These also occur within one class's name, as in 体育/足球 or "very good", so they take more evidence.
 _LOOSE_SEPARATORS = tuple(map(re.compile, (r"[/／]", r"[+&#]", r"\s")))
+# With these, order may be the meaning, as in zh-en and en-zh, so each part must also occur alone.
+_JOINERS = re.compile(r"[_@:：~-]")
 _ROUND_A_LIST_ITEM = " \t\r[](){}'\""
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?%?")
+_UNITS = "%％分星"
+_NUMBER = re.compile(rf"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? ?[{_UNITS}]?")
 _SCORE_NAMES = re.compile(r"(?i)score|rating|similarity|price|分数|分數|分值|得分|评分|評分|打分|相似度|价格|價格")
 _MOST_GRADES = 11
 """Whole numbers up to a scale of 0 to 10 serve as classes, whatever their column is called."""
@@ -49,7 +52,7 @@ def require_plain_classes(kind: Kind, file: DataFile, columns: Columns, examples
 
 def find_several_labels(labels: Collection[str]) -> str | None:
     """The first label whose parts behave as labels: they also occur alone, or in another order or place."""
-    for separator in (_LIST_SEPARATORS, *_LOOSE_SEPARATORS):
+    for separator in (_LIST_SEPARATORS, *_LOOSE_SEPARATORS, _JOINERS):
         parts_of = {
             label: [part for piece in separator.split(label) if (part := piece.strip(_ROUND_A_LIST_ITEM))]
             for label in labels
@@ -63,7 +66,7 @@ def find_several_labels(labels: Collection[str]) -> str | None:
         for label, parts in parts_of.items():
             if len(set(parts)) < 2:
                 continue
-            if alone.issuperset(parts) or len(orders[frozenset(parts)]) > 1:
+            if alone.issuperset(parts) or (separator is not _JOINERS and len(orders[frozenset(parts)]) > 1):
                 return label
             if separator is _LIST_SEPARATORS and any(part in alone or len(places[part]) > 1 for part in parts):
                 return label
@@ -75,9 +78,9 @@ def find_score(labels: Collection[str], column: str) -> str | None:
     numbers = [label for label in labels if _NUMBER.fullmatch(label)]
     if len(numbers) < _LEAST_SHARE_OF_NUMBERS * len(labels):
         return None
-    fractions = [label for label in numbers if not float(label.rstrip("%")).is_integer()]
+    fractions = [label for label in numbers if not float(label.rstrip(_UNITS)).is_integer()]
     if fractions and len(numbers) > _MOST_FRACTIONAL_GRADES:
         return fractions[0]
-    if len(numbers) > _MOST_GRADES and (_SCORE_NAMES.search(column) or numbers[0].endswith("%")):
+    if len(numbers) > _MOST_GRADES and (_SCORE_NAMES.search(column) or numbers[0][-1] in _UNITS):
         return numbers[0]
     return None

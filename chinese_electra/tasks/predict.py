@@ -10,7 +10,7 @@ from typing import Any
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import build, override
 from chinese_electra.common.shipped import model_path
-from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.columns import INDEX_NAMES, Columns, fold
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record
 from chinese_electra.tasks.kinds import find_kind
@@ -117,16 +117,17 @@ def _next_prediction(kind: Kind, record: Record, answers: Iterator[tuple[Any, Pr
 
 
 def _find_key(data: DataFile, given: str | None, columns: Columns) -> str | None:
-    """Unless one is given: a usual name, or else a name like a key's over values that all differ."""
+    """Unless one is given: a usual name, or else a name like a key's, or none, over values that all differ."""
     finder = data.finder
     if given:
         return finder.by_name("--key-column", given, ())
     if usual := data.sample[0].key_name:
         return usual
     for name in finder.names:
-        if _KEY_LIKE.search(name) and name not in columns.given():
-            values = [str(record.fields.get(name)) for record in data.sample]
-            if len(set(values)) == len(values):
+        is_unnamed_first = name == finder.names[0] == "1"  # as in a table without a header, or pandas' index
+        if (_KEY_LIKE.search(name) or fold(name) in INDEX_NAMES or is_unnamed_first) and name not in columns.given():
+            values = list(filter(None, finder.values(name)))
+            if values and len(set(values)) == len(values):
                 return name
     return None
 

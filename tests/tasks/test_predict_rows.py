@@ -95,3 +95,14 @@ def test_blank_rows_change_no_score(model_for, tmp_path, kind):
         for path in (gold, gapped)
     ]
     assert scores[0] == scores[1] and len((tmp_path / "p.jsonl").read_bytes().splitlines()) == len(rows) + 1
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [([], "1"), (["", "text"], "1"), (["Unnamed: 0", "text"], "Unnamed: 0"), (["订单号", "text"], "订单号")],
+)
+def test_a_key_comes_back_though_it_has_no_name_or_some_rows_lack_it(model_for, tmp_path, header, name):
+    keys = ["11", "12", "", "14", "", "16", "17"]
+    rows = [[key, "很好的" + "好" * place] for place, key in enumerate(keys)]
+    found = predict(model_for("classification"), write_table(tmp_path / "a.csv", filter(None, [header, *rows])))
+    assert [each[name] for each in found] == [key or None for key in keys]
