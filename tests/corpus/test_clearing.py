@@ -88,3 +88,11 @@ def test_every_character_is_kept_or_counted(tmp_path, path, texts, write_jsonl):
     lost = sum(summary["dropped_characters"].values()) + sum(summary["trimmed_characters"].values())
     assert summary["characters"] + lost == sum(map(len, texts))
     assert "139" not in "".join(dump(tmp_path / "out")) + json.dumps(summary["trim_samples"])
+
+
+def test_evaluation_files_are_known_by_any_usual_name(tmp_path, path, texts, write_jsonl):
+    read = ["Dev/a.jsonl", "testset.jsonl", "testA.jsonl", "酒店测试集v2.jsonl", "验证集/b.jsonl"]
+    for name, text in zip([*read, "训练集.jsonl", "contest.jsonl", "device.jsonl"], texts, strict=False):
+        write_jsonl(tmp_path / "data" / name, [text])
+    summary = prepare(path, out=tmp_path / "out", **QUICK)
+    assert (summary["dropped"], set(summary["cleared_of"])) == ({"benchmark_overlap": 5}, {*BUILT_IN, *read})

@@ -15,7 +15,10 @@ from chinese_electra.corpus.clearance import built_in_key, file_key
 from chinese_electra.readers import texts_in
 from chinese_electra.text import starter
 
-_EVALUATION_WORDS = {"dev", "devel", "test", "val", "valid", "validation", "eval"}
+_EVALUATION_WORD = re.compile(
+    "(?:dev|devel|test|val|valid|validation|eval)(?:set)?|test[ab]|(?:测试|測試|验证|驗證|开发|開發)集"
+)
+_WORD = re.compile("[a-z]+|..集")
 _NOT_DATA = {".md", ".py", ".pyc", ".sh", ".log", ".lock", ".yaml", ".yml", ".partial", ".pkl", ".pt", ".npy"}
 _WHY_READ = (
     "It is read to keep a benchmark's text out of the corpus; "
@@ -95,8 +98,8 @@ def _sets_in(folder: Path) -> Iterator[EvaluationSet]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         inside = Path(parent).relative_to(folder)
-        in_split_folder = not _EVALUATION_WORDS.isdisjoint(inside.parts)
+        in_split_folder = any(_EVALUATION_WORD.fullmatch(part.lower()) for part in inside.parts)
         for name in sorted(names):
-            is_split = in_split_folder or not _EVALUATION_WORDS.isdisjoint(re.findall("[a-z]+", name.lower()))
+            is_split = in_split_folder or any(map(_EVALUATION_WORD.fullmatch, _WORD.findall(name.lower())))
             if is_split and not name.startswith(".") and Path(name).suffix not in _NOT_DATA:
                 yield _file_set(Path(parent, name), (inside / name).as_posix())

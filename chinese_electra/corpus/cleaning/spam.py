@@ -32,7 +32,7 @@ _PITCHES = """
 # A warning, a complaint or a verdict may quote an advertisement densely. Advertisers avoid these words.
 _REPORTING = """
 警方 民警 公安 警察 法院 检察 被告 嫌疑人 诈骗 骗局 骗子 骗术 被骗 受骗 上当 圈套 陷阱 警惕 轻信 违法 非法 犯罪 涉嫌
-查处 查获 打击 取缔 严禁
+查处 查获 打击 取缔 严禁 记者 报案 报警 受害
 """.split()  # noqa: SIM905
 _MIN_DISTINCT_PHRASES = 3
 _MIN_COVERED_SHARE = 0.08
