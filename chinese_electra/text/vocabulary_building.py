@@ -23,6 +23,7 @@ _LONGEST_PIECE = 20
 _MOST_CHARACTERS = 24_000  # with their ## forms and the pieces, ids still fit in 16 bits
 _COUNTED_WORDS = 200_000
 # Text met in fine-tuning has these even if the corpus does not.
+_MOST_DIGITS = 4
 _ALWAYS = string.ascii_lowercase + string.digits + string.punctuation + "，。、；：？！“”‘’（）《》【】「」『』…—·～％"
 
 
@@ -64,6 +65,8 @@ def build_vocabulary(counts: TextCounts) -> Vocabulary:
     inner = {character for word in words for character in word[1:]} | set(string.ascii_lowercase + string.digits)
     inner |= set(filter(str.isalnum, _normalized(counts.identifier_characters)))
     continuations = [f"##{character}" for character in alphabet if character in inner]
+    # The tokenizer joins digits that invisible characters part, and takes circled ones for a word too.
+    words = Counter({word: count for word, count in words.items() if sum(map(str.isdigit, word)) <= _MOST_DIGITS})
     pieces = _useful_pieces(words, least_saving=total * _LEAST_SAVING_SHARE)
     return Vocabulary((*SPECIAL_TOKENS, *alphabet, *continuations, *pieces))
 

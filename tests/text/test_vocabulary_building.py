@@ -41,8 +41,10 @@ def test_latin_text_and_common_marks_are_covered_even_if_unseen():
 def test_no_identifier_becomes_a_token_whole_or_in_parts():
     secrets = ["13912345678", "139 2468 1357", "010-87654321", "32010219880305117X", "lihuahua@example.org", "@xiaoyu"]
     secrets += ["１５９７５３４８６２０", "zhangwei88", "a3f9c2e7b1", "微信号：maomaochong", "E2468"]
+    secrets += ["135\u200b7924\u200b6801", "①③⑤⑦⑨②④⑥⑧①", "微信ID：xiaotuzi", "QQ号 lanjingling", "josé@example.org"]
+    secrets += ["wangfang(at)例子", "liuyang @ 例子", "chenjing@例子.中国"]
     text = "请联系" + "，".join(secrets) + "。2024年的 Linux 用 sha256。"
     vocabulary = built(text * 50)
     pieces = {token for token in vocabulary.tokens if len(token.removeprefix("##")) > 1 and token[0] != "["}
-    assert pieces == {"2024", "linux", "sha256"}
+    assert pieces == {"2024", "linux", "sha256", "id", "at", "qq"}
     assert TableTokenizer(vocabulary).encode(text).unknown == []
