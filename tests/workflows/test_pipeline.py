@@ -19,7 +19,7 @@ def test_the_180g_script_runs_every_stage_on_the_files_given_and_resumes(tmp_pat
     (tmp_path / "我的 text.txt").write_text("\n".join(starter_text().pretraining["news"][:600]), encoding="gb18030")
     environment = {"CHINESE_ELECTRA_STEPS": "4", "CHINESE_ELECTRA_SEEDS": "1"}
     first = script("pretrain_180g.sh", "我的 text.txt", "--smoke", "--out", "job", "--json", env=environment)
-    labels = ["Corpus", "Model", "Tokens", "FLOPs", "Devices", "Memory", "Disk", "Time left", "Bench"]
+    labels = ["Corpus", "Model", "Recipe", "Tokens", "FLOPs", "Devices", "Memory", "Disk", "Time left", "Bench"]
     assert list(json.loads(first.stdout)["plan"]) == labels
     assert first.stderr.index("Time left") < first.stderr.index("[1/4] prepare")
     for name in ("corpus/corpus.json", "export/discriminator/vocab.txt", "export/generator", "bench/leaderboard.html"):
