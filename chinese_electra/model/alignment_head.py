@@ -12,7 +12,8 @@ import math
 import torch
 from torch import Tensor
 
-from chinese_electra.model.encoder import Encoder
+from chinese_electra.model.encoder import Embeddings, Encoder
+from chinese_electra.model.local_attention import table_scale
 from chinese_electra.model.matching_head import MATCHING_WIDTH, compare_across_segments
 from chinese_electra.model.networks import MaskedLanguageModel
 
@@ -22,6 +23,7 @@ _SAME_NEIGHBOURS_LOGIT = 12.0
 # A token matches its own neighbours perfectly, so its own segment must be ruled out more firmly than for twins.
 _OTHER_SEGMENT_LOGIT = 10.0
 _READING_GAIN = 0.5
+_TUNED_WIDTH = 128
 
 
 def context_dimensions(encoder: Encoder, segment: int) -> slice | None:
@@ -31,6 +33,12 @@ def context_dimensions(encoder: Encoder, segment: int) -> slice | None:
     stop = start + 3 * (hidden // heads) // 4
     has_room = len(encoder.layers) >= 2 and heads >= 3 and hidden - stop >= hidden // heads
     return slice(start, stop) if has_room else None
+
+
+@torch.no_grad()
+def shrink_segment_embeddings(embeddings: Embeddings) -> None:
+    """Wider word embeddings start smaller. Unless these shrink too, a token looks unalike in the two segments."""
+    embeddings.segment.weight.mul_(min(1.0, table_scale(embeddings.tables.width) / table_scale(_TUNED_WIDTH)))
 
 
 @torch.no_grad()

@@ -99,6 +99,8 @@ class _Starter:
         if start.local_attention:
             local_attention.reserve_position_dimensions(embeddings)
         if self._matches:
+            if start.alignment_head:
+                alignment_head.shrink_segment_embeddings(embeddings)
             matching_head.reserve_matching_dimensions(embeddings, self._position_width)
         content = embeddings.word.weight[:, self._position_width + matching_head.MATCHING_WIDTH * self._matches :]
         if context:

@@ -53,16 +53,15 @@ def test_the_neighbour_stays_in_focus_up_to_the_top_layer(small_corpus, preset, 
             assert heads[0, places, places + offset].mean() > 0.25
 
 
-@pytest.mark.parametrize(("preset", "least"), [("tiny", 0.8), ("small", 0.8), ("base", 0.5)])
-def test_one_head_starts_on_a_tokens_twin_in_the_other_segment(small_corpus, preset, least):
-    """A head compares as many dimensions as it is wide, which at base's width is a coarse sketch of a token."""
+@pytest.mark.parametrize("preset", ["tiny", "small", "base"])
+def test_one_head_starts_on_a_tokens_twin_in_the_other_segment(small_corpus, preset):
     objective, _ = started(small_corpus, preset, {"model.layers": 1, "generator.layers": 1})
     first = 5 + torch.randperm(400, generator=torch.Generator().manual_seed(0))[:40]
     segments = torch.arange(80) // 40
     (heads,) = attention(
         objective.discriminator, input_ids=torch.cat([first, first.flip(0)])[None], token_type_ids=segments[None]
     )
-    assert (heads[-1].argmax(1) == 79 - torch.arange(80)).float().mean() > least
+    assert (heads[-1].argmax(1) == 79 - torch.arange(80)).float().mean() > 0.8
 
 
 @pytest.mark.parametrize("preset", ["tiny", "small", "base"])
