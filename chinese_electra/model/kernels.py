@@ -36,6 +36,8 @@ def _compiled(function: Callable[..., Any]) -> Any:
     from torch._dynamo import config
 
     config.recompile_limit = max(config.recompile_limit, _MOST_GRAPHS)
+    # A shape that is first met under DDP would have its graph cut at gradient buckets. One layer is small enough.
+    config.optimize_ddp = False
     return torch.compile(function, dynamic=False)
 
 
