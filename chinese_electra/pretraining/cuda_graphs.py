@@ -5,6 +5,7 @@ the next micro-batch overwrites what was accumulated, and the one compiled funct
 again for each layer's weights. Here a graph reads fixed inputs, and adds to gradients that lie outside its memory.
 """
 
+import gc
 import math
 import warnings
 from collections.abc import Callable, Iterator
@@ -88,6 +89,8 @@ class GraphedPasses:
         self, plain: Callable[[MaskedRows, UpdateSize], Figures], rows: MaskedRows, size: UpdateSize
     ) -> _Graph:
         """The gradients so far and the random generator are left as they were, whatever happens."""
+        # A trial's leftovers can break a capture: autograd nodes tied to another stream, or a graph freed half-way.
+        gc.collect()
         inputs = [given.clone() for given in (*rows, size.chosen)]
         accumulated, recorder = self._flat.clone(), self._recorder
 
