@@ -131,7 +131,7 @@ def test_unlabelled_rows_are_left_out_and_an_unlabelled_file_is_refused(tmp_path
     [
         ([{"text": "好", "label": "1"}, {"text": "差", "label": "0"}], ["1", "1"], "accuracy"),
         ([{"text": "张三", "entities": [[0, 2, "PER"]]}] * 2, [[[0, 2, "PER"]], [[0, 1, "PER"]]], "f1"),
-        ([{"id": key, "context": "张三", "question": "谁", "answer": "张三"} for key in "ab"], ["张三", "三"], "em"),
+        ([{"id": key, "context": "张三", "question": key, "answer": "张三"} for key in "谁何"], ["张三", "三"], "em"),
     ],
 )
 def test_gold_kept_beside_the_predictions_is_not_scored_as_them(tmp_path, name, gold, guesses, metric):

@@ -81,7 +81,8 @@ def test_a_text_that_looks_like_a_column_name_is_not_a_header(tmp_path):
     ("rows", "message"),
     [
         ([{"text": "", "label": index % 2} for index in range(9)], "no row has both"),
-        ([{"text": "好", "label": index / 7} for index in range(99)], "holds no classes"),
+        ([{"text": "好", "label": index / 7} for index in range(99)], "holds continuous scores"),
+        ([{"text": "好", "label": chr(0x4E00 + index)} for index in range(99)], "holds no classes"),
         ([{"label": "好评"}, {"label": "差评"}], "found no text"),
     ],
 )

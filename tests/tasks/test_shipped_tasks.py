@@ -46,7 +46,12 @@ def test_a_task_runs_from_its_files_to_a_score(name, model, monkeypatch):
 @pytest.mark.parametrize(("name", "file"), [("cluewsc2020", "cluewsc2020/dev"), ("csl_few", "csl/dev_few_all")])
 def test_predict_marks_and_joins_a_raw_file_as_training_did(name, file, model, shared_data, tmp_path):
     result = finetune(model, task=name, split="dev", rows={"train": 24}, epochs=0.2, out=tmp_path / "out")
-    path = toy.write_lines(tmp_path / "p.jsonl", predict(tmp_path / "out", shared_data / "tasks" / f"{file}.json.gz"))
+    predictions = list(predict(tmp_path / "out", shared_data / "tasks" / f"{file}.json.gz"))
+    keys = [prediction.pop("idx") for prediction in predictions if "idx" in prediction]
+    assert len(set(keys)) == (
+        len(predictions) if name == "cluewsc2020" else 0
+    )  # only `predict` gives a file's keys back
+    path = toy.write_lines(tmp_path / "p.jsonl", predictions)
     assert path.read_bytes() == (tmp_path / "out" / "predictions.jsonl").read_bytes()
     assert score(task=name, split="dev", predictions=path) == result["metrics"]
 
