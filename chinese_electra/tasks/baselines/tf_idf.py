@@ -29,6 +29,19 @@ _MOST_CLASSES_TUNED_TOGETHER = 250
 _CLASSES_IN_A_GROUP = 125
 
 
+def _stack_and_free(parts: list[sparse.csr_matrix]) -> sparse.csr_matrix:
+    """`sparse.vstack` would hold every row twice. This empties `parts` as it fills the result."""
+    row_starts = np.cumsum(np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]))
+    shape, end = (len(row_starts) - 1, parts[0].shape[1]), row_starts[-1]
+    values, columns = np.empty(end, parts[0].dtype), np.empty(end, parts[0].indices.dtype)
+    while parts:
+        release_freed_memory()
+        part = parts.pop()
+        values[end - part.nnz : end], columns[end - part.nnz : end] = part.data, part.indices
+        end -= part.nnz
+    return sparse.csr_matrix((values, columns, row_starts), shape)
+
+
 class _Classifier:
     """A linear SVM on character n-grams. A pair adds what its two texts share, and what only the second has."""
 
@@ -47,8 +60,7 @@ class _Classifier:
         for index, part in enumerate(parts):  # in place, so that the whole is never held twice over
             parts[index] = part @ merging
         del vectorizer, merging, part
-        release_freed_memory()
-        self._train = sparse.vstack(parts, "csr")
+        self._train = _stack_and_free(parts)
         self._labels = sorted({str(example.label) for example in train})
         label_ids: dict[str | None, int] = {label: index for index, label in enumerate(self._labels)}
         self._targets = np.array([label_ids[example.label] for example in train])
