@@ -33,7 +33,7 @@ RECIPES = ("fast", "paper")
 DEFAULT_RECIPE = "fast"
 """Of every preset, in every command."""
 EVIDENCE = {
-    "fast": "fast has been measured up to tiny at 74 million tokens; beyond that it is an extrapolation",
+    "fast": "fast has been measured up to tiny at 66 million tokens; beyond that it is an extrapolation",
     "paper": "paper is Chinese-ELECTRA's, plus whole-word masking; here it has been measured up to tiny at 40 million "
     "tokens, by when it had not learnt",
 }
