@@ -22,8 +22,8 @@ _MOST_PIECES = 8_000
 _LONGEST_PIECE = 20
 _MOST_CHARACTERS = 24_000  # with their ## forms and the pieces, ids still fit in 16 bits
 _COUNTED_WORDS = 200_000
-# Text met in fine-tuning has these even if the corpus does not.
 _MOST_DIGITS = 4
+# Text met in fine-tuning has these even if the corpus does not.
 _ALWAYS = string.ascii_lowercase + string.digits + string.punctuation + "，。、；：？！“”‘’（）《》【】「」『』…—·～％"
 
 
@@ -42,7 +42,12 @@ class TextCounts:
         rest, identifiers = split_off_identifiers(text)
         self.identifier_characters.update("".join(identifiers))
         codes = code_points(rest)
-        self.runs.update(find_runs(codes, _splitter().look_up(codes) == IN_RUN)[0])
+        for run, count in Counter(find_runs(codes, _splitter().look_up(codes) == IN_RUN)[0]).items():
+            # The tokenizer joins digits that invisible characters part, and takes circled ones for a word too.
+            if sum(map(str.isdigit, run)) > _MOST_DIGITS:
+                self.identifier_characters.update(run)
+            else:
+                self.runs[run] += count
 
     def merge(self, other: "TextCounts") -> None:
         self.characters.update(other.characters)
@@ -53,6 +58,7 @@ class TextCounts:
 
 
 def build_vocabulary(counts: TextCounts) -> Vocabulary:
+    """The same counts must always give the same vocabulary: an unfinished corpus has only them beside its tokens."""
     characters: Counter[str] = Counter()
     for word, count in _normalized(counts.characters).items():
         for character in word:
@@ -65,8 +71,6 @@ def build_vocabulary(counts: TextCounts) -> Vocabulary:
     inner = {character for word in words for character in word[1:]} | set(string.ascii_lowercase + string.digits)
     inner |= set(filter(str.isalnum, _normalized(counts.identifier_characters)))
     continuations = [f"##{character}" for character in alphabet if character in inner]
-    # The tokenizer joins digits that invisible characters part, and takes circled ones for a word too.
-    words = Counter({word: count for word, count in words.items() if sum(map(str.isdigit, word)) <= _MOST_DIGITS})
     pieces = _useful_pieces(words, least_saving=total * _LEAST_SAVING_SHARE)
     return Vocabulary((*SPECIAL_TOKENS, *alphabet, *continuations, *pieces))
 
