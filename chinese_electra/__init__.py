@@ -13,15 +13,15 @@ if TYPE_CHECKING:
     from chinese_electra.common.errors import UserError
     from chinese_electra.corpus.inspect import inspect
     from chinese_electra.corpus.prepare import prepare
+    from chinese_electra.finetuning.check_data import check_data
+    from chinese_electra.finetuning.detect import detect
+    from chinese_electra.finetuning.finetune import finetune
+    from chinese_electra.finetuning.predict import predict
     from chinese_electra.pretraining.pretrain import pretrain
-    from chinese_electra.proofreading.detect import detect
     from chinese_electra.release.export import export
     from chinese_electra.studies.study import study
-    from chinese_electra.tasks.check_data.check import check_data
-    from chinese_electra.tasks.finetune import finetune
-    from chinese_electra.tasks.listing import list_tasks
-    from chinese_electra.tasks.predict import predict
-    from chinese_electra.tasks.score import score
+    from chinese_electra.tasks.catalog import list_tasks
+    from chinese_electra.tasks.evaluation import score
     from chinese_electra.workflows.doctor import doctor
     from chinese_electra.workflows.pipeline import pipeline
     from chinese_electra.workflows.quickstart import quickstart
@@ -36,16 +36,16 @@ _HOMES = {
     "inspect": "corpus.inspect:inspect",
     "pretrain": "pretraining.pretrain:pretrain",
     "export": "release.export:export",
-    "list_tasks": "tasks.listing:list_tasks",
-    "check_data": "tasks.check_data.check:check_data",
-    "finetune": "tasks.finetune:finetune",
-    "predict": "tasks.predict:predict",
-    "score": "tasks.score:score",
+    "list_tasks": "tasks.catalog:list_tasks",
+    "check_data": "finetuning.check_data:check_data",
+    "finetune": "finetuning.finetune:finetune",
+    "predict": "finetuning.predict:predict",
+    "score": "tasks.evaluation:score",
     "run_bench": "bench.bench:bench",  # `bench` itself is the subpackage's name
     "leaderboard": "bench.leaderboard:leaderboard",
     "study": "studies.study:study",
     "pipeline": "workflows.pipeline:pipeline",
-    "detect": "proofreading.detect:detect",
+    "detect": "finetuning.detect:detect",
     "doctor": "workflows.doctor:doctor",
 }
 # Spelt out, because type checkers read it.

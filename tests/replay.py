@@ -7,7 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from chinese_electra.pretraining import cuda_graphs, step
+from chinese_electra.pretraining import step
+from chinese_electra.pretraining import step as cuda_graphs
 
 
 class Tape(TorchDispatchMode):

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from chinese_electra.corpus.store import Source, write_manifest, write_shard
-from chinese_electra.objectives.masking import Rows
-from chinese_electra.objectives.noise import row_keys
+from chinese_electra.corpus.shards import CorpusSource, write_manifest, write_shard
+from chinese_electra.objectives.masking import SequenceBatch, sequence_keys
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import newest_checkpoint
 from chinese_electra.pretraining.presets import customise, preset_settings
@@ -51,7 +50,7 @@ def random_rows(count=6, length=32, vocabulary_size=300, first=0):
     ids[:, 0], ids[:, -1] = SPECIAL.cls, SPECIAL.sep
     segments = (torch.arange(length) > length // 2).long().expand(count, -1)
     starts = torch.rand(count, length, generator=generator) < 0.6
-    return Rows(ids, segments, starts, row_keys(0, torch.arange(count) + first))
+    return SequenceBatch(ids, segments, starts, sequence_keys(0, torch.arange(count) + first))
 
 
 def chosen_places(masked):
@@ -69,7 +68,7 @@ def write_corpus(folder, vocabulary, sources, weights=None, heldout=None):
     for name, shards in sources.items():
         train = [write_shard(folder, f"{name}-{index}", *shard, vocabulary) for index, shard in enumerate(shards)]
         held = [write_shard(folder, f"{name}-heldout", *heldout, vocabulary)] if heldout else []
-        stored.append(Source(name, tuple(train), tuple(held), weights and weights[name]))
+        stored.append(CorpusSource(name, tuple(train), tuple(held), weights and weights[name]))
     write_manifest(folder, stored, f"toy-{sum(shard.length for shard in stored[0].train)}", None, {})
     return folder
 
@@ -77,7 +76,7 @@ def write_corpus(folder, vocabulary, sources, weights=None, heldout=None):
 def write_text_corpus(folder, paragraphs=500, vocabulary=None):
     import rjieba
 
-    from chinese_electra.text.starter import starter_text
+    from chinese_electra.corpus.starter import starter_text
 
     texts = starter_text().pretraining["news"][:paragraphs]
     common = Counter(character for text in texts for character in text).most_common(495)

@@ -21,8 +21,8 @@ from chinese_electra.common.machine import code_version, cpu_name
 from chinese_electra.common.storage import write_json
 from chinese_electra.corpus import dedup
 from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index, evaluation_sets
-from chinese_electra.readers.documents import Document, DropLog
-from chinese_electra.readers.files import iter_lines
+from chinese_electra.readers.opening import iter_lines
+from chinese_electra.readers.records import Document, DropLog
 
 DEFAULTS = CleaningSettings()
 PLANTED = 2000

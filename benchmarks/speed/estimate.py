@@ -21,8 +21,8 @@ from benchmarks.speed.pretrain_step import VOCABULARY_SIZE
 from benchmarks.speed.report import report
 from chinese_electra.model.kernels import reset_compiler
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import Rows
-from chinese_electra.pretraining import fitting, muon
+from chinese_electra.objectives.masking import SequenceBatch
+from chinese_electra.pretraining import autotune, muon
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.presets import preset_settings
@@ -82,12 +82,12 @@ def trace(settings: Settings, execution: Execution, gpus: int) -> Update:
     with fake_h100(name_of) as log, patch.object(muon, "_across_processes", one_share):
         objective = build_objective(settings)
         ids = torch.empty(row_count, settings.seq_len, dtype=torch.long)
-        rows = Rows(ids, ids.clone(), ids.bool(), ids[:, 0].clone())
-        stepper = Stepper(objective, settings, replace(execution, cuda_graphs=False), fitting.MADE_UP_SPECIAL_IDS)
+        rows = SequenceBatch(ids, ids.clone(), ids.bool(), ids[:, 0].clone())
+        stepper = Stepper(objective, settings, replace(execution, cuda_graphs=False), autotune.MADE_UP_SPECIAL_IDS)
         stepper.optimizer._muon = replace(stepper.optimizer._muon, sharded=execution.shard_muon)
 
         log.part, log.kernels = "masking", []
-        masked = objective.mask(rows, settings.masking, fitting.MADE_UP_SPECIAL_IDS)
+        masked = objective.mask(rows, settings.masking, autotune.MADE_UP_SPECIAL_IDS)
         size, micro_batches = UpdateSize(ids.numel(), masked.weights.sum()), masked.split(execution.micro_batch)
         masking, passes = log.kernels, []
         for micro_batch in micro_batches[:2]:
@@ -103,10 +103,10 @@ def trace(settings: Settings, execution: Execution, gpus: int) -> Update:
 
 def executions(settings: Settings, gpus: int) -> dict[str, Execution]:
     layers_only = Execution("bf16", min(MICRO_BATCH, settings.batch_size // gpus), compile=True)
-    default = fitting.with_switches(layers_only, replace(settings, compile=True), GPU, gpus)
+    default = autotune.with_switches(layers_only, replace(settings, compile=True), GPU, gpus)
     return {
         "compile alone": layers_only,
-        "default": replace(default, cuda_graphs=fitting.wants_graphs(settings, default, GPU)),
+        "default": replace(default, cuda_graphs=autotune.wants_graphs(settings, default, GPU)),
     }
 
 

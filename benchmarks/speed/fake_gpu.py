@@ -127,7 +127,7 @@ def fake_h100(name_of: Callable[..., str]) -> Iterator[KernelLog]:
         "torch._C._cuda_getDevice": lambda: 0,
         "chinese_electra.model.encoder._attend": flash_attention,
         "chinese_electra.model.encoder.dropout": dropout,
-        "chinese_electra.model.linear.onednn_is_faster": lambda _: False,
+        "chinese_electra.model.kernels.onednn_is_faster": lambda _: False,
         "torch._inductor.scheduler.has_triton": lambda: True,
     }
     with ExitStack() as stack:

@@ -20,11 +20,10 @@ import transformers
 
 from benchmarks.speed.report import report
 from chinese_electra.common.devices import describe_device
-from chinese_electra.tasks import loading
+from chinese_electra.finetuning import loading
+from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.finetuning.training import Experiment, make_optimizer
 from chinese_electra.tasks.catalog import load_task
-from chinese_electra.tasks.experiment import Experiment
-from chinese_electra.tasks.locate import locate_model
-from chinese_electra.tasks.training import make_optimizer
 
 PUBLISHED_MAX_LENGTH = 256
 

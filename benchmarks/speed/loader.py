@@ -20,8 +20,8 @@ import torch
 
 from benchmarks.speed.report import report
 from chinese_electra.common.machine import cpu_name
-from chinese_electra.corpus.store import Corpus, Source, write_manifest, write_shard
-from chinese_electra.pretraining.loader import RowLoader
+from chinese_electra.corpus.shards import Corpus, CorpusSource, write_manifest, write_shard
+from chinese_electra.pretraining.loader import SequenceLoader
 from chinese_electra.pretraining.presets import PRESETS
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
@@ -37,7 +37,7 @@ def write_random_corpus(folder: Path, shard_count: int) -> None:
     random, length = np.random.default_rng(0), CORPUS_TOKENS // shard_count
     ids, starts = random.integers(len(SPECIAL_TOKENS), len(vocabulary), length, np.uint16), random.random(length) < 0.6
     shards = tuple(write_shard(folder, f"shard-{index}", ids, starts, vocabulary) for index in range(shard_count))
-    write_manifest(folder, [Source("random", shards)], f"random-{shard_count}", None, {})
+    write_manifest(folder, [CorpusSource("random", shards)], f"random-{shard_count}", None, {})
 
 
 def drop_from_page_cache(folder: Path) -> None:
@@ -47,7 +47,7 @@ def drop_from_page_cache(folder: Path) -> None:
 
 
 def measure(folder: Path, shard_count: int, cold: bool) -> dict[str, object]:
-    loader = RowLoader(Corpus(folder), "train", SMALL.seq_len, seed=0)
+    loader = SequenceLoader(Corpus(folder), "train", SMALL.seq_len, seed=0)
     timings = []
     for numbers in torch.arange(BATCHES * SMALL.batch_size).split(SMALL.batch_size):
         if cold:

@@ -19,7 +19,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from chinese_electra.common.machine import cpu_name
-from chinese_electra.common.shipped import SHIPPED_MODEL
+from chinese_electra.common.paths import SHIPPED_MODEL
 
 _LONG_TEXT_CHARACTERS = 3_400_000
 _ROW_CHARACTERS = 22
@@ -43,7 +43,7 @@ CASES = (
 
 
 def write_inputs(folder: Path) -> None:
-    from chinese_electra.text.starter import starter_text
+    from chinese_electra.corpus.starter import starter_text
 
     random, sources = Random(0), starter_text().pretraining
     texts = {name: "".join(documents) for name, documents in sources.items()}
@@ -64,7 +64,7 @@ def write_inputs(folder: Path) -> None:
 
 def many_classes(count: int) -> list[tuple[str, str]]:
     """A class is one document, and its five rows are stretches of it."""
-    from chinese_electra.text.starter import starter_text
+    from chinese_electra.corpus.starter import starter_text
 
     documents = [each for source in starter_text().pretraining.values() for each in source if len(each) >= 125]
     chosen = enumerate(Random(0).sample(documents, count))

@@ -23,11 +23,10 @@ import torch
 
 from benchmarks.speed.report import report
 from chinese_electra.common.devices import default_device, describe_device, has_native_bf16
-from chinese_electra.model.linear import ONEDNN_SWITCH, onednn_is_faster
+from chinese_electra.model.kernels import ONEDNN_SWITCH, onednn_is_faster
+from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.building import build_objective
-from chinese_electra.pretraining.ceiling import matmul_ceiling, wait_for
-from chinese_electra.pretraining.cost import step_cost
-from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
+from chinese_electra.pretraining.cost import matmul_ceiling, step_cost, synchronize
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.settings import Settings
@@ -84,17 +83,17 @@ def _start_arm(case: Case, arm: Arm) -> None:
     else:
         execution = Execution(case.precision, case.rows, compile=arm.compile)
         _worker["stepper"] = Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
-    _worker["rows"] = made_up_rows(settings, case.rows, device)
+    _worker["rows"] = random_batch(settings, case.rows, device)
 
 
 def _time_step(case: Case) -> float:
     """Each turn opens with an untimed step: after standing idle, an arm's caches and pages are cold."""
     device = default_device()
     _worker["stepper"].step(_worker["rows"], 1)
-    wait_for(device)
+    synchronize(device)
     started = case.clock()
     loss = _worker["stepper"].step(_worker["rows"], 1)["loss"]
-    wait_for(device)
+    synchronize(device)
     seconds = case.clock() - started
     if not loss.isfinite():
         raise RuntimeError("the loss is not finite")

@@ -25,7 +25,7 @@ from xml.sax.saxutils import escape
 
 from chinese_electra.common.machine import code_version, cpu_name
 from chinese_electra.readers import ReadOptions, find_inputs, read_piece, split_input
-from chinese_electra.readers.documents import DropLog
+from chinese_electra.readers.records import DropLog
 
 EVERY_NTH_DOCUMENT = 4
 PIECE_BYTES = 8 << 20

@@ -20,10 +20,10 @@ import transformers
 from benchmarks.speed.report import report
 from chinese_electra.common.devices import resolve_precision
 from chinese_electra.common.machine import cpu_name
+from chinese_electra.finetuning.model_folder import ONNX_FILES, OnnxNetwork
 from chinese_electra.pretraining.presets import PRESETS
 from chinese_electra.release.onnx_files import write_onnx
 from chinese_electra.tasks.catalog import load_task
-from chinese_electra.tasks.onnx_network import ONNX_FILES, OnnxNetwork
 
 _BERT = "google-bert/bert-base-chinese"
 _SENTENCES = {1: 32, 16: 96}

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.speed.report import report
 from chinese_electra.common.machine import cpu_name
-from chinese_electra.corpus.store import Shard, Source, write_manifest
+from chinese_electra.corpus.shards import CorpusSource, Shard, write_manifest
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
 
@@ -26,7 +26,7 @@ def write_sparse_corpus(folder: Path, tokens: int, shard_tokens: int) -> Path:
         for suffix, size in ((".ids", 2 * shard.length), (".starts", (shard.length + 7) // 8)):
             with (folder / (shard.name + suffix)).open("wb") as file:
                 file.truncate(size)
-    write_manifest(folder, [Source("sparse", shards)], f"sparse-{tokens}", None, {})
+    write_manifest(folder, [CorpusSource("sparse", shards)], f"sparse-{tokens}", None, {})
     return folder
 
 

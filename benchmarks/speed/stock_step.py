@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from chinese_electra.model.stock import to_stock
-from chinese_electra.objectives.masking import Rows, mask_rows
+from chinese_electra.objectives.masking import SequenceBatch, mask_sequences
 from chinese_electra.objectives.rtd import ReplacedTokenDetection
-from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS
+from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import autocast
 
@@ -44,9 +44,9 @@ class StockStepper:
         self.optimizer = torch.optim.AdamW(self.weights, 1e-5, eps=1e-6, fused=True)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
 
-    def step(self, rows: Rows, step: int) -> dict[str, Tensor]:
+    def step(self, rows: SequenceBatch, step: int) -> dict[str, Tensor]:
         micro_batches = [
-            Rows(*fields) for fields in zip(*(field.split(self._micro_batch) for field in rows), strict=True)
+            SequenceBatch(*fields) for fields in zip(*(field.split(self._micro_batch) for field in rows), strict=True)
         ]
         losses = torch.stack([self._pass(each, len(each.ids) / len(rows.ids)) for each in micro_batches]).sum(0)
         self.scaler.unscale_(self.optimizer)
@@ -56,9 +56,9 @@ class StockStepper:
         self.optimizer.zero_grad()
         return {"loss": losses[0], "mlm_loss": losses[1]}
 
-    def _pass(self, rows: Rows, share: float) -> Tensor:
+    def _pass(self, rows: SequenceBatch, share: float) -> Tensor:
         """Add these rows' share to the gradients, and return their share of the whole loss and of the generator's."""
-        masked = mask_rows(rows, self.settings.masking, MADE_UP_SPECIAL_IDS)
+        masked = mask_sequences(rows, self.settings.masking, MADE_UP_SPECIAL_IDS)
         chosen, originals = masked.weights > 0, masked.ids.gather(1, masked.positions)
         labels = torch.full_like(masked.ids, -100).scatter(1, masked.positions, originals.masked_fill(~chosen, -100))
         with autocast(self.device, self.precision):

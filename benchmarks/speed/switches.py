@@ -18,10 +18,10 @@ import torch
 
 from benchmarks.speed.pretrain_step import VOCABULARY_SIZE
 from benchmarks.speed.report import report
-from chinese_electra.common.allocator import reusing_freed_memory
 from chinese_electra.common.devices import describe_device
+from chinese_electra.common.machine import reusing_freed_memory
+from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.building import build_objective
-from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.step import Execution, Stepper
@@ -40,7 +40,7 @@ ARMS: dict[str, dict[str, Any]] = {
 
 def compare(preset: str, vocabulary_size: int, rounds: int) -> list[dict[str, Any]]:
     settings = customise(preset_settings(preset, "fast", vocabulary_size), {"batch_size": ROWS, "seq_len": LENGTH})
-    objective, rows = build_objective(settings), made_up_rows(settings, ROWS, CPU)
+    objective, rows = build_objective(settings), random_batch(settings, ROWS, CPU)
     initialise(objective, settings, None)
     execution, steppers = Execution("bf16", ROWS // 2), {}
     for name, changes in ARMS.items():

@@ -16,7 +16,7 @@ from transformers import AutoTokenizer
 
 from chinese_electra.common.machine import code_version, cpu_name
 from chinese_electra.common.storage import write_json
-from chinese_electra.corpus.encoding import DocumentEncoder
+from chinese_electra.corpus.stages.tokenizing import DocumentEncoder
 from chinese_electra.text.segmenters import SegmenterSettings, load_segmenter
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 

@@ -9,28 +9,27 @@ from typing import Any
 
 import pandas as pd
 
-from chinese_electra.bench.cells import Cell, Entrant
-from chinese_electra.bench.reports import write_reports
+from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, load_suite, load_task_configs
+from chinese_electra.bench.leaderboard import write_reports
 from chinese_electra.bench.store import (
     BENCH,
     failure_messages,
-    load_cell,
     load_costs,
+    load_result,
     read_results,
-    save_cell,
     save_costs,
+    save_result,
 )
-from chinese_electra.bench.suites import load_suite, load_trials
 from chinese_electra.bench.summary import BEST_BASELINE
 from chinese_electra.bench.workers import Failure, default_workers, run_cells, stored_weight_bytes, visible_gpus
-from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.paths import one_or_many, user_path
 from chinese_electra.common.progress import progress, say
 from chinese_electra.common.schema import override
 from chinese_electra.common.storage import check_output_folder, claimed_folder
+from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.finetuning.model_folder import load_defaults
 from chinese_electra.tasks.baselines import BASELINES, baselines_for
-from chinese_electra.tasks.checkpoint_defaults import load_defaults
-from chinese_electra.tasks.locate import locate_model
 from chinese_electra.tasks.settings import FinetuneSettings
 
 
@@ -95,17 +94,17 @@ def bench(
     earlier = check_output_folder(folder, BENCH) or {}
     if earlier and (held := earlier["suite"]["name"]) != path.stem:
         raise UserError(f"{folder} holds the suite '{held}'. Nothing was changed. Give --out a new folder.")
-    entrants = _entrants(models)
-    trials = load_trials(
+    model_refs = _entrants(models)
+    task_configs = load_task_configs(
         path, [each for each in loaded.tasks if each.name in (tasks or names)], split, settings or {}, "--task"
     )
     # Seed by seed, so that a run which is cut short still compares every model.
     cells = [
-        Cell(entrant, trial, 0 if entrant.is_baseline else seed)
+        EvalJob(model_ref, task_config, 0 if model_ref.is_baseline else seed)
         for seed in range(first_seed, first_seed + seeds)
-        for entrant in entrants
-        for trial in trials
-        if not entrant.is_baseline or (seed == first_seed and entrant.source in baselines_for(trial.task))
+        for model_ref in model_refs
+        for task_config in task_configs
+        if not model_ref.is_baseline or (seed == first_seed and model_ref.source in baselines_for(task_config.task))
     ]
     if not cells:
         raise UserError(f"None of these baselines can do the tasks of {path.stem}. Add a model.")
@@ -124,7 +123,7 @@ def bench(
     with claimed_folder(folder, BENCH, earlier or None):
         BENCH.write(folder, record | {"failures": old_failures})
         if costs:
-            _measure_missing_costs(entrants, folder)
+            _measure_missing_costs(model_refs, folder)
         failures = _run_missing(cells, folder, workers)
         BENCH.write(folder, record | {"failures": old_failures + failures})
         messages = failure_messages(failures)
@@ -142,52 +141,52 @@ def _comparable(models: Iterable[tuple[str, bool]]) -> list[str]:
     return [*found, *[BEST_BASELINE] * any(found.values())]
 
 
-def _entrants(models: Sequence[str | Path] | Mapping[str, str | Path]) -> list[Entrant]:
+def _entrants(models: Sequence[str | Path] | Mapping[str, str | Path]) -> list[ModelRef]:
     if isinstance(models, str | Path):
         models = [models]
     if not models:
         raise UserError("Give at least one --model.")
-    entrants: dict[str, Entrant] = {}
+    model_refs: dict[str, ModelRef] = {}
     for name, model in (models if isinstance(models, Mapping) else {str(model): model for model in models}).items():
         if model == "baselines":
-            entrants |= {each: Entrant(each, each, each) for each in BASELINES}
+            model_refs |= {each: ModelRef(each, each, each) for each in BASELINES}
         elif model in BASELINES:
-            entrants[name] = Entrant(name, str(model), str(model))
+            model_refs[name] = ModelRef(name, str(model), str(model))
         else:
-            entrants[name] = locate_entrant(name, model)
-    return list(entrants.values())
+            model_refs[name] = resolve_model_ref(name, model)
+    return list(model_refs.values())
 
 
-def locate_entrant(name: str, model: str | Path) -> Entrant:
+def resolve_model_ref(name: str, model: str | Path) -> ModelRef:
     source, fingerprint = locate_model(model)
-    from chinese_electra.tasks import loading  # baselines alone need no torch
+    from chinese_electra.finetuning import loading  # baselines alone need no torch
 
     config = loading.load_config(source)
     loading.load_tokenizer(source, config)  # only to refuse it now
-    return Entrant(name, source, fingerprint, loading.model_traits(config), load_defaults(source))
+    return ModelRef(name, source, fingerprint, loading.model_traits(config), load_defaults(source))
 
 
-def _measure_missing_costs(entrants: Sequence[Entrant], folder: Path) -> None:
-    for entrant in entrants:
-        if not entrant.is_baseline and load_costs(folder, entrant.fingerprint) is None:
+def _measure_missing_costs(model_refs: Sequence[ModelRef], folder: Path) -> None:
+    for model_ref in model_refs:
+        if not model_ref.is_baseline and load_costs(folder, model_ref.fingerprint) is None:
             from chinese_electra.bench.costs import measure_costs
 
             try:
-                save_costs(folder, entrant.fingerprint, measure_costs(entrant.source))
+                save_costs(folder, model_ref.fingerprint, measure_costs(model_ref.source))
             except Exception as error:  # as with a cell, one model's failure must not end the rest
-                say(f"The costs of {entrant.name} could not be measured: {error}")
+                say(f"The costs of {model_ref.name} could not be measured: {error}")
 
 
-def _listing(cells: Sequence[Cell], earlier: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def _listing(cells: Sequence[EvalJob], earlier: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """These cells, with the earlier ones that can still be compared with them."""
     current = [
         {
-            "model": cell.entrant.name,
-            "task": cell.trial.task.name,
+            "model": cell.model_ref.name,
+            "task": cell.task_config.task.name,
             "seed": cell.seed,
-            "model_fingerprint": cell.entrant.fingerprint,
-            "conditions": cell.trial.conditions,
-            "recipe": cell.recipe,
+            "model_fingerprint": cell.model_ref.fingerprint,
+            "conditions": cell.task_config.conditions,
+            "recipe": cell.config_hash,
             "key": cell.key,
         }
         for cell in cells
@@ -213,12 +212,12 @@ def _listing(cells: Sequence[Cell], earlier: Sequence[dict[str, Any]]) -> list[d
     return kept + [entry for entry in current if entry not in kept]
 
 
-def _run_missing(cells: Sequence[Cell], folder: Path, workers: int | None) -> list[dict[str, str]]:
-    missing = list({cell.key: cell for cell in cells if load_cell(folder, cell.key) is None}.values())
+def _run_missing(cells: Sequence[EvalJob], folder: Path, workers: int | None) -> list[dict[str, str]]:
+    missing = list({cell.key: cell for cell in cells if load_result(folder, cell.key) is None}.values())
     if not missing:
         return []
-    gpus = [] if all(cell.entrant.is_baseline for cell in missing) else visible_gpus()
-    sizes = map(stored_weight_bytes, {cell.entrant.source for cell in missing if not cell.entrant.is_baseline})
+    gpus = [] if all(cell.model_ref.is_baseline for cell in missing) else visible_gpus()
+    sizes = map(stored_weight_bytes, {cell.model_ref.source for cell in missing if not cell.model_ref.is_baseline})
     workers = min(workers or default_workers(sizes, gpus), len(missing))
     say(f"Benchmark: {len(missing)} of {len(cells)} cells to run, {workers} at a time.")
     failures = []
@@ -233,7 +232,7 @@ def _run_missing(cells: Sequence[Cell], folder: Path, workers: int | None) -> li
                 )
                 say(f"  {cell} failed: {outcome.message}")
             else:
-                save_cell(folder, cell.key, outcome)
+                save_result(folder, cell.key, outcome)
                 score = f"{outcome['headline']} {outcome['metrics'][outcome['headline']]:.1f}"
                 say(f"  {cell}: {score}" + " (collapsed)" * outcome.get("collapsed", False))
     return failures

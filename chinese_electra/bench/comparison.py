@@ -24,7 +24,7 @@ Result = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class ScoreEstimate:
     """A model's mean over seeds, on a task or on average, and what is known of its error."""
 
     mean: float
@@ -48,7 +48,7 @@ class Difference:
         return "better" if self.low > 0 else "worse" if self.high < 0 else "tie"
 
 
-def estimate_task(runs: Mapping[str, Sequence[Result]], draws: int = DRAWS) -> dict[str, Estimate]:
+def estimate_task(runs: Mapping[str, Sequence[Result]], draws: int = DRAWS) -> dict[str, ScoreEstimate]:
     """An estimate for each model from its runs on one task. Every run is scored on the same draws."""
     first = next(iter(runs.values()))[0]
     scored: dict[str, list[list[np.ndarray]]] = {model: [] for model in runs}
@@ -70,21 +70,21 @@ def _resampling_counts(checksum: str, units: int, draws: int) -> Iterator[np.nda
         yield np.bincount(picks.ravel(), minlength=count * units).reshape(units, count).astype(np.float64).T
 
 
-def _estimate(results: Sequence[Result], resampled: np.ndarray) -> Estimate:
+def _estimate(results: Sequence[Result], resampled: np.ndarray) -> ScoreEstimate:
     scores = [result["metrics"][result["headline"]] for result in results]
     moves = resampled - np.array([[result["tallies"].score()] for result in results])  # (seeds, draws)
     seeds = len(scores)
     if seeds == 1:
-        return Estimate(scores[0], moves[0], (), one_seed=not results[0]["baseline"])
+        return ScoreEstimate(scores[0], moves[0], (), one_seed=not results[0]["baseline"])
     # Seeds differ partly by their luck on single units. The draws already hold that part, so it is not added twice.
     already_held = moves.var(axis=0, ddof=1).mean()
     beyond = max(0.0, variance(scores) - already_held) / seeds
-    return Estimate(fmean(scores), moves.mean(axis=0), ((beyond, seeds - 1),), one_seed=False)
+    return ScoreEstimate(fmean(scores), moves.mean(axis=0), ((beyond, seeds - 1),), one_seed=False)
 
 
-def average(estimates: Sequence[Estimate]) -> Estimate:
+def average(estimates: Sequence[ScoreEstimate]) -> ScoreEstimate:
     """The unweighted mean over tasks."""
-    return Estimate(
+    return ScoreEstimate(
         fmean(each.mean for each in estimates),
         np.mean([each.deviations for each in estimates], axis=0),
         tuple((noise / len(estimates) ** 2, freedom) for each in estimates for noise, freedom in each.seed_noise),
@@ -92,7 +92,7 @@ def average(estimates: Sequence[Estimate]) -> Estimate:
     )
 
 
-def compare(model: Estimate, baseline: Estimate) -> Difference:
+def compare(model: ScoreEstimate, baseline: ScoreEstimate) -> Difference:
     """`model` less `baseline`. Where the seeds add no noise, this is the plain percentile interval."""
     moves = model.deviations - baseline.deviations
     parts = model.seed_noise + baseline.seed_noise
@@ -108,7 +108,7 @@ def compare(model: Estimate, baseline: Estimate) -> Difference:
     return Difference(value, low, high, model.one_seed or baseline.one_seed)
 
 
-def ranks(averages: Mapping[str, Estimate]) -> dict[str, int]:
+def ranks(averages: Mapping[str, ScoreEstimate]) -> dict[str, int]:
     """Going down from the best, a model shares the rank above it if it ties with every model that has that rank."""
     ranked: dict[str, int] = {}
     group: list[str] = []

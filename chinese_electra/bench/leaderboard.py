@@ -1,17 +1,131 @@
-"""Merge the results of bench folders, and rank the models."""
+"""Merge the results of bench folders, rank the models, and write the leaderboard in each format."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
-from chinese_electra.bench.merging import merge_folders
-from chinese_electra.bench.reports.files import check_report_folder, write_files
-from chinese_electra.bench.reports.report import Report
-from chinese_electra.bench.tables.table import LANGUAGES
-from chinese_electra.common.arguments import user_path
-from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.bench.comparison import Result
+from chinese_electra.bench.page import GENERATOR, to_page
+from chinese_electra.bench.store import read_failures, read_results
+from chinese_electra.bench.summary import Report, records_csv, results_csv
+from chinese_electra.bench.tables import LANGUAGES, to_latex, to_markdown, to_terminal
+from chinese_electra.common.errors import UserError, printable, require_choice
+from chinese_electra.common.paths import user_path
 from chinese_electra.common.progress import say
+from chinese_electra.common.storage import write_text
+
+# --- Put the results of several bench folders together, and keep apart those that cannot be compared.
+
+
+@dataclass
+class _Table:
+    suite: str
+    folder: Path
+    conditions: dict[str, str] = field(default_factory=dict)
+    cells: dict[tuple[str, str, int], Result] = field(default_factory=dict)
+    meanings: dict[tuple[str, str | None], tuple[str, Path]] = field(default_factory=dict)
+    """What each model's name stands for, overall and on each task, and the folder that first said so."""
+
+    def accepts(self, results: Sequence[Result]) -> bool:
+        return results[0]["suite"]["name"] == self.suite and all(
+            self.conditions.get(result["task"], result["conditions"]) == result["conditions"] for result in results
+        )
+
+    def add(self, result: Result, folder: Path) -> None:
+        model, task, seed = result["model"], result["task"], result["seed"]
+        for scope, identity, differs in (
+            (None, result["model_fingerprint"], "other weights"),
+            (task, result["recipe"], f"other settings for {task!r}"),
+        ):
+            meaning, first = self.meanings.setdefault((model, scope), (identity, folder))
+            if meaning != identity:
+                raise UserError(
+                    f"The model {model!r} has {differs} in {folder} than in {first}. "
+                    "Run `bench` again with --model NAME=MODEL to rename one."
+                )
+        self.conditions[task] = result["conditions"]
+        if self.cells.setdefault((model, task, seed), result)["metrics"] != result["metrics"]:
+            say(printable(f"{model} on {task}, seed {seed}: {folder} repeats it with another score. The first counts."))
+
+
+def merge_folders(folders: Sequence[Path]) -> tuple[list[Result], list[str]]:
+    """Each cell once, with the name of its `table`; and a message for each failure that the folders record."""
+    tables: list[_Table] = []
+    failures: list[str] = []
+    for folder in folders:
+        results = read_results(folder)
+        failures += read_failures(folder)
+        if not results:
+            say(printable(f"{folder} has no finished results yet."))
+            continue
+        table = next((table for table in tables if table.accepts(results)), None)
+        if table is None:
+            tables.append(table := _Table(results[0]["suite"]["name"], folder))
+        for result in results:
+            table.add(result, folder)
+    merged: list[Result] = []
+    for table in tables:
+        namesakes = sum(other.suite == table.suite for other in tables) > 1
+        name = f"{table.suite} ({table.folder})" if namesakes else table.suite
+        merged += ({**result, "table": name} for result in table.cells.values())
+    return merged, list(dict.fromkeys(failures))
+
+
+# --- A report in each format, and as the files of a folder.
+
+FORMATS = ("terminal", "markdown", "csv", "latex", "html", "json")
+_PAGE, _RESULTS = "leaderboard.html", "results.csv"
+_FILES = {_PAGE: "html", "leaderboard.md": "markdown", "leaderboard.tex": "latex", "leaderboard.csv": "csv"}
+
+
+def render(report: Report, form: str, language: str | None) -> str:
+    """Without a language, tables are in English and the page follows its reader's browser."""
+    if form == "html":
+        return to_page(report, language)
+    if form == "csv":
+        return records_csv(report.records())
+    if form == "json":
+        return report.records().to_json(orient="records", force_ascii=False) + "\n"
+    write = {"terminal": to_terminal, "markdown": to_markdown, "latex": to_latex}[form]
+    return write(report.tables(), language or "en") + "\n"
+
+
+def write_reports(
+    folder: Path, results: Sequence[Result], *, baseline: str | None, failures: Sequence[str]
+) -> pd.DataFrame:
+    """Write `results.csv` and the leaderboard in every format into a bench folder, and return the summary."""
+    report = Report.of(results, baseline=baseline, failures=failures)
+    write_files(folder, report, None)
+    return report.summary
+
+
+def write_files(folder: Path, report: Report, language: str | None) -> None:
+    texts = {name: render(report, form, language) for name, form in _FILES.items()}
+    if report.results:
+        texts[_RESULTS] = results_csv(report.results)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():  # the page first, since it shows whose the others are
+        write_text(folder / name, text)
+
+
+def check_report_folder(folder: Path, *, has_results: bool) -> None:
+    """Any folder will do, such as a paper's, unless a file of the user's own would be replaced."""
+    if blocker := next((place for place in (folder, *folder.parents) if place.is_file()), None):
+        raise UserError(f"{blocker} is a file. Give --out a folder.")
+    if not has_results and (folder / _RESULTS).exists():
+        raise UserError(f"{folder} holds measured results. Nothing was changed. Give --out another folder.")
+    page = folder / _PAGE
+    if page.is_file() and GENERATOR.encode() in page.read_bytes():
+        return
+    if taken := next((folder / name for name in (*_FILES, _RESULTS) if (folder / name).exists()), None):
+        raise UserError(
+            f"{taken} is not part of an earlier leaderboard. Nothing was changed. Give --out another folder."
+        )
+
+
+# --- Merge the results of bench folders, and rank the models.
 
 
 def leaderboard(

@@ -9,7 +9,7 @@ from zlib import error as DamagedStream
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import RecordFormat, atomic_file
-from chinese_electra.tasks.tallies import Tallies
+from chinese_electra.tasks.metrics import MetricStats
 
 BENCH = RecordFormat("benchmark", "bench.json", 1, "chinese-electra bench")
 _CELL = RecordFormat("benchmark cell", "cell.json", 1, "chinese-electra bench")
@@ -17,7 +17,7 @@ _COSTS = RecordFormat("model's costs", "costs.json", 1, "chinese-electra bench")
 _TALLIES = "tallies.npz"
 
 
-def save_cell(folder: Path, key: str, result: dict[str, Any]) -> None:
+def save_result(folder: Path, key: str, result: dict[str, Any]) -> None:
     place = folder / "cells" / key
     place.mkdir(parents=True, exist_ok=True)
     with atomic_file(place / _TALLIES) as partial:
@@ -25,12 +25,12 @@ def save_cell(folder: Path, key: str, result: dict[str, Any]) -> None:
     _CELL.write(place, {name: value for name, value in result.items() if name != "tallies"})
 
 
-def load_cell(folder: Path, key: str) -> dict[str, Any] | None:
+def load_result(folder: Path, key: str) -> dict[str, Any] | None:
     place = folder / "cells" / key
     if not _CELL.exists(place):
         return None
     try:
-        return _CELL.read(place) | {"tallies": Tallies.load(place / _TALLIES)}
+        return _CELL.read(place) | {"tallies": MetricStats.load(place / _TALLIES)}
     except (OSError, EOFError, KeyError, ValueError, BadZipFile, DamagedStream) as error:
         raise UserError(
             f"{place / _TALLIES} is missing or damaged. Restore it, or delete {place} and run the same `bench` again."
@@ -56,7 +56,7 @@ def read_results(folder: Path) -> list[dict[str, Any]]:
             | {name: entry[name] for name in ("model", "task", "conditions")}
             | {"suite": record["suite"], "costs": load_costs(place, result["model_fingerprint"])}
             for entry in record["cells"]
-            if (result := load_cell(place, entry["key"]))
+            if (result := load_result(place, entry["key"]))
         ]
 
 

@@ -1,19 +1,26 @@
-"""From finished cells to one DataFrame, which holds all that any format shows of scores, ranks and costs."""
+"""From stored results to the summary of scores, ranks and costs that every format shows, and its CSV files."""
 
+import csv
+import io
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from math import nan
 from statistics import fmean, stdev
 from typing import Any
 
 import pandas as pd
 
-from chinese_electra.bench.comparison import Estimate, Result, average, compare, estimate_task, ranks
+from chinese_electra.bench.comparison import Result, ScoreEstimate, average, compare, estimate_task, ranks
+from chinese_electra.bench.published import comparable_scores, published_scores, published_tables
+from chinese_electra.bench.result_tables import measured_tables
 from chinese_electra.bench.store import in_suite_order
-from chinese_electra.bench.tables.measured import measured_tables
-from chinese_electra.bench.tables.terminal import to_terminal
-from chinese_electra.common.errors import UserError, require_choice
-from chinese_electra.tasks.clearance import is_marked
+from chinese_electra.bench.tables import Table, to_terminal
+from chinese_electra.common.errors import UserError, printable, require_choice
+from chinese_electra.tasks.catalog import is_marked
+
+# --- From finished cells to one DataFrame, which holds all that any format shows of scores, ranks and costs.
 
 BEST_BASELINE = "best-baseline"
 _COST_NUMBERS = (
@@ -27,7 +34,7 @@ _COST_NUMBERS = (
 )
 _COST_WORDS = ("pretraining_flops_source", "precision", "hardware")
 
-Grid = dict[str, dict[str, Estimate]]
+Grid = dict[str, dict[str, ScoreEstimate]]
 """By model, then by task."""
 
 
@@ -159,7 +166,7 @@ def _average_spread(tasks: Iterable[Sequence[Result]]) -> float:
     return _spread([fmean(scores[seed] for scores in by_seed) for seed in complete])
 
 
-def _comparison(prefix: str, model: Estimate | None, baseline: Estimate | None) -> dict[str, Any]:
+def _comparison(prefix: str, model: ScoreEstimate | None, baseline: ScoreEstimate | None) -> dict[str, Any]:
     values: tuple[Any, ...] = (nan, nan, nan, "", False)
     if model is not None and baseline is not None and model is not baseline:
         found = compare(model, baseline)
@@ -177,3 +184,91 @@ def _costs(results: Sequence[Result]) -> defaultdict[str, Mapping[str, Any]]:
     models_on = Counter(machine for machines in measured.values() for machine in machines)
     chosen = {model: found[max(sorted(found), key=models_on.__getitem__)] for model, found in measured.items()}
     return defaultdict(dict, chosen)
+
+
+# --- All that a leaderboard says, before it takes any format.
+
+
+@dataclass(frozen=True)
+class Report:
+    results: Sequence[Result]
+    summary: pd.DataFrame
+    published: pd.DataFrame
+    failures: Sequence[str]
+    lists_published: bool
+    """Whether `records` has the published rows. A script gets them only if it asks, lest it average them in."""
+
+    @classmethod
+    def of(
+        cls,
+        results: Sequence[Result],
+        *,
+        baseline: str | None = None,
+        published: bool | None = None,
+        failures: Sequence[str] = (),
+    ) -> "Report":
+        if not results:
+            return cls(results, pd.DataFrame(), published_scores(), failures, lists_published=True)
+        summary = summarise(results, baseline)
+        beside = pd.DataFrame() if published is False else comparable_scores(summary)
+        return cls(results, summary, beside, failures, lists_published=bool(published))
+
+    def published_tables(self) -> list[Table]:
+        return published_tables(self.published, self.summary if self.results else None)
+
+    def tables(self) -> list[Table]:
+        return (measured_tables(self.summary) if self.results else []) + self.published_tables()
+
+    def records(self) -> pd.DataFrame:
+        """The summary, and below it any published rows. Their figure is in `value`, never in `mean`."""
+        if not self.lists_published or self.published.empty:
+            return self.summary
+        published = self.published.assign(role="published")
+        return pd.concat([self.summary, published], ignore_index=True) if self.results else published
+
+
+# --- CSV files in which a name stays text.
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
+
+
+def results_csv(results: Sequence[Result]) -> str:
+    """A line for each run and metric."""
+    heading = "model,task,seed,metric,value,split,rows,checksum,unseen_value,subset,collapsed,table,hardware,code"
+    lines: list[Sequence[object]] = [[*heading.split(","), "not_cleared"]]
+    for run in results:
+        scored, unseen = run["data"][run["split"]], run["unseen"]["metrics"] if run["unseen"] else {}
+        data = run["split"], scored["rows"], scored["checksum"]
+        origin = (
+            run["subset"],
+            bool(run.get("collapsed")),
+            table_name(run),
+            run["hardware"],
+            run["code"],
+            is_marked(run),
+        )
+        lines += (
+            [run["model"], run["task"], run["seed"], metric, float(value), *data, unseen.get(metric), *origin]
+            for metric, value in run["metrics"].items()
+        )
+    return _csv(lines)
+
+
+def records_csv(records: pd.DataFrame) -> str:
+    return _csv([list(records.columns), *records.itertuples(index=False)])
+
+
+def _csv(lines: Iterable[Sequence[object]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(map(_field, line) for line in lines)
+    return buffer.getvalue()
+
+
+def _field(value: object) -> object:
+    if isinstance(value, str):
+        return "'" * bool(_FORMULA.match(value)) + printable(value)
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return f"{value:.15g}" if abs(value) < 0.001 else f"{round(value, 3):.15g}"
+    return value

@@ -16,7 +16,7 @@ from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.pool import Worker, finished_workers, tell_parent
 from chinese_electra.common.progress import Advance
-from chinese_electra.tasks.batches import GPU_SHARE_FOR_A_PASS
+from chinese_electra.finetuning.batches import GPU_SHARE_FOR_A_PASS
 
 _BYTES_PER_PROCESS = 800 << 20
 _HOST_BYTES_PER_GPU_PROCESS = 3 << 30  # CUDA's libraries, a task's rows, and a model as it is loaded

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from chinese_electra.cli import task_options as shared
-from chinese_electra.cli.output import print_json
+from chinese_electra.cli import shared
+from chinese_electra.cli.shared import print_json
 
 
 def command(
@@ -24,8 +24,8 @@ def command(
 
     Example: chinese-electra check-data comments.csv
     """
-    from chinese_electra.tasks.check_data.check import check_data
-    from chinese_electra.tasks.check_data.view import view
+    from chinese_electra.finetuning.check_data import check_data
+    from chinese_electra.tasks.findings import view
 
     report = check_data(
         file,

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from chinese_electra.cli import task_options as shared
-from chinese_electra.cli.output import print_json
-from chinese_electra.common.printable import printable
+from chinese_electra.cli import shared
+from chinese_electra.cli.shared import print_json
+from chinese_electra.common.errors import printable
 from chinese_electra.common.progress import say
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from chinese_electra.proofreading.passages import Passage
+    from chinese_electra.finetuning.detect import Passage
 
 _SURE = 0.8
 
@@ -32,7 +32,7 @@ def command(
     """
     from rich.console import Console
 
-    from chinese_electra.proofreading.detect import detect, proofread
+    from chinese_electra.finetuning.detect import detect, proofread
 
     if text and os.path.isfile(text):  # noqa: PTH113, because Path's raises on a long text
         say("TEXT is the name of a file, and the name is what is checked. For its contents, use --file.")

@@ -2,9 +2,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from chinese_electra.cli import task_options as shared
-from chinese_electra.cli.output import print_json
-from chinese_electra.common.extras import install_command
+from chinese_electra.cli import shared
+from chinese_electra.cli.shared import print_json
+from chinese_electra.common.machine import install_command
 from chinese_electra.common.progress import format_bytes
 
 _DATA_STATES = {"present": "here", "downloadable": "downloaded when needed", "manual": "to fetch yourself"}

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from chinese_electra.cli import task_options as shared
-from chinese_electra.cli.output import print_json
+from chinese_electra.cli import shared
+from chinese_electra.cli.shared import print_json
 from chinese_electra.common.progress import say
 
 
@@ -44,7 +44,7 @@ def command(
     """
     from chinese_electra.cli.finetune_view import format_result
     from chinese_electra.common.schema import parse_assignments
-    from chinese_electra.tasks.finetune import finetune
+    from chinese_electra.finetuning.finetune import finetune
 
     result = finetune(
         model,

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from chinese_electra.bench.tables.table import Cell, Column, Row, Table
-from chinese_electra.bench.tables.terminal import to_terminal
+from chinese_electra.bench.tables import Cell, Column, Row, Table, to_terminal
 
 _CLASSES_SHOWN = 30
 _WIDEST_MATRIX = 15

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from chinese_electra.cli.output import print_json
+from chinese_electra.cli.shared import print_json
 from chinese_electra.common.errors import UserError
 
 _SAMPLE_TOKENS = 128
@@ -23,8 +23,7 @@ def command(
 
     Example: chinese-electra inspect runs/corpus
     """
-    from chinese_electra.corpus.inspect import dump, inspect
-    from chinese_electra.corpus.views import drops_view, full_view
+    from chinese_electra.corpus.inspect import drops_view, dump, full_view, inspect
 
     if as_json + as_text + drops > 1:
         raise UserError("--json, --dump and --drops are different views. Give one of them.")
@@ -48,8 +47,8 @@ def _print_masked_sample(folder: Path) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from chinese_electra.corpus.store import Corpus
-    from chinese_electra.corpus.views import join_tokens
+    from chinese_electra.corpus.inspect import join_tokens
+    from chinese_electra.corpus.shards import Corpus
     from chinese_electra.objectives.masking import masked_sample
 
     text = Text("\nA masked sample, with the chosen words in ⟦ ⟧:\n")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from chinese_electra.cli.task_options import Json
+from chinese_electra.cli.shared import Json
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.progress import say
 
@@ -28,8 +28,7 @@ def command(
 
     Example: chinese-electra leaderboard results more-results --baseline bert --format markdown
     """
-    from chinese_electra.bench.leaderboard import make_report
-    from chinese_electra.bench.reports.files import FORMATS, render
+    from chinese_electra.bench.leaderboard import FORMATS, make_report, render
 
     if as_json and form not in (None, "json"):
         raise UserError(f"--json and --format {form} ask for different outputs. Give one of them.")

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from chinese_electra.cli.output import print_json
+from chinese_electra.cli.shared import print_json
 
 
 def _option(name: str, text: str) -> Any:

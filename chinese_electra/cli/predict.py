@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from chinese_electra.cli import task_options as shared
-from chinese_electra.cli.output import print_json
+from chinese_electra.cli import shared
+from chinese_electra.cli.shared import print_json
 
 
 def command(
@@ -26,7 +26,7 @@ def command(
 
     Example: chinese-electra predict runs/comments new_comments.txt > labels.jsonl
     """
-    from chinese_electra.tasks.predict import predict
+    from chinese_electra.finetuning.predict import predict
 
     for prediction in predict(
         model,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from chinese_electra.cli.output import print_json
+from chinese_electra.cli.shared import print_json
 
 
 def command(
@@ -43,8 +43,8 @@ def command(
     Example: chinese-electra prepare my_texts/ --out runs/corpus
     """
     from chinese_electra.common.schema import parse_assignments
+    from chinese_electra.corpus.inspect import brief_view, estimate_view
     from chinese_electra.corpus.prepare import prepare
-    from chinese_electra.corpus.views import brief_view, estimate_view
 
     result = prepare(
         inputs,

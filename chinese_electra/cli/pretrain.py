@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from chinese_electra.cli.output import print_json
+from chinese_electra.cli.shared import print_json
 
 _OBJECTIVES = "rtd (ELECTRA), mlm, albert, xlnet, electra-15, replace-mlm, all-tokens-mlm, mask-proposal, distil."
 

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from chinese_electra.cli import task_options as shared
-from chinese_electra.cli.output import print_json
+from chinese_electra.cli import shared
+from chinese_electra.cli.shared import print_json
 
 
 def command(
@@ -25,7 +25,7 @@ def command(
 
     Example: chinese-electra score --kind ner --gold test.conll --predictions predicted.jsonl
     """
-    from chinese_electra.tasks.score import score
+    from chinese_electra.tasks.evaluation import score
 
     metrics = score(
         gold=gold,

@@ -2,10 +2,8 @@ from typing import Annotated, Any
 
 import typer
 
-from chinese_electra.cli.output import print_json
-from chinese_electra.cli.task_options import Json
-from chinese_electra.common.errors import UserError
-from chinese_electra.common.printable import blank_unprintable
+from chinese_electra.cli.shared import Json, print_json
+from chinese_electra.common.errors import UserError, blank_unprintable
 from chinese_electra.common.progress import say
 
 
@@ -20,7 +18,7 @@ def command(
 
     Example: chinese-electra tasks tnews cluener --download
     """
-    from chinese_electra.tasks.listing import list_tasks
+    from chinese_electra.tasks.catalog import list_tasks
 
     tasks = list_tasks(names or (), download=download)
     if as_json:

@@ -1,9 +1,11 @@
-"""The ways that a command ends early without it being a fault in the program."""
+"""Errors that are no fault of the program, and how users' text is made safe to show in them and elsewhere."""
 
 import errno
 import os
 from collections.abc import Collection
 from difflib import get_close_matches
+
+# --- The ways that a command ends early without it being a fault in the program.
 
 
 class UserError(Exception):
@@ -44,3 +46,16 @@ def require_positive(flag: str, value: int | None) -> None:
     """Refuse a count below 1. None stands for the default."""
     if value is not None and value < 1:
         raise UserError(f"{flag} should be 1 or more; found {value}.")
+
+
+# --- Users' text, made safe to show.
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that the text cannot move the cursor, recolour the screen or break a line."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def blank_unprintable(text: str) -> str:
+    """As safe, with a space for each such character."""
+    return "".join(character if character.isprintable() else " " for character in text)

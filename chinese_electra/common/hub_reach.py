@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.paths import model_path
 from chinese_electra.common.progress import say
-from chinese_electra.common.shipped import model_path
 
 _PATIENCE_SECONDS = 8
 _SILENCE_REMEMBERED_SECONDS = 60

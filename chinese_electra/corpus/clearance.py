@@ -8,7 +8,7 @@ import hashlib
 import zipfile
 from pathlib import Path
 
-from chinese_electra.readers.files import open_binary, open_stored
+from chinese_electra.readers.opening import open_binary, open_stored
 
 Clearance = dict[str, str]
 

@@ -1,30 +1,206 @@
-"""From raw text to a stored corpus."""
+"""From raw text to a stored corpus: open the output folder, run the stages in order, and write the manifest."""
 
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.arguments import user_path
+from chinese_electra import __version__
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.machine import usable_cores
+from chinese_electra.common.paths import user_path
 from chinese_electra.common.progress import format_bytes, say
-from chinese_electra.common.storage import locked_folder
-from chinese_electra.corpus.destination import Destination
-from chinese_electra.corpus.estimate import estimate_recipe
-from chinese_electra.corpus.inspect import inspect
-from chinese_electra.corpus.plan import Plan, find_source_inputs, is_remote, refuse_output_among_inputs
-from chinese_electra.corpus.recipes import BUILD_VOCABULARY, Recipe, chosen_cleaning, resolve_recipe
-from chinese_electra.corpus.stages.clearing import begin_clearing, check_clearing
+from chinese_electra.common.schema import override
+from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, check_output_folder, locked_folder
+from chinese_electra.corpus.cleaning import CleaningSettings
+from chinese_electra.corpus.inspect import describe_shortfall, inspect
+from chinese_electra.corpus.plan import (
+    CorpusPlan,
+    estimate_recipe,
+    find_source_inputs,
+    is_remote,
+    name_changes,
+    refuse_output_among_inputs,
+)
+from chinese_electra.corpus.recipes import BUILD_VOCABULARY, STARTER_PREFIX, Recipe, chosen_cleaning, resolve_recipe
+from chinese_electra.corpus.shards import CORPUS_RECORD, SHORTEST_ROW, Corpus, CorpusSource, write_manifest
+from chinese_electra.corpus.stages.chunking import Chunk, DividedOtherwiseError, has_only_read, read_sources
 from chinese_electra.corpus.stages.executors import open_executor
-from chinese_electra.corpus.stages.placement import Placement
-from chinese_electra.corpus.stages.sequence import EmptyCorpusError, run_stages
-from chinese_electra.corpus.store import SHORTEST_ROW, Corpus, Source, write_manifest
-from chinese_electra.readers import describe_inputs
+from chinese_electra.corpus.stages.filtering import begin_clearing, check_clearing, clean_chunks, overlap_index
+from chinese_electra.corpus.stages.stage import Executor, Placement, Result, Tally
+from chinese_electra.corpus.stages.tokenizing import (
+    SHARD_FOLDER,
+    Encode,
+    Pack,
+    encode_chunks,
+    pack_parts,
+    vocabulary_of,
+)
+from chinese_electra.corpus.starter import write_starter_corpus
+from chinese_electra.readers import Input, ReadOptions, describe_inputs, find_inputs
 from chinese_electra.text.segmenters import SEGMENTERS, resolve_segmenter
 from chinese_electra.text.vocabulary_sources import load_vocabulary
+
+# --- The folder given to `prepare --out`: new, finished, or holding work that can go on.
+
+UNFINISHED_RECORD = RecordFormat("unfinished corpus", "unfinished.json", 1, "chinese-electra prepare")
+_CHANGES_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Destination:
+    folder: Path
+
+    @property
+    def work(self) -> Path:
+        return self.folder / "work"
+
+    def check(self) -> dict[str, Any] | None:
+        """Return the record of the earlier run, finished or not. Refuse a folder that holds something else."""
+        if CORPUS_RECORD.exists(self.folder):
+            return CORPUS_RECORD.read(self.folder)
+        half_written = self.folder / (UNFINISHED_RECORD.file_name + PARTIAL_SUFFIX)
+        if half_written.exists() or UNFINISHED_RECORD.exists(self.folder):
+            return check_output_folder(self.folder, UNFINISHED_RECORD)
+        return check_output_folder(self.folder, CORPUS_RECORD)
+
+    def with_stored_defaults(self, cleaning: CleaningSettings, chosen: frozenset[str]) -> CleaningSettings:
+        """A setting that neither the first command nor this one gives keeps the value that the corpus began with."""
+        stored = (self.check() or {}).get("settings", {})
+        given = chosen | set(stored.get("chosen", ()))
+        defaults = {key: value for key, value in (stored.get("cleaning") or {}).items() if key not in given}
+        settled = override(cleaning, defaults, str(self.folder))
+        if kept := [f"{key}={value}" for key, value in asdict(settled).items() if value != getattr(cleaning, key)]:
+            say(f"{self.folder} keeps the settings that it began with: {', '.join(kept)}.")
+        return settled
+
+    def begin(self, identity: dict[str, Any], overwrite: bool) -> bool:
+        """Get ready to work, with the folder locked. Return False if the corpus is already there."""
+        earlier, finished = self.check(), CORPUS_RECORD.exists(self.folder)
+        if earlier is not None and overwrite:
+            UNFINISHED_RECORD.write(self.folder, {"settings": {}})  # the folder stays ours if this is cut short
+            (self.folder / CORPUS_RECORD.file_name).unlink(missing_ok=True)
+            self._remove(SHARD_FOLDER, "tokenizer", self.work.name)
+        elif earlier is not None:
+            changes = name_changes(earlier.get("settings", {}), identity)
+            if changes and (finished or not has_only_read(self.work)):
+                more = f"; and {len(changes) - _CHANGES_NAMED} more" * (len(changes) > _CHANGES_NAMED)
+                raise UserError(
+                    f"{self.folder} holds {'a' if finished else 'an unfinished'} corpus made from other inputs or "
+                    f"settings ({'; '.join(changes[:_CHANGES_NAMED])}{more}). Nothing was changed. "
+                    "Use another --out, or add --overwrite to replace it."
+                )
+            if finished:
+                return False
+            if changes:
+                overlap_index(self.work).unlink(missing_ok=True)
+            say(f"Going on with the unfinished work in {self.folder}.")
+        UNFINISHED_RECORD.write(self.folder, {"release": __version__, "settings": identity})
+        return True
+
+    def clear_work(self) -> None:
+        if UNFINISHED_RECORD.exists(self.folder):
+            self._remove(self.work.name)
+            (self.folder / UNFINISHED_RECORD.file_name).unlink()
+
+    def _remove(self, *names: str) -> None:
+        for name in names:
+            if (self.folder / name).exists():
+                shutil.rmtree(self.folder / name)
+
+
+# --- The stages in order, from a plan to everything that the manifest records.
+
+
+class EmptyCorpusError(UserError):
+    """Not one document was left."""
+
+
+@dataclass(frozen=True)
+class StageResults:
+    sources: list[CorpusSource]
+    fingerprint: str
+    report: Result
+
+
+def run_stages(plan: CorpusPlan, executor: Executor, out: Path, work: Path) -> StageResults:
+    chunks, tally = _read(plan, executor, work)
+    for name, sizes in tally.short_sources.items():
+        say(f"Warning: {describe_shortfall(name, **sizes)} The corpus will be that much smaller.")
+    if chunks and plan.cleaning:
+        chunks = clean_chunks(executor, work, chunks, plan.cleaning, tally)
+    vocabulary = plan.vocabulary or vocabulary_of(executor, work, chunks)
+    parts = encode_chunks(executor, Encode(work, vocabulary, plan.segmenter, plan.recipe.heldout_share), chunks, tally)
+    if not parts:
+        raise EmptyCorpusError(_explain_emptiness(plan, tally))
+
+    shards, fingerprint = pack_parts(executor, Pack(work, out, vocabulary), parts)
+    vocabulary.save(out / "tokenizer")
+    sources = [CorpusSource(name, splits["train"], splits["heldout"]) for name, splits in shards.items()]
+    kept = {source.name: sum(shard.documents for shard in source.train + source.heldout) for source in sources}
+    for name in plan.inputs:
+        _warn_of_heavy_loss(name, kept.get(name, 0), tally.dropped_by_source[name])
+    return StageResults(sources, fingerprint, tally.report())
+
+
+def _warn_of_heavy_loss(source: str, kept: int, dropped: int) -> None:
+    if not kept:
+        say(f"Warning: no document of the source '{source}' was kept, so the corpus does not list it.")
+    elif dropped > kept:
+        say(
+            f"Warning: {dropped:,} of the {kept + dropped:,} documents of the source '{source}' were dropped. "
+            "Read them with `inspect --drops`; if they were misread, set --format, --encoding or --text-field."
+        )
+
+
+def _read(plan: CorpusPlan, executor: Executor, work: Path) -> tuple[list[Chunk], Tally]:
+    tally = Tally()
+    inputs = {name: [*found, *_starter_inputs(plan, name, work)] for name, found in plan.inputs.items()}
+    try:
+        return read_sources(
+            executor, work, inputs, {name: plan.recipe.budget_bytes(name) for name in inputs}, tally
+        ), tally
+    except DividedOtherwiseError:
+        say("The inputs are now read in other pieces, so the work begins again, with its stored settings.")
+        # In one step, so that a kill leaves no job that counts as done without its files.
+        (work / "done").replace(tempfile.mkdtemp(dir=work))
+        for folder in filter(Path.is_dir, work.iterdir()):
+            if folder.name != "tasks":
+                shutil.rmtree(folder)
+        return _read(plan, executor, work)
+
+
+def _starter_inputs(plan: CorpusPlan, source: str, work: Path) -> list[Input]:
+    inputs = []
+    for spec in plan.recipe.locations(source):
+        if spec.startswith(STARTER_PREFIX):
+            name = spec.removeprefix(STARTER_PREFIX)
+            paths = write_starter_corpus(work / "starter")
+            require_choice("starter text", name, paths)
+            (found,) = find_inputs(str(paths[name]), ReadOptions(format="jsonl", encoding="utf-8", field="text"))
+            inputs.append(replace(found, name=spec, stamp=spec))
+    return inputs
+
+
+def _explain_emptiness(plan: CorpusPlan, tally: Tally) -> str:
+    first = next(spec for source in plan.recipe.sources.values() for spec in source.input)
+    where = first + " and the other inputs" * (sum(len(source.input) for source in plan.recipe.sources.values()) > 1)
+    if not tally.drops.documents:
+        return f"{where}: no text was found, so the corpus would be empty. Check the inputs."
+    reasons = tally.drops.documents.most_common()
+    sample = tally.drops.samples[reasons[0][0]][0]
+    return (
+        f"{where}: every document was dropped, so the corpus would be empty "
+        f"({', '.join(f'{reason}: {count:,}' for reason, count in reasons)}; "
+        f"the first at {sample.file}, line {sample.line}). "
+        f"Check --format, --encoding and --text-field{', or add --no-clean' if plan.cleaning else ''}."
+    )
+
+
+# --- From raw text to a stored corpus.
 
 Inputs = str | Path | Sequence[str | Path]
 
@@ -105,7 +281,7 @@ def prepare(
     vocab = recipe.vocab if vocab is None else vocab
     chosen = chosen_cleaning(inputs, overrides or {})
     cleaning = recipe.cleaning if overwrite or not clean else destination.with_stored_defaults(recipe.cleaning, chosen)
-    plan = Plan(
+    plan = CorpusPlan(
         recipe=recipe,
         inputs={name: find_source_inputs(recipe, name) for name in recipe.sources},
         segmenter=resolve_segmenter(segmenter, user_dictionaries, ltp_model),
@@ -126,7 +302,7 @@ def prepare(
     return inspect(destination.folder)
 
 
-def _announce(plan: Plan, destination: Destination, placement: Placement, asked_workers: int | None) -> Placement:
+def _announce(plan: CorpusPlan, destination: Destination, placement: Placement, asked_workers: int | None) -> Placement:
     """Say what was detected, and settle the number of workers."""
     for line in _detected(plan):
         say(line)
@@ -143,12 +319,12 @@ def _announce(plan: Plan, destination: Destination, placement: Placement, asked_
     return replace(placement, workers=max(1, min(placement.workers, int(estimate.seconds / _SECONDS_WORTH_A_WORKER))))
 
 
-def _detected(plan: Plan) -> list[str]:
+def _detected(plan: CorpusPlan) -> list[str]:
     return describe_inputs(chain(*plan.inputs.values()))
 
 
 def _make_corpus(
-    plan: Plan, details: dict[str, Any], destination: Destination, placement: Placement, seq_len: int | None
+    plan: CorpusPlan, details: dict[str, Any], destination: Destination, placement: Placement, seq_len: int | None
 ) -> None:
     try:
         with open_executor(placement, destination.work) as executor:
@@ -171,7 +347,7 @@ def _relabel_corpus(recipe: Recipe, corpus: Corpus, seq_len: int | None) -> None
         say(f"{corpus.folder} is already prepared; its row length and source weights are now the ones given.")
 
 
-def _labelled(sources: Sequence[Source], recipe: Recipe) -> list[Source]:
+def _labelled(sources: Sequence[CorpusSource], recipe: Recipe) -> list[CorpusSource]:
     return [
         replace(source, weight=recipe.sources[source.name].weight, licence=recipe.sources[source.name].licence)
         for source in sources

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.paths import find_yaml, one_or_many, shipped_files, shipped_path, user_path
 from chinese_electra.common.progress import say
 from chinese_electra.common.schema import build, override, read_yaml
-from chinese_electra.common.shipped import find_yaml, shipped_files, shipped_path
 from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.readers import ReadOptions
 from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY

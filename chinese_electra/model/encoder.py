@@ -1,5 +1,6 @@
-"""The stock post-LayerNorm BERT/ELECTRA computation, arranged for speed. `stock.py` maps its weights one to one."""
+"""The BERT/ELECTRA encoder and its configuration."""
 
+from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import cast
 
@@ -9,10 +10,35 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
-from chinese_electra.model.dropout import dropout
-from chinese_electra.model.kernels import PLAIN, Kernels, compiled_if
-from chinese_electra.model.linear import Linear
-from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
+from chinese_electra.model.kernels import PLAIN, Kernels, Linear, compiled_if, dropout
+
+# --- The dimensions of an encoder.
+
+
+@dataclass(frozen=True)
+class EncoderConfig:
+    """A stack of identical Transformer layers."""
+
+    layers: int
+    hidden: int
+    heads: int
+    feed_forward: int
+
+
+@dataclass(frozen=True)
+class EmbeddingConfig:
+    """The embedding tables under a stack."""
+
+    width: int
+    vocabulary: int
+    positions: int = 512
+    segments: int = 2
+
+
+LAYER_NORM_EPS = 1e-12
+
+
+# --- The stock post-LayerNorm BERT/ELECTRA computation, arranged for speed. `stock.py` maps its weights one to one.
 
 # Some of cuDNN's attention kernels round the dropout rate to sixteenths, and torch 2.11 chooses them all the same.
 _CUDNN_DROPOUT_STEPS = 16
@@ -20,15 +46,15 @@ _WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SD
 
 
 class Embeddings(nn.Module):
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, embedding_config: EmbeddingConfig) -> None:
         super().__init__()
-        self.tables = tables
-        self.word = nn.Embedding(tables.vocabulary, tables.width)
-        self.position = nn.Embedding(tables.positions, tables.width)
-        self.segment = nn.Embedding(tables.segments, tables.width)
-        self.norm = nn.LayerNorm(tables.width, LAYER_NORM_EPS)
+        self.config = embedding_config
+        self.word = nn.Embedding(embedding_config.vocabulary, embedding_config.width)
+        self.position = nn.Embedding(embedding_config.positions, embedding_config.width)
+        self.segment = nn.Embedding(embedding_config.segments, embedding_config.width)
+        self.norm = nn.LayerNorm(embedding_config.width, LAYER_NORM_EPS)
 
-    def word_table(self) -> Tensor:
+    def word_embeddings(self) -> Tensor:
         return self.word.weight
 
     def look_up(self, ids: Tensor, segments: Tensor) -> Tensor:
@@ -42,14 +68,14 @@ class ResidualEmbeddings(Embeddings):
     """DeBERTa-v3's gradient-disentangled sharing: another network's tables, which get no gradient, plus our own."""
 
     def __init__(self, shared: Embeddings) -> None:
-        super().__init__(shared.tables)
+        super().__init__(shared.config)
         self._shared = (shared,)  # in a tuple, so that its weights are not taken for ours
 
     @property
     def shared(self) -> Embeddings:
         return self._shared[0]
 
-    def word_table(self) -> Tensor:
+    def word_embeddings(self) -> Tensor:
         return self.word.weight + self.shared.word.weight.detach()
 
     def look_up(self, ids: Tensor, segments: Tensor) -> Tensor:
@@ -63,22 +89,22 @@ class ResidualEmbeddings(Embeddings):
     @torch.no_grad()
     def summed(self) -> Embeddings:
         """Tables that stand alone."""
-        whole = Embeddings(self.tables)
+        whole = Embeddings(self.config)
         for name, weight in whole.named_parameters():
             weight.copy_(self.get_parameter(name) + (0 if name.startswith("norm") else self.shared.get_parameter(name)))
         return whole
 
 
 class Layer(nn.Module):
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, encoder_config: EncoderConfig) -> None:
         super().__init__()
-        self.heads = stack.heads
-        self.qkv = Linear(stack.hidden, 3 * stack.hidden)
-        self.attention_out = Linear(stack.hidden, stack.hidden)
-        self.attention_norm = nn.LayerNorm(stack.hidden, LAYER_NORM_EPS)
-        self.up = Linear(stack.hidden, stack.feed_forward)
-        self.down = Linear(stack.feed_forward, stack.hidden)
-        self.norm = nn.LayerNorm(stack.hidden, LAYER_NORM_EPS)
+        self.heads = encoder_config.heads
+        self.qkv = Linear(encoder_config.hidden, 3 * encoder_config.hidden)
+        self.attention_out = Linear(encoder_config.hidden, encoder_config.hidden)
+        self.attention_norm = nn.LayerNorm(encoder_config.hidden, LAYER_NORM_EPS)
+        self.up = Linear(encoder_config.hidden, encoder_config.feed_forward)
+        self.down = Linear(encoder_config.feed_forward, encoder_config.hidden)
+        self.norm = nn.LayerNorm(encoder_config.hidden, LAYER_NORM_EPS)
 
     def forward(self, hidden: Tensor, visible: Tensor | None, rate: float) -> Tensor:
         query, key, value = (
@@ -122,13 +148,15 @@ class Encoder(nn.Module):
     With `one_layer` it is ALBERT's: the same layer at every depth, and a projection whatever the tables' width.
     """
 
-    def __init__(self, embeddings: Embeddings, stack: Stack, dropout_rate: float, *, one_layer: bool = False) -> None:
+    def __init__(
+        self, embeddings: Embeddings, encoder_config: EncoderConfig, dropout_p: float, *, one_layer: bool = False
+    ) -> None:
         super().__init__()
-        self.stack, self.dropout_rate = stack, dropout_rate
+        self.config, self.dropout_p = encoder_config, dropout_p
         self.embeddings = embeddings
-        width = embeddings.tables.width
-        self.projection = Linear(width, stack.hidden) if width != stack.hidden or one_layer else None
-        self.layers = nn.ModuleList(Layer(stack) for _ in range(1 if one_layer else stack.layers))
+        width = embeddings.config.width
+        self.projection = Linear(width, encoder_config.hidden) if width != encoder_config.hidden or one_layer else None
+        self.layers = nn.ModuleList(Layer(encoder_config) for _ in range(1 if one_layer else encoder_config.layers))
         self.training_kernels = PLAIN
         self.compile_layers = False
         self.recompute_activations = False
@@ -143,7 +171,7 @@ class Encoder(nn.Module):
 
     def forward(self, ids: Tensor, segments: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """[rows, length] to [rows, length, hidden]. Pretraining rows are full, and pass no mask."""
-        rate = self.dropout_rate if self.training else 0.0
+        rate = self.dropout_p if self.training else 0.0
         visible = None if attention_mask is None else attention_mask.bool()[:, None, None, :]
         # The look-up is never compiled: its gradient would become atomic additions to a few contended rows.
         summed = self.embeddings.look_up(ids, segments)
@@ -153,7 +181,7 @@ class Encoder(nn.Module):
         hidden = embed(self.embeddings.norm, self.projection, summed, rate, residual_dtype)
         # One graph serves every layer of a stack, so compiling takes no longer for 24 layers than for one.
         run = compiled_if(self.compile_layers and self.training, Layer.forward)
-        for layer in islice(cycle(self.each_layer()), self.stack.layers):
+        for layer in islice(cycle(self.each_layer()), self.config.layers):
             if self.recompute_activations and self.training:
                 hidden = checkpoint(run, layer, hidden, visible, rate, use_reentrant=False)
             else:

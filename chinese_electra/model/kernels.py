@@ -1,11 +1,20 @@
-"""The faster ways to compute a training pass, and the one place where functions are compiled."""
+"""Faster ways to compute a training pass: compilation, oneDNN's linear layer, and cheap dropout on a CPU."""
 
+import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from chinese_electra.common.machine import cpu_name
+
+# --- The faster ways to compute a training pass, and the one place where functions are compiled.
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,3 +55,117 @@ def reset_compiler() -> None:
     if _compiled.cache_info().currsize:  # otherwise there are none, and importing the compiler takes seconds
         torch.compiler.reset()
         _compiled.cache_clear()
+
+
+# --- A linear layer that calls PyTorch's bundled oneDNN directly on the CPUs where that is faster.
+#
+# PyTorch sends fp32 products to MKL, which leaves AVX-512 unused on AMD processors; oneDNN is about twice as fast
+# there. In bf16 it is the same library either way, but the direct call adds the bias without a pass of its own.
+# Everywhere else this is a plain `nn.Linear`. CHINESE_ELECTRA_ONEDNN=0 turns the detour off.
+
+ONEDNN_SWITCH = "CHINESE_ELECTRA_ONEDNN"
+
+
+@cache
+def onednn_is_faster(dtype: torch.dtype) -> bool:
+    if torch.backends.cpu.get_cpu_capability() != "AVX512" or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        return False
+    if dtype == torch.bfloat16:
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return dtype == torch.float32 and "AMD" in cpu_name()
+
+
+def use_onednn(device: torch.device, dtype: torch.dtype) -> bool:
+    return (
+        device.type == "cpu"
+        and not torch.compiler.is_compiling()
+        and os.environ.get(ONEDNN_SWITCH) != "0"
+        and onednn_is_faster(dtype)
+    )
+
+
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`left @ right.T + bias` for two matrices, outside autograd and autocast."""
+    if use_onednn(left.device, left.dtype) and (left.dtype == torch.float32 or bias is not None):
+        return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
+    return nn.functional.linear(left, right, bias)
+
+
+class Linear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else inputs.dtype
+        if not use_onednn(inputs.device, dtype):
+            return super().forward(inputs)
+        operands = (operand.to(dtype) for operand in (inputs.flatten(0, -2), self.weight, self.bias))
+        return _OneDnnLinear.apply(*operands).unflatten(0, inputs.shape[:-1])
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        return product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        inputs, weight = context.saved_tensors
+        gradient = gradient.contiguous()
+        if gradient.dtype == torch.bfloat16:  # where a product with ones is quicker than a sum down the columns
+            return gradient @ weight, gradient.T @ inputs, (gradient.new_ones(1, len(gradient)) @ gradient)[0]
+        # oneDNN copies a transposed left operand, so that is the narrower of the two.
+        if len(weight) <= weight.shape[1]:
+            weight_gradient = product(gradient.T, inputs.T)
+        else:
+            weight_gradient = product(inputs.T, gradient.T).T
+        return product(gradient, weight.T), weight_gradient, gradient.sum(0)
+
+
+# --- Dropout whose random numbers are cheap on a CPU, where PyTorch's own cost more than the rest of a layer.
+
+_LEVELS = 1 << 16
+
+
+@torch.library.custom_op("chinese_electra::keep_mask", mutates_args=())
+def _keep_mask(seed: Tensor, shape: list[int], threshold: int) -> Tensor:
+    """Cut each 64-bit draw of a fast generator into four 16-bit ones."""
+    count = math.prod(shape)
+    draws = np.random.SFC64(int(seed)).random_raw((count + 3) // 4).view(np.uint16)[:count]
+    return torch.from_numpy((draws >= threshold).view(np.uint8).reshape(shape))
+
+
+@_keep_mask.register_fake
+def _(seed: Tensor, shape: list[int], threshold: int) -> Tensor:
+    return seed.new_empty(shape, dtype=torch.uint8)
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    if rate == 0:
+        return values
+    if values.device.type != "cpu":
+        return functional.dropout(values, rate)
+    threshold = round(rate * _LEVELS)
+    # Seeded from torch's generator, so that manual_seed and activation checkpointing both replay it.
+    keep = _keep_mask(torch.randint(1 << 62, ()), list(values.shape), threshold)
+    scale = _LEVELS / (_LEVELS - threshold)
+    # Compiled by torch 2.11, the function below gives wrong gradients. The compiler does not need it anyway.
+    return values * keep * scale if torch.compiler.is_compiling() else _Scale.apply(values, keep, scale)
+
+
+class Dropout(torch.nn.Dropout):
+    def forward(self, values: Tensor) -> Tensor:
+        return dropout(values, self.p if self.training else 0)
+
+
+class _Scale(torch.autograd.Function):
+    """`values * keep * scale`, holding only the one-byte mask for the backward pass."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, keep: Tensor, scale: float) -> Tensor:
+        context.save_for_backward(keep)
+        context.scale = scale
+        return keep.to(values.dtype).mul_(values).mul_(scale)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (keep,) = context.saved_tensors
+        return keep.to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None

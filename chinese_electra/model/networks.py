@@ -1,13 +1,13 @@
-"""An encoder with a pretraining head: the kinds of network that a run trains and exports."""
+"""The networks that a run trains and exports, each an encoder with a pretraining head, and their FLOPs."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from chinese_electra.model.encoder import Encoder
-from chinese_electra.model.kernels import compiled_if
-from chinese_electra.model.linear import Linear
-from chinese_electra.model.shape import LAYER_NORM_EPS
+from chinese_electra.model.encoder import LAYER_NORM_EPS, Encoder, EncoderConfig
+from chinese_electra.model.kernels import Linear, compiled_if
+
+# --- An encoder with a pretraining head: the kinds of network that a run trains and exports.
 
 
 def at_positions(hidden: Tensor, positions: Tensor) -> Tensor:
@@ -31,15 +31,15 @@ class MaskedLanguageModel(nn.Module):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        tables = encoder.embeddings.tables
+        embedding_config = encoder.embeddings.config
         self.encoder = encoder
-        self.dense = Linear(encoder.stack.hidden, tables.width)
-        self.norm = nn.LayerNorm(tables.width, LAYER_NORM_EPS)
-        self.bias = nn.Parameter(self.dense.bias.new_zeros(tables.vocabulary))
+        self.dense = Linear(encoder.config.hidden, embedding_config.width)
+        self.norm = nn.LayerNorm(embedding_config.width, LAYER_NORM_EPS)
+        self.bias = nn.Parameter(self.dense.bias.new_zeros(embedding_config.vocabulary))
 
     @property
     def table(self) -> Tensor:
-        return self.encoder.embeddings.word_table()
+        return self.encoder.embeddings.word_embeddings()
 
     def forward(self, ids: Tensor, segments: Tensor, positions: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """Return [rows, slots, table width]: the head runs at `positions` ([rows, slots]) and nowhere else."""
@@ -58,8 +58,8 @@ class Albert(MaskedLanguageModel):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder)
-        self.pooler = Linear(encoder.stack.hidden, encoder.stack.hidden)
-        self.order = nn.Linear(encoder.stack.hidden, 2)
+        self.pooler = Linear(encoder.config.hidden, encoder.config.hidden)
+        self.order = nn.Linear(encoder.config.hidden, 2)
 
     def order_logits(self, hidden: Tensor) -> Tensor:
         return self.order(self.pooler(hidden[:, 0]).tanh())
@@ -73,8 +73,8 @@ class Discriminator(nn.Module):
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.encoder = encoder
-        self.dense = Linear(encoder.stack.hidden, encoder.stack.hidden)
-        self.output = nn.Linear(encoder.stack.hidden, 1)
+        self.dense = Linear(encoder.config.hidden, encoder.config.hidden)
+        self.output = nn.Linear(encoder.config.hidden, 1)
 
     def forward(self, ids: Tensor, segments: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """Return [rows, length] logits; above zero means "replaced"."""
@@ -85,3 +85,37 @@ class Discriminator(nn.Module):
 
 
 Network = MaskedLanguageModel | Discriminator
+
+
+# --- FLOPs that a training row really needs: matrix products only, a multiply-add as two, backward as twice forward.
+#
+# The ELECTRA paper counts otherwise (look-ups as dense products, backward as once forward), so its totals differ.
+
+FORWARD, TRAINING = 2, 6
+"""FLOPs for each multiply-add of the forward pass."""
+
+
+def encoder_macs(encoder_config: EncoderConfig, length: int) -> int:
+    """Multiply-adds of the layers' forward pass over one row."""
+    layer = (
+        4 * encoder_config.hidden**2
+        + 2 * encoder_config.hidden * encoder_config.feed_forward
+        + 2 * length * encoder_config.hidden
+    )
+    return length * encoder_config.layers * layer
+
+
+def head_macs(network: Network, length: int, slots: int) -> int:
+    """For one row of `length` tokens, of which `slots` reach the vocabulary head."""
+    hidden, embedding_config = network.encoder.config.hidden, network.encoder.embeddings.config
+    if isinstance(network, MaskedLanguageModel):
+        return slots * embedding_config.width * (hidden + embedding_config.vocabulary)
+    return length * hidden * (hidden + 1)
+
+
+def network_macs(network: Network, length: int, slots: int) -> int:
+    if isinstance(network, SummaryHead):
+        return head_macs(network, length, 1)
+    encoder = network.encoder
+    projection = 0 if encoder.projection is None else length * encoder.projection.weight.numel()
+    return encoder_macs(encoder.config, length) + projection + head_macs(network, length, slots)

@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from chinese_electra.model.encoder import Layer
+from chinese_electra.model.encoder import LAYER_NORM_EPS, EmbeddingConfig, EncoderConfig, Layer
 from chinese_electra.model.networks import Albert, Discriminator, MaskedLanguageModel, Network
-from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
 
 _MLM_HEAD = {
     "bert": ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
@@ -84,18 +83,18 @@ def to_stock(network: Network, family: str = "electra", **config_fields: Any) ->
     """Build the stock model that computes what `network` does."""
     import transformers
 
-    stack, tables = network.encoder.stack, network.encoder.embeddings.tables
+    encoder_config, embedding_config = network.encoder.config, network.encoder.embeddings.config
     if family != "bert":
-        config_fields["embedding_size"] = tables.width
+        config_fields["embedding_size"] = embedding_config.width
     config = transformers.AutoConfig.for_model(
         family,
-        vocab_size=tables.vocabulary,
-        max_position_embeddings=tables.positions,
-        type_vocab_size=tables.segments,
-        num_hidden_layers=stack.layers,
-        hidden_size=stack.hidden,
-        num_attention_heads=stack.heads,
-        intermediate_size=stack.feed_forward,
+        vocab_size=embedding_config.vocabulary,
+        max_position_embeddings=embedding_config.positions,
+        type_vocab_size=embedding_config.segments,
+        num_hidden_layers=encoder_config.layers,
+        hidden_size=encoder_config.hidden,
+        num_attention_heads=encoder_config.heads,
+        intermediate_size=encoder_config.feed_forward,
         layer_norm_eps=LAYER_NORM_EPS,
         hidden_act="gelu",
         **config_fields,
@@ -112,9 +111,11 @@ def to_stock(network: Network, family: str = "electra", **config_fields: Any) ->
     return model.eval()
 
 
-def shape_of(config: Any) -> tuple[Tables, Stack]:
+def configs_of(config: Any) -> tuple[EmbeddingConfig, EncoderConfig]:
     width = config.embedding_size if config.model_type == "electra" else config.hidden_size
     return (
-        Tables(width, config.vocab_size, config.max_position_embeddings, config.type_vocab_size),
-        Stack(config.num_hidden_layers, config.hidden_size, config.num_attention_heads, config.intermediate_size),
+        EmbeddingConfig(width, config.vocab_size, config.max_position_embeddings, config.type_vocab_size),
+        EncoderConfig(
+            config.num_hidden_layers, config.hidden_size, config.num_attention_heads, config.intermediate_size
+        ),
     )

@@ -11,10 +11,28 @@ import transformers
 from safetensors import safe_open
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.export_layout import CONFIG_FILES, FINETUNE_DEFAULTS_FILE, find_config
-from chinese_electra.common.quiet import quiet_transformers
+from chinese_electra.common.paths import CONFIG_FILES, FINETUNE_DEFAULTS_FILE, find_config
 from chinese_electra.common.retries import with_retries
 from chinese_electra.common.schema import read_yaml
+
+# --- Silence Transformers for a while, and leave the caller's own settings as they were.
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """It reports a new or unused head as a problem. Whoever loads a model checks the weights that matter instead."""
+    from transformers import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
 
 Loaded = TypeVar("Loaded")
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
@@ -70,7 +88,7 @@ def read_finetune_defaults(source: str) -> dict[str, Any]:
     return read_yaml(Path(path)) if path else {}
 
 
-def recorded_longest_row(config: Any) -> int | None:
+def recorded_longest_sequence(config: Any) -> int | None:
     """The longest sequence that one of this project's models, or a model that it continues, was pretrained on."""
     return (getattr(config, "pretraining", None) or {}).get("longest_row")
 

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.kernels import PLAIN, Kernels, compiled_if
-from chinese_electra.model.linear import product
+from chinese_electra.model.kernels import PLAIN, Kernels, compiled_if, product
 
 # Logits in a block: what stays in a CPU's cache, or enough to fill a GPU.
 _BLOCK_LOGITS = {"cpu": 1 << 21, "cuda": 1 << 26}

@@ -4,12 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from chinese_electra.model.flops import FORWARD, TRAINING
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
+from chinese_electra.model.networks import FORWARD, TRAINING, Discriminator, MaskedLanguageModel
 from chinese_electra.model.vocabulary_loss import vocabulary_loss
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.generation import Detection, sampling_noise
-from chinese_electra.objectives.masking import MaskedRows
+from chinese_electra.objectives.generation import DetectionConfig, sampling_noise
+from chinese_electra.objectives.masking import MaskedBatch
 from chinese_electra.objectives.mlm import name_originals
 from chinese_electra.objectives.rtd import ReplacedTokenDetection
 
@@ -17,11 +16,13 @@ from chinese_electra.objectives.rtd import ReplacedTokenDetection
 class AdversarialDetection(ReplacedTokenDetection):
     generator: MaskedLanguageModel
 
-    def __init__(self, discriminator: Discriminator, generator: MaskedLanguageModel, detection: Detection) -> None:
+    def __init__(
+        self, discriminator: Discriminator, generator: MaskedLanguageModel, detection: DetectionConfig
+    ) -> None:
         super().__init__(discriminator, generator, detection)
         self.baseline = nn.Linear(generator.dense.out_features, 1)
 
-    def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
+    def forward(self, rows: MaskedBatch, size: UpdateSize) -> dict[str, Tensor]:
         generator = self.generator
         features = generator(rows.masked_ids, rows.segments, rows.positions)  # [rows, slots, width]
         with torch.no_grad():
@@ -44,7 +45,7 @@ class AdversarialDetection(ReplacedTokenDetection):
             "reward": (reward * rows.weights).sum() / size.chosen,
         }
 
-    def flops_per_row(self, length: int, slots: int) -> int:
+    def flops_per_sequence(self, length: int, slots: int) -> int:
         """The logits are computed twice: to sample, and to learn. The baseline passes no gradient down."""
         further = FORWARD * self.generator.table.numel() + (TRAINING - FORWARD) * self.baseline.weight.numel()
-        return super().flops_per_row(length, slots) + slots * further
+        return super().flops_per_sequence(length, slots) + slots * further

@@ -6,20 +6,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from chinese_electra.model.flops import TRAINING, head_products
-from chinese_electra.model.networks import MaskedLanguageModel
+from chinese_electra.model.networks import TRAINING, MaskedLanguageModel, head_macs
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.generation import Detection, Generator
-from chinese_electra.objectives.masking import MaskedRows
+from chinese_electra.objectives.generation import DetectionConfig, Generator
+from chinese_electra.objectives.masking import MaskedBatch
 from chinese_electra.objectives.replace_mlm import ReplaceMlm
 
 
 class AllTokensMlm(ReplaceMlm):
-    def __init__(self, model: MaskedLanguageModel, generator: Generator, detection: Detection) -> None:
+    def __init__(self, model: MaskedLanguageModel, generator: Generator, detection: DetectionConfig) -> None:
         super().__init__(model, generator, detection)
-        self.gate = nn.Linear(model.encoder.stack.hidden, 1)
+        self.gate = nn.Linear(model.encoder.config.hidden, 1)
 
-    def log_chances(self, ids: Tensor, hidden: Tensor, targets: Tensor) -> Tensor:
+    def log_probs(self, ids: Tensor, hidden: Tensor, targets: Tensor) -> Tensor:
         """[rows, length]: the gate's share goes to the input token, and the rest is spread by the softmax."""
         copying = self.gate(hidden).squeeze(-1).float()
         logits = self.model.logits(self.model.head(hidden)).float().flatten(0, 1)
@@ -27,14 +26,14 @@ class AllTokensMlm(ReplaceMlm):
         named = named + functional.logsigmoid(-copying)
         return torch.where(ids == targets, torch.logaddexp(functional.logsigmoid(copying), named), named)
 
-    def restoring_loss(self, rows: MaskedRows, size: UpdateSize, hidden: Tensor) -> Tensor:
+    def restoring_loss(self, rows: MaskedBatch, size: UpdateSize, hidden: Tensor) -> Tensor:
         """Over the number of chosen positions, which hold most of the loss: so it weighs as much as the generator's."""
-        return -self.log_chances(rows.masked_ids, hidden, rows.ids).sum() / size.chosen
+        return -self.log_probs(rows.masked_ids, hidden, rows.ids).sum() / size.chosen
 
-    def evaluate_restoring(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
+    def evaluate_restoring(self, batches: Sequence[MaskedBatch]) -> dict[str, float]:
         encode = self.model.encoder
         chances = [
-            self.log_chances(rows.masked_ids, encode(rows.masked_ids, rows.segments), rows.ids) for rows in batches
+            self.log_probs(rows.masked_ids, encode(rows.masked_ids, rows.segments), rows.ids) for rows in batches
         ]
         chosen = [each.gather(1, rows.positions)[rows.weights > 0] for each, rows in zip(chances, batches, strict=True)]
         inputs, targets = torch.cat([rows.masked_ids for rows in batches]), torch.cat([rows.ids for rows in batches])
@@ -44,9 +43,9 @@ class AllTokensMlm(ReplaceMlm):
             "mlm_loss": -torch.cat(chosen).mean().item(),
         }
 
-    def flops_per_row(self, length: int, slots: int) -> int:
-        further = head_products(self.model, length, length - slots) + length * self.gate.weight.numel()
-        return super().flops_per_row(length, slots) + TRAINING * further
+    def flops_per_sequence(self, length: int, slots: int) -> int:
+        further = head_macs(self.model, length, length - slots) + length * self.gate.weight.numel()
+        return super().flops_per_sequence(length, slots) + TRAINING * further
 
 
 def _copying_guess_loss(inputs: Tensor, targets: Tensor) -> float:

@@ -1,4 +1,4 @@
-"""What the training loop asks of an objective."""
+"""What the training loop asks of an objective, and the [CLS] summary loss that several objectives add."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple
 from torch import Tensor, nn
 
 from chinese_electra.model.encoder import Encoder
-from chinese_electra.model.flops import TRAINING, network_products
 from chinese_electra.model.kernels import Kernels
-from chinese_electra.model.networks import Network
-from chinese_electra.objectives.masking import MaskedRows, Masking, Rows, mask_rows
+from chinese_electra.model.networks import TRAINING, Network, SummaryHead, network_macs
+from chinese_electra.objectives.masking import MaskedBatch, MaskingConfig, SequenceBatch, mask_sequences
 from chinese_electra.text.vocabulary import SpecialIds
+
+# --- What the training loop asks of an objective.
 
 Stage = Literal["all", "generator", "discriminator"]
 """Which networks learn."""
@@ -30,11 +31,11 @@ class Objective(nn.Module, ABC):
     """Whether a step may give some weights no gradient, which several processes must know beforehand."""
 
     @abstractmethod
-    def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
+    def forward(self, rows: MaskedBatch, size: UpdateSize) -> dict[str, Tensor]:
         """Return these rows' share of `loss`, which is trained on, and of any other figure to log."""
 
     @abstractmethod
-    def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
+    def evaluate(self, batches: Sequence[MaskedBatch]) -> dict[str, float]:
         """Return the held-out metrics."""
 
     @abstractmethod
@@ -53,15 +54,38 @@ class Objective(nn.Module, ABC):
         for encoder in self.encoders():
             encoder.training_kernels = kernels
 
-    def mask(self, rows: Rows, masking: Masking, special: SpecialIds) -> MaskedRows:
-        return mask_rows(rows, masking, special)
+    def mask(self, rows: SequenceBatch, masking: MaskingConfig, special: SpecialIds) -> MaskedBatch:
+        return mask_sequences(rows, masking, special)
 
-    def flops_per_row(self, length: int, slots: int) -> int:
+    def flops_per_sequence(self, length: int, slots: int) -> int:
         """In the present `stage`."""
-        return TRAINING * sum(network_products(network, length, slots) for network in self.all_networks())
+        return TRAINING * sum(network_macs(network, length, slots) for network in self.all_networks())
 
-    def start_from_text(self, passages: Tensor) -> None:
+    def init_from_text(self, passages: Tensor) -> None:
         """Set any starting weights of the objective's own from a sample of the corpus, [passages, length]."""
 
     def hand_over(self) -> None:
         """Called before the first update of the `discriminator` stage."""
+
+
+# --- A loss under which [CLS] names the row's chosen tokens, in no order. It then holds the topic, for a classifier.
+
+
+def summary_loss(summariser: SummaryHead, hidden: Tensor, rows: MaskedBatch) -> Tensor:
+    """Summed over the chosen tokens. One softmax serves a whole row, so it costs next to nothing."""
+    chances = summariser.logits(summariser.head(hidden[:, 0])).float().log_softmax(1)
+    return -(chances.gather(1, rows.targets) * rows.weights).sum()
+
+
+def add_summary(
+    figures: dict[str, Tensor],
+    summariser: SummaryHead | None,
+    weight: float,
+    hidden: Tensor,
+    rows: MaskedBatch,
+    size: UpdateSize,
+) -> dict[str, Tensor]:
+    if summariser is None:
+        return figures
+    summary = summary_loss(summariser, hidden, rows) / size.chosen
+    return figures | {"loss": figures["loss"] + weight * summary, "summary_loss": summary}

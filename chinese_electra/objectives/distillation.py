@@ -7,18 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.flops import FORWARD, TRAINING, stack_products
-from chinese_electra.model.linear import Linear
-from chinese_electra.model.networks import Discriminator
-from chinese_electra.model.shape import Stack
+from chinese_electra.model.encoder import EncoderConfig
+from chinese_electra.model.kernels import Linear
+from chinese_electra.model.networks import FORWARD, TRAINING, Discriminator, encoder_macs
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.generation import Detection, Generator
-from chinese_electra.objectives.masking import MaskedRows
+from chinese_electra.objectives.generation import DetectionConfig, Generator
+from chinese_electra.objectives.masking import MaskedBatch
 from chinese_electra.objectives.rtd import ReplacedTokenDetection
 
 
 @dataclass(frozen=True)
-class Distillation:
+class DistillationConfig:
     teacher: str = "google-bert/bert-base-chinese"
     layers: int = 6
     """The teacher is run this far, and that layer's states are the targets. With 0, only its word table is used."""
@@ -29,17 +28,21 @@ class Distillation:
 
 class DistilledDetection(ReplacedTokenDetection):
     def __init__(
-        self, discriminator: Discriminator, generator: Generator, detection: Detection, distillation: Distillation
+        self,
+        discriminator: Discriminator,
+        generator: Generator,
+        detection: DetectionConfig,
+        distillation: DistillationConfig,
     ) -> None:
         super().__init__(discriminator, generator, detection)
         self.distillation = distillation
         self.imitation = (
-            Linear(discriminator.encoder.stack.hidden, distillation.hidden) if distillation.layers else None
+            Linear(discriminator.encoder.config.hidden, distillation.hidden) if distillation.layers else None
         )
         self.teacher: Any = None
         """Takes ids and segments, and gives states. It is no module, so that no checkpoint holds it."""
 
-    def further_losses(self, rows: MaskedRows, hidden: Tensor, size: UpdateSize) -> dict[str, tuple[float, Tensor]]:
+    def further_losses(self, rows: MaskedBatch, hidden: Tensor, size: UpdateSize) -> dict[str, tuple[float, Tensor]]:
         losses = super().further_losses(rows, hidden, size)
         if self.imitation:
             guess = self.imitation(hidden).float()
@@ -49,8 +52,8 @@ class DistilledDetection(ReplacedTokenDetection):
             losses["distillation_loss"] = self.distillation.weight, distance.sum() / size.tokens
         return losses
 
-    def flops_per_row(self, length: int, slots: int) -> int:
+    def flops_per_sequence(self, length: int, slots: int) -> int:
         width = self.distillation.hidden
-        teacher = FORWARD * stack_products(Stack(self.distillation.layers, width, 1, 4 * width), length)
+        teacher = FORWARD * encoder_macs(EncoderConfig(self.distillation.layers, width, 1, 4 * width), length)
         imitation = TRAINING * length * self.imitation.weight.numel() if self.imitation else 0
-        return super().flops_per_row(length, slots) + teacher + imitation
+        return super().flops_per_sequence(length, slots) + teacher + imitation

@@ -8,12 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.flops import FORWARD, network_products
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
-from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import MaskedRows, Masking, Rows, mask_rows
+from chinese_electra.model.networks import FORWARD, Discriminator, MaskedLanguageModel, network_macs
+from chinese_electra.objectives.base import UpdateSize, add_summary
+from chinese_electra.objectives.masking import MaskedBatch, MaskingConfig, SequenceBatch, mask_sequences
 from chinese_electra.objectives.mlm import MaskedLanguageModelling, predict_from_states
-from chinese_electra.objectives.summary import add_summary
 from chinese_electra.text.vocabulary import SpecialIds
 
 _UNIFORM_SHARE = 1 / 3
@@ -34,13 +32,13 @@ class MaskProposal(MaskedLanguageModelling):
         return _UNIFORM_SHARE + (1 - _UNIFORM_SHARE) * proposed
 
     @torch.no_grad()
-    def mask(self, rows: Rows, masking: Masking, special: SpecialIds) -> MaskedRows:
+    def mask(self, rows: SequenceBatch, masking: MaskingConfig, special: SpecialIds) -> MaskedBatch:
         if not self.training:  # held-out masks must be every model's
-            return mask_rows(rows, masking, special)
+            return mask_sequences(rows, masking, special)
         parts = zip(rows.ids.split(_ROWS_AT_ONCE), rows.segments.split(_ROWS_AT_ONCE), strict=True)
-        return mask_rows(rows, masking, special, torch.cat([self.preference(*part) for part in parts]))
+        return mask_sequences(rows, masking, special, torch.cat([self.preference(*part) for part in parts]))
 
-    def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
+    def forward(self, rows: MaskedBatch, size: UpdateSize) -> dict[str, Tensor]:
         preference = self.preference(rows.ids, rows.segments).gather(1, rows.positions)
         importance = preference.detach().reciprocal().clamp(*_WEIGHT_LIMITS)
         hidden = self.model.encoder(rows.masked_ids, rows.segments)
@@ -54,6 +52,6 @@ class MaskProposal(MaskedLanguageModelling):
         }
         return add_summary(figures, self.summariser, self.summary_weight, hidden, rows, size)
 
-    def flops_per_row(self, length: int, slots: int) -> int:
+    def flops_per_sequence(self, length: int, slots: int) -> int:
         """The proposer runs twice: to draw the masks, and to learn."""
-        return super().flops_per_row(length, slots) + FORWARD * network_products(self.proposer, length, slots)
+        return super().flops_per_sequence(length, slots) + FORWARD * network_macs(self.proposer, length, slots)

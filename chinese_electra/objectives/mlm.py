@@ -8,15 +8,14 @@ from torch.nn import functional
 
 from chinese_electra.model.networks import MaskedLanguageModel, SummaryHead, at_positions
 from chinese_electra.model.vocabulary_loss import VocabularyResult, vocabulary_loss
-from chinese_electra.objectives.base import Objective, UpdateSize
-from chinese_electra.objectives.masking import MaskedRows
-from chinese_electra.objectives.summary import add_summary
+from chinese_electra.objectives.base import Objective, UpdateSize, add_summary
+from chinese_electra.objectives.masking import MaskedBatch
 
 
 def name_originals(
     model: MaskedLanguageModel,
     features: Tensor,
-    rows: MaskedRows,
+    rows: MaskedBatch,
     noise: Tensor | None = None,
     temperature: float = 1.0,
 ) -> VocabularyResult:
@@ -28,23 +27,23 @@ def name_originals(
 
 
 def predict_masked(
-    model: MaskedLanguageModel, rows: MaskedRows, noise: Tensor | None = None, temperature: float = 1.0
+    model: MaskedLanguageModel, rows: MaskedBatch, noise: Tensor | None = None, temperature: float = 1.0
 ) -> VocabularyResult:
     return name_originals(model, model(rows.masked_ids, rows.segments, rows.positions), rows, noise, temperature)
 
 
-def predict_from_states(model: MaskedLanguageModel, hidden: Tensor, rows: MaskedRows) -> VocabularyResult:
+def predict_from_states(model: MaskedLanguageModel, hidden: Tensor, rows: MaskedBatch) -> VocabularyResult:
     """For a caller that needs the encoder's states, [rows, length, hidden], for another loss too."""
     return name_originals(model, model.head(at_positions(hidden, rows.positions)), rows)
 
 
-def evaluate_masked(model: MaskedLanguageModel, batches: Sequence[MaskedRows]) -> dict[str, float]:
+def evaluate_masked(model: MaskedLanguageModel, batches: Sequence[MaskedBatch]) -> dict[str, float]:
     return masked_metrics(
         lambda rows: model.logits(model(rows.masked_ids, rows.segments, rows.positions)[rows.weights > 0]), batches
     )
 
 
-def masked_metrics(chosen_logits: Callable[[MaskedRows], Tensor], batches: Sequence[MaskedRows]) -> dict[str, float]:
+def masked_metrics(chosen_logits: Callable[[MaskedBatch], Tensor], batches: Sequence[MaskedBatch]) -> dict[str, float]:
     loss = correct = count = 0.0
     for rows in batches:
         logits, targets = chosen_logits(rows).float(), rows.targets[rows.weights > 0]
@@ -60,12 +59,12 @@ class MaskedLanguageModelling(Objective):
         self.model, self.summary_weight = model, summary_weight
         self.summariser = SummaryHead(model.encoder) if summary_weight else None
 
-    def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
+    def forward(self, rows: MaskedBatch, size: UpdateSize) -> dict[str, Tensor]:
         hidden = self.model.encoder(rows.masked_ids, rows.segments)
         loss = predict_from_states(self.model, hidden, rows).loss / size.chosen
         return add_summary({"loss": loss, "mlm_loss": loss}, self.summariser, self.summary_weight, hidden, rows, size)
 
-    def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
+    def evaluate(self, batches: Sequence[MaskedBatch]) -> dict[str, float]:
         return evaluate_masked(self.model, batches)
 
     def networks(self) -> dict[str, Any]:

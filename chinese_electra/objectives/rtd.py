@@ -8,13 +8,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from chinese_electra.model.flops import TRAINING, head_products, network_products
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel, SummaryHead
-from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.generation import Detection, Generator, Replacing
-from chinese_electra.objectives.masking import MaskedRows
+from chinese_electra.model.networks import (
+    TRAINING,
+    Discriminator,
+    MaskedLanguageModel,
+    SummaryHead,
+    head_macs,
+    network_macs,
+)
+from chinese_electra.objectives.base import UpdateSize, summary_loss
+from chinese_electra.objectives.generation import DetectionConfig, Generator, Replacing
+from chinese_electra.objectives.masking import MaskedBatch
 from chinese_electra.objectives.mlm import predict_from_states
-from chinese_electra.objectives.summary import summary_loss
 
 
 def constant_guess_loss(replaced_share: float) -> float:
@@ -23,20 +28,20 @@ def constant_guess_loss(replaced_share: float) -> float:
 
 
 class ReplacedTokenDetection(Replacing):
-    def __init__(self, discriminator: Discriminator, generator: Generator, detection: Detection) -> None:
+    def __init__(self, discriminator: Discriminator, generator: Generator, detection: DetectionConfig) -> None:
         super().__init__()
         self.discriminator, self.generator, self.detection = discriminator, generator, detection
         # Further heads on the discriminator's encoder, which are not exported.
         self.corrector = MaskedLanguageModel(discriminator.encoder) if detection.correction_weight else None
         self.summariser = SummaryHead(discriminator.encoder) if detection.summary_weight else None
 
-    def forward(self, rows: MaskedRows, size: UpdateSize) -> dict[str, Tensor]:
+    def forward(self, rows: MaskedBatch, size: UpdateSize) -> dict[str, Tensor]:
         generator_loss, corrupted = self.corrupt(rows)
         figures, _ = self.discriminate(rows, corrupted, size)
         mlm_loss = generator_loss / size.chosen
         return figures | {"loss": mlm_loss + figures["loss"], "mlm_loss": mlm_loss}
 
-    def discriminate(self, rows: MaskedRows, corrupted: Tensor, size: UpdateSize) -> tuple[dict[str, Tensor], Tensor]:
+    def discriminate(self, rows: MaskedBatch, corrupted: Tensor, size: UpdateSize) -> tuple[dict[str, Tensor], Tensor]:
         """Return the figures, and each position's detection loss."""
         replaced = (corrupted != rows.ids).float()  # so a sample that equals the original counts as original
         hidden = self.discriminator.encoder(corrupted, rows.segments)  # [rows, length, hidden]
@@ -51,11 +56,11 @@ class ReplacedTokenDetection(Replacing):
             **{name: loss for name, (_, loss) in further.items()},
         }, losses
 
-    def total(self, losses: Tensor, rows: MaskedRows) -> Tensor:
+    def total(self, losses: Tensor, rows: MaskedBatch) -> Tensor:
         """Sum the detection losses of the positions that are trained on: all of them."""
         return losses.sum()
 
-    def further_losses(self, rows: MaskedRows, hidden: Tensor, size: UpdateSize) -> dict[str, tuple[float, Tensor]]:
+    def further_losses(self, rows: MaskedBatch, hidden: Tensor, size: UpdateSize) -> dict[str, tuple[float, Tensor]]:
         """Each with its weight."""
         losses = {}
         if self.corrector:
@@ -66,7 +71,7 @@ class ReplacedTokenDetection(Replacing):
             losses["summary_loss"] = self.detection.summary_weight, loss / size.chosen
         return losses
 
-    def evaluate(self, batches: Sequence[MaskedRows]) -> dict[str, float]:
+    def evaluate(self, batches: Sequence[MaskedBatch]) -> dict[str, float]:
         parts = []
         for rows in batches:
             _, corrupted = self.corrupt(rows)
@@ -79,7 +84,7 @@ class ReplacedTokenDetection(Replacing):
         scores = detection_metrics(logits, replaced) | {"rarity_guess_auc": auc(-uses.float(), replaced)}
         return self.evaluate_generator(batches) | scores
 
-    def trained_part(self, values: Tensor, rows: MaskedRows) -> Tensor:
+    def trained_part(self, values: Tensor, rows: MaskedBatch) -> Tensor:
         """Of [rows, length], the positions that `total` counts, flattened."""
         return values.flatten()
 
@@ -87,10 +92,10 @@ class ReplacedTokenDetection(Replacing):
         has_network = isinstance(self.generator, MaskedLanguageModel)
         return {"discriminator": self.discriminator} | ({"generator": self.generator} if has_network else {})
 
-    def flops_per_row(self, length: int, slots: int) -> int:
+    def flops_per_sequence(self, length: int, slots: int) -> int:
         """The corrector reads the discriminator's states, so its head alone counts."""
         products = sum(
-            (head_products if network is self.corrector else network_products)(network, length, slots)
+            (head_macs if network is self.corrector else network_macs)(network, length, slots)
             for network in self.all_networks()
         )
         return TRAINING * products

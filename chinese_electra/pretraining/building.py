@@ -8,10 +8,9 @@ from chinese_electra.objectives.adversarial import AdversarialDetection
 from chinese_electra.objectives.albert import MaskedModellingWithOrder
 from chinese_electra.objectives.all_tokens_mlm import AllTokensMlm
 from chinese_electra.objectives.base import Objective
-from chinese_electra.objectives.counted_generator import CountedGenerator
 from chinese_electra.objectives.distillation import DistilledDetection
 from chinese_electra.objectives.electra_15 import ChosenTokenDetection
-from chinese_electra.objectives.generation import Generator
+from chinese_electra.objectives.generation import CountedGenerator, Generator
 from chinese_electra.objectives.mask_proposal import MaskProposal
 from chinese_electra.objectives.mlm import MaskedLanguageModelling
 from chinese_electra.objectives.replace_mlm import ReplaceMlm
@@ -22,17 +21,24 @@ from chinese_electra.pretraining.settings import Settings
 
 
 def build_objective(settings: Settings) -> Objective:
-    tables, stack, dropout, detection = settings.embeddings, settings.model, settings.dropout, settings.detection
+    embedding_config, encoder_config, dropout, detection = (
+        settings.embeddings,
+        settings.model,
+        settings.dropout,
+        settings.detection,
+    )
     match settings.objective:
         case "mlm":
-            model = MaskedLanguageModel(Encoder(Embeddings(tables), stack, dropout))
+            model = MaskedLanguageModel(Encoder(Embeddings(embedding_config), encoder_config, dropout))
             return MaskedLanguageModelling(model, detection.summary_weight)
         case "albert":
-            return MaskedModellingWithOrder(Albert(Encoder(Embeddings(tables), stack, dropout, one_layer=True)))
+            return MaskedModellingWithOrder(
+                Albert(Encoder(Embeddings(embedding_config), encoder_config, dropout, one_layer=True))
+            )
         case "xlnet":
-            return PermutationModelling(tables, stack, dropout)
+            return PermutationModelling(embedding_config, encoder_config, dropout)
         case "mask-proposal":
-            encoder = Encoder(Embeddings(tables), stack, dropout)
+            encoder = Encoder(Embeddings(embedding_config), encoder_config, dropout)
             # Without dropout, it gives the same scores when it draws the masks and when it learns.
             proposer = Discriminator(Encoder(encoder.embeddings, settings.generator, 0.0))
             return MaskProposal(MaskedLanguageModel(encoder), proposer, detection.rival_summary_weight)
@@ -56,10 +62,12 @@ def build_objective(settings: Settings) -> Objective:
 
 
 def _encoder_and_generator(settings: Settings) -> tuple[Encoder, Generator]:
-    tables, dropout, detection = settings.embeddings, settings.dropout, settings.detection
-    embeddings = Embeddings(tables)
+    embedding_config, dropout, detection = settings.embeddings, settings.dropout, settings.detection
+    embeddings = Embeddings(embedding_config)
     if detection.generator != "network":
-        return Encoder(embeddings, settings.model, dropout), CountedGenerator(detection.generator, tables.vocabulary)
+        return Encoder(embeddings, settings.model, dropout), CountedGenerator(
+            detection.generator, embedding_config.vocabulary
+        )
     # A generator that is to be frozen cannot share.
     sharing = "none" if detection.training == "two-stage" else detection.sharing
     encoder = Encoder(
@@ -67,5 +75,5 @@ def _encoder_and_generator(settings: Settings) -> tuple[Encoder, Generator]:
     )
     if sharing == "everything":
         return encoder, MaskedLanguageModel(encoder)
-    generators_own = Embeddings(tables) if sharing == "none" else embeddings
+    generators_own = Embeddings(embedding_config) if sharing == "none" else embeddings
     return encoder, MaskedLanguageModel(Encoder(generators_own, settings.generator, dropout))

@@ -1,4 +1,4 @@
-"""Cut full rows from the token stream. Row number n is a pure function of (seed, n): no state, and no table of rows."""
+"""The data loader: cut sequences from the token stream, and lay each out as one segment or two."""
 
 import math
 from collections import deque
@@ -11,11 +11,86 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from chinese_electra.corpus.store import Corpus, Source, TokenStream
-from chinese_electra.objectives.masking import Rows
-from chinese_electra.objectives.noise import Purpose, mix, row_keys
-from chinese_electra.pretraining.segments import lay_out
+from chinese_electra.corpus.shards import Corpus, CorpusSource, TokenStream
+from chinese_electra.objectives.masking import NoiseStream, SequenceBatch, mix, sequence_keys, uniform
 from chinese_electra.pretraining.settings import Settings
+from chinese_electra.text.vocabulary import SpecialIds
+
+# --- Lay a window of text out as one segment or two, of which the shorter may repeat spans of the longer.
+
+SINGLE_SEGMENT_SHARE = 0.1
+# An overlapping pair is shaped like a question and its passage, or a hypothesis and its premise.
+_SHORT_SEGMENT_SHARES = (0.125, 0.45)
+_SPAN_START_PROBABILITY = 0.12
+_COPIED_SPAN_SHARE = 0.85
+_MOST_SPAN_SHIFT = 12
+
+
+def lay_out(
+    text: Tensor, word_starts: Tensor, keys: Tensor, special: SpecialIds, overlap_share: float
+) -> SequenceBatch:
+    """Make `[CLS] A [SEP] B [SEP]`, or one time in ten `[CLS] A [SEP]`, of each window in `text`.
+
+    Like masking, it runs on the training device, so that the host only reads text.
+    """
+    width = text.shape[1]
+    length = width + 2
+    noise = uniform(keys, NoiseStream.LAYOUT, width + 1)
+
+    # B begins at a random word, away from the ends of documents, and pushes the window's last token out.
+    is_text = text != special.sep
+    allowed = word_starts & is_text & is_text.roll(1, 1)
+    allowed[:, 0] = allowed[:, -1] = False
+    overlaps = uniform(keys, NoiseStream.OVERLAP, 1) < overlap_share
+    columns = torch.arange(length, device=text.device)
+    to_nearer_end = columns[:width].minimum(width - 1 - columns[:width]) / width
+    is_uneven = (to_nearer_end >= _SHORT_SEGMENT_SHARES[0]) & (to_nearer_end <= _SHORT_SEGMENT_SHARES[1])
+    cut = (noise[:, 1:] + allowed + (allowed & is_uneven & overlaps)).argmax(1, keepdim=True)
+    is_pair = (noise[:, :1] >= SINGLE_SEGMENT_SHARE) & allowed.any(1, keepdim=True)
+    middle = torch.where(is_pair, cut + 1, length)
+
+    in_b = columns > middle
+    taken_from = (columns - 1 - in_b.long()).clamp(0, width - 1)
+    if overlap_share:
+        copied_from, copied_starts = _copied_spans(is_text, word_starts, cut, keys)
+        repeats = overlaps & is_pair
+        text = torch.where(repeats, text.gather(1, copied_from), text)
+        word_starts = torch.where(repeats, copied_starts, word_starts)
+    ids = text.gather(1, taken_from).masked_fill_(columns == middle, special.sep)
+    ids[:, 0], ids[:, -1] = special.cls, special.sep
+    return SequenceBatch(ids, in_b.long(), word_starts.gather(1, taken_from), keys)
+
+
+def _copied_spans(is_text: Tensor, word_starts: Tensor, cut: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the position that each token is taken from, and the word starts that result.
+
+    The shorter side of `cut` is divided into spans of about eight words. Most are overwritten with text from one
+    stretch of the longer side, each shifted a little, so that their order is roughly kept.
+    """
+    width = is_text.shape[1]
+    columns = torch.arange(width, device=cut.device)
+    begins, copies, shifts, anchors = uniform(keys, NoiseStream.COPYING, 4 * width).chunk(4, 1)
+    first_is_shorter = cut < width // 2
+    is_shorter = (columns < cut) == first_is_shorter
+    short_start, short_length = torch.where(first_is_shorter, 0, cut), torch.minimum(cut, width - cut)
+    long_start = torch.where(first_is_shorter, cut, 0)
+    long_end = torch.where(first_is_shorter, width - 1, cut)  # the window's last token is pushed out
+
+    begins_span = (word_starts & (begins < _SPAN_START_PROBABILITY)) | (columns == short_start)
+    span_start = (columns * begins_span).cummax(1).values
+    anchor = long_start + (anchors[:, :1] * (long_end - long_start - short_length).clamp(min=0)).long()
+    shift = ((2 * shifts.gather(1, span_start) - 1) * _MOST_SPAN_SHIFT).long()
+    source_start = (anchor + span_start - short_start + shift).clamp(long_start, long_end - 1)
+    source_start = (columns * word_starts).cummax(1).values.gather(1, source_start)
+    source = source_start + columns - span_start
+
+    is_copied = is_shorter & (copies.gather(1, span_start) < _COPIED_SPAN_SHARE) & (source < long_end)
+    is_copied &= is_text & is_text.gather(1, source.clamp(0, width - 1))
+    source = torch.where(is_copied, source, columns)
+    return source, word_starts.gather(1, source) | (is_copied != is_copied.roll(1, 1))
+
+
+# --- Cut full rows from the token stream. Row number n is a pure function of (seed, n): no state, and no table of rows.
 
 _MIXING_PERIOD = 1 << 16
 _FEISTEL_ROUNDS = 4
@@ -46,7 +121,7 @@ def shuffled(indices: Tensor, size: int, keys: Tensor) -> Tensor:
     return indices
 
 
-class RowLoader:
+class SequenceLoader:
     """Each epoch of a source visits each of its windows once, in a new order and from a new offset."""
 
     def __init__(
@@ -68,7 +143,7 @@ class RowLoader:
             self.shares = _normalised([source.weight or 1.0 for source in sources])
         else:
             shards = tuple(shard for source in sources for shard in getattr(source, split))
-            self.streams, self.shares = [corpus.stream(Source("all", shards), "train")], [1.0]
+            self.streams, self.shares = [corpus.stream(CorpusSource("all", shards), "train")], [1.0]
         if most_tokens:
             shares = zip(self.streams, self.shares, strict=True)
             self.streams = [stream.first(max(length, round(most_tokens * share))) for stream, share in shares]
@@ -79,14 +154,14 @@ class RowLoader:
     def tokens(self) -> int:
         return sum(map(len, self.streams))
 
-    def rows(self, numbers: Tensor) -> Rows:
+    def rows(self, numbers: Tensor) -> SequenceBatch:
         return self.lay_out(self.read(numbers))
 
     def read(self, numbers: Tensor) -> Windows:
         """The host's part of the work. Documents inside a window end with [SEP]."""
-        return Windows(*self._windows(numbers), row_keys(self._seed, numbers))
+        return Windows(*self._windows(numbers), sequence_keys(self._seed, numbers))
 
-    def lay_out(self, windows: Windows) -> Rows:
+    def lay_out(self, windows: Windows) -> SequenceBatch:
         return lay_out(*windows, self._special, self._overlap_share)
 
     def passages(self, most_tokens: int, length: int = 256) -> NDArray[np.int64]:
@@ -112,13 +187,13 @@ class RowLoader:
     def _positions(self, stream: TokenStream, index: int, visits: Tensor) -> list[int]:
         width = self._length - 2
         windows = math.ceil(len(stream) / width)
-        keys = mix(row_keys(self._seed, visits // windows) + (index << 8) + int(Purpose.ORDER))
+        keys = mix(sequence_keys(self._seed, visits // windows) + (index << 8) + int(NoiseStream.ORDER))
         return (shuffled(visits % windows, windows, keys) * width + keys % width).tolist()
 
 
-def training_loader(corpus: Corpus, settings: Settings, length: int) -> RowLoader:
+def training_loader(corpus: Corpus, settings: Settings, length: int) -> SequenceLoader:
     slice_tokens = settings.repeats and settings.steps * settings.batch_size * settings.seq_len // settings.repeats
-    return RowLoader(corpus, "train", length, settings.seed, slice_tokens, settings.segment_overlap)
+    return SequenceLoader(corpus, "train", length, settings.seed, slice_tokens, settings.segment_overlap)
 
 
 def _normalised(weights: Sequence[float]) -> list[float]:
@@ -135,7 +210,7 @@ def _interleave(shares: Sequence[float]) -> tuple[Tensor, Tensor]:
     return owners[order], ranks[order]
 
 
-def prefetch(loader: RowLoader, batches: Iterable[Tensor], device: torch.device) -> Iterator[Rows]:
+def prefetch(loader: SequenceLoader, batches: Iterable[Tensor], device: torch.device) -> Iterator[SequenceBatch]:
     """Yield the rows of each batch of row numbers on `device`, reading the next while a GPU works on this one."""
     if device.type == "cpu":
         # The cores are already busy with the step, and a second thread would only fight it for them.

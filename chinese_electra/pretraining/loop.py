@@ -1,31 +1,151 @@
-"""The training loop: step, log, evaluate, save."""
+"""The training loop, with its held-out evaluation, health warnings and metrics log."""
 
+import json
 import math
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
 
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.progress import progress, say
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import Rows
-from chinese_electra.pretraining.ceiling import peak_flops
+from chinese_electra.objectives.masking import SequenceBatch
+from chinese_electra.pretraining.autotune import random_batch
 from chinese_electra.pretraining.checkpoints import Checkpoint, save_checkpoint
-from chinese_electra.pretraining.cost import RunCost
-from chinese_electra.pretraining.curves import draw_curves
-from chinese_electra.pretraining.fitting import made_up_rows
-from chinese_electra.pretraining.health import HeldOut, health_warnings
-from chinese_electra.pretraining.loader import prefetch, training_loader
-from chinese_electra.pretraining.metrics_log import MetricsLog
-from chinese_electra.pretraining.step import Stepper
+from chinese_electra.pretraining.cost import RunCost, peak_flops
+from chinese_electra.pretraining.loader import SequenceLoader, prefetch, training_loader
+from chinese_electra.pretraining.run_folder import METRICS_FILE, draw_curves
+from chinese_electra.pretraining.settings import Settings
+from chinese_electra.pretraining.step import Stepper, autocast
 from chinese_electra.pretraining.stopping import catch_stop_signals
+
+# --- Held-out metrics, and plain warnings when they show that a network is not learning.
+
+# Evaluating costs at most about as much as this many updates' forward passes.
+_MOST_BATCHES = 16
+_FEWEST_STEPS_TO_JUDGE = 200
+_BARELY_BETTER = 0.98
+
+
+class HeldOut:
+    """The same rows and masks at every evaluation, whatever the run's seed."""
+
+    def __init__(self, corpus: Corpus, settings: Settings) -> None:
+        loader = SequenceLoader(corpus, "heldout", settings.seq_len, seed=0)
+        wanted = min(max(1, settings.eval_tokens // settings.seq_len), _MOST_BATCHES * settings.batch_size)
+        count = min(wanted, loader.tokens // (settings.seq_len - 2))
+        self._rows = loader.rows(torch.arange(count)) if count else None
+        self._special = corpus.vocabulary.special
+
+    def __bool__(self) -> bool:
+        return self._rows is not None
+
+    @torch.no_grad()
+    def measure(self, stepper: Stepper) -> dict[str, float]:
+        if self._rows is None:
+            return {}
+        rows = SequenceBatch(*(field.to(stepper.device) for field in self._rows))
+        masked = stepper.objective.eval().mask(rows, stepper.settings.masking, self._special)
+        with autocast(stepper.device, stepper.execution.precision):
+            metrics = stepper.objective.evaluate(masked.split(stepper.execution.micro_batch))
+        stepper.objective.train()
+        targets = masked.targets[masked.weights > 0]
+        shares = self._rows.ids.flatten().bincount() / self._rows.ids.numel()
+        metrics["frequency_guess_loss"] = -shares[targets.cpu()].log().mean().nan_to_num().item()
+        return {f"heldout_{name}": value for name, value in metrics.items()}
+
+
+def health_warnings(line: Mapping[str, float], settings: Settings) -> dict[str, str]:
+    """Warnings by their kind. Nothing is judged until the warm-up is well over."""
+    step = int(line["step"])
+    if "heldout_frequency_guess_loss" not in line:
+        return {}
+    if step < max(_FEWEST_STEPS_TO_JUDGE, min(2 * settings.optimizer.warmup_steps, settings.steps // 2)):
+        return {}
+    warnings = {}
+    loss, guess = line.get("heldout_mlm_loss", 0), line["heldout_frequency_guess_loss"]
+    failing = "fills masks no better than guessing by frequency"
+    if "heldout_copying_guess_loss" in line:
+        loss, guess = line["heldout_all_tokens_loss"], line["heldout_copying_guess_loss"]
+        failing = "restores tokens no better than copying its input"
+    if loss > _BARELY_BETTER * guess:
+        name = "generator" if settings.detects else "model"
+        warnings["stalled"] = (
+            f"The {name} has stalled: after {step:,} steps it {failing} "
+            f"(loss {loss:.2f} against {guess:.2f}). Try the fast recipe, more steps, or another learning rate."
+        )
+    is_trained = settings.detects and "detection_loss" in line  # in two stages, it is not at first
+    if is_trained and line["heldout_detection_loss"] > _BARELY_BETTER * line["heldout_constant_guess_loss"]:
+        warnings["collapsed"] = (
+            f"The discriminator has collapsed: after {step:,} steps it does no better than giving every token the same "
+            f"answer (loss {line['heldout_detection_loss']:.3f} against {line['heldout_constant_guess_loss']:.3f}, "
+            f"AUC {line['heldout_auc']:.0f}). Try the fast recipe, a lower learning rate, or a smaller generator."
+        )
+    return warnings
+
+
+# --- Append to `metrics.jsonl` and TensorBoard, first forgetting whatever came after the checkpoint being resumed.
+
+
+class MetricsLog:
+    def __init__(self, run: Path, resumed_step: int, files: ExitStack) -> None:
+        _forget_after(run / METRICS_FILE, resumed_step)
+        (run / "tensorboard").mkdir(exist_ok=True)
+        events = run / "tensorboard" / f"events.out.tfevents.{time.time():.6f}"
+        # No writer thread, so that a full disk is one error at the line that met it.
+        self._lines = files.enter_context((run / METRICS_FILE).open("ab"))
+        self._events = RecordWriter(files.enter_context(events.open("wb")))
+        self._add_event(file_version="brain.Event:2")
+        # TensorBoard drops the points at and after a START's step.
+        self._add_event(step=resumed_step + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def add(self, line: Mapping[str, float]) -> None:
+        self._lines.write(json.dumps(line).encode() + b"\n")
+        self._lines.flush()
+        values = [
+            Summary.Value(
+                tag=name.replace("heldout_", "heldout/") if "heldout_" in name else f"train/{name}", simple_value=value
+            )
+            for name, value in line.items()
+            if name != "step"
+        ]
+        self._add_event(step=line["step"], summary=Summary(value=values))
+
+    def flush_to_disk(self) -> None:
+        os.fsync(self._lines.fileno())
+
+    def _add_event(self, **fields: object) -> None:
+        self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._events.flush()
+
+
+def _forget_after(path: Path, step: int) -> None:
+    if not path.exists():
+        return
+    with path.open("rb+") as file:
+        kept = 0
+        for line in file:
+            try:
+                if not line.endswith(b"\n") or not 0 < json.loads(line)["step"] <= step:
+                    break
+            except (ValueError, KeyError, TypeError):  # torn by a kill or a full disk
+                break
+            kept += len(line)
+        file.truncate(kept)
+
+
+# --- The training loop: step, log, evaluate, save.
 
 _SECONDS_BETWEEN_PICTURES = 600
 _SECONDS_TO_ANSWER_A_SIGNAL = 5
@@ -73,12 +193,14 @@ class Loop:
         state, settings, alone = self.state, self.settings, self.accelerator.num_processes == 1
         if not alone:
             self._settle_gradient_buckets()
-        with ExitStack() as stack:
-            stop = stack.enter_context(catch_stop_signals())
+        with ExitStack() as encoder_config:
+            stop = encoder_config.enter_context(catch_stop_signals())
             advance, shown_step = None, state.step
             if self.accelerator.is_main_process:
-                self._log = MetricsLog(self.run, state.step, stack)
-                advance = stack.enter_context(progress(f"Pretraining {self.run.name}", settings.steps, state.step))
+                self._log = MetricsLog(self.run, state.step, encoder_config)
+                advance = encoder_config.enter_context(
+                    progress(f"Pretraining {self.run.name}", settings.steps, state.step)
+                )
                 if not self.held_out:
                     say("The corpus has less than a row of held-out text, so only training metrics are logged.")
             if settings.steps == 0:
@@ -124,11 +246,11 @@ class Loop:
 
     def _settle_gradient_buckets(self) -> None:
         """DDP regroups its gradients after its first pass, which would make a resumed run add them in another order."""
-        rows = made_up_rows(self.settings, self.stepper.execution.micro_batch, self.stepper.device)
+        rows = random_batch(self.settings, self.stepper.execution.micro_batch, self.stepper.device)
         self.stepper.accumulate(rows, 0)
         self.stepper.optimizer.zero_grad()
 
-    def _batches(self) -> Iterator[Rows]:
+    def _batches(self) -> Iterator[SequenceBatch]:
         accelerator = self.accelerator
         for phase in self.stepper.phases:
             loader = training_loader(self.corpus, self.settings, phase.length)

@@ -11,8 +11,7 @@ from typing import cast
 import torch
 from torch import Tensor, distributed
 
-from chinese_electra.model.kernels import compiled_if
-from chinese_electra.model.linear import product, takes_detour
+from chinese_electra.model.kernels import compiled_if, product, use_onednn
 
 MOMENTUM = 0.9
 _ITERATIONS = 5
@@ -72,7 +71,7 @@ def _across_processes(function: Callable[[Tensor], Tensor], matrices: Tensor) ->
 
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Drive every singular value of each matrix from at most 1 to about 1."""
-    if matrices.dtype == torch.float32 and takes_detour(matrices.device, matrices.dtype):
+    if matrices.dtype == torch.float32 and use_onednn(matrices.device, matrices.dtype):
         return torch.stack([_newton_schulz(matrix, product) for matrix in matrices])  # it has no batched product
     return _newton_schulz(matrices, lambda left, right: left @ right.mT)
 

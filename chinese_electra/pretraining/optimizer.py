@@ -10,13 +10,13 @@ from torch.optim.adamw import adamw
 
 from chinese_electra.objectives.base import Objective
 from chinese_electra.pretraining.muon import Muon, muon_flops
-from chinese_electra.pretraining.settings import Optimizer
+from chinese_electra.pretraining.settings import OptimizerConfig
 
 # The paper's Adam has no bias correction. The fused kernel always corrects, but this far along the correction is 1.
 STEP_PAST_CORRECTION = 1e6
 
 
-def schedule(settings: Optimizer, step: int, steps: int) -> float:
+def schedule(settings: OptimizerConfig, step: int, steps: int) -> float:
     """The share of the peak rate for the update that follows `step` earlier ones. Decay runs during warm-up too."""
     warmed = min(1.0, step / settings.warmup_steps) if settings.warmup_steps else 1.0
     done = step / steps
@@ -29,7 +29,7 @@ class RecipeOptimizer(torch.optim.Optimizer):
     # Tells GradScaler to call step() without reading its overflow flag back. The step skips itself on the device.
     _step_supports_amp_scaling = True
 
-    def __init__(self, objective: Objective, settings: Optimizer, muon: Muon | None = None) -> None:
+    def __init__(self, objective: Objective, settings: OptimizerConfig, muon: Muon | None = None) -> None:
         super().__init__(_groups(objective, settings), {})
         self.settings, self._muon = settings, muon or Muon()
         self.rate_share = 1.0
@@ -88,7 +88,7 @@ class RecipeOptimizer(torch.optim.Optimizer):
         self._muon.step(group["params"], group["momentum"], divisor, skip, rate, group["decay"])
 
 
-def optimizer_flops(objective: Objective, settings: Optimizer) -> int:
+def optimizer_flops(objective: Objective, settings: OptimizerConfig) -> int:
     """Matrix products in one update of the objective's present stage."""
     groups = [group for group in _groups(objective, settings) if group["muon"]]
     groups = [group for group in groups if objective.stage == "all" or group["names"][0].startswith(objective.stage)]
@@ -101,7 +101,7 @@ def _matrices(group: dict[str, Any], tensors: list[Tensor]) -> list[Tensor]:
     return [part for tensor in flat for part in tensor.chunk(group["parts"])]
 
 
-def _groups(objective: Objective, settings: Optimizer) -> list[dict[str, Any]]:
+def _groups(objective: Objective, settings: OptimizerConfig) -> list[dict[str, Any]]:
     groups: dict[tuple[Any, ...], list[tuple[str, Tensor]]] = defaultdict(list)
     for name, weight in objective.named_parameters():
         if not weight.requires_grad:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import override
-from chinese_electra.model.shape import Stack, Tables
-from chinese_electra.objectives.generation import Detection
-from chinese_electra.pretraining.settings import Optimizer, Settings, Start, check, with_present_names
+from chinese_electra.model.encoder import EmbeddingConfig, EncoderConfig
+from chinese_electra.objectives.generation import DetectionConfig
+from chinese_electra.pretraining.settings import InitConfig, OptimizerConfig, Settings, check, with_present_names
 
 
 class Preset(NamedTuple):
-    model: Stack
-    generator: Stack
+    model: EncoderConfig
+    generator: EncoderConfig
     embedding_width: int
     learning_rate: float
     batch_size: int
@@ -23,11 +23,13 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "tiny": Preset(Stack(4, 128, 4, 512), Stack(2, 32, 2, 128), 128, 1e-3, 16, 2000, seq_len=128, warmup_steps=200),
-    "small": Preset(Stack(12, 256, 4, 1024), Stack(12, 64, 1, 256), 128, 5e-4, 1024, 1_000_000),
-    "small-ex": Preset(Stack(24, 256, 4, 1024), Stack(24, 64, 1, 256), 256, 5e-4, 384, 2_000_000),
-    "base": Preset(Stack(12, 768, 12, 3072), Stack(12, 192, 3, 768), 768, 2e-4, 256, 1_000_000),
-    "large": Preset(Stack(24, 1024, 16, 4096), Stack(24, 256, 4, 1024), 1024, 1e-4, 96, 2_000_000),
+    "tiny": Preset(
+        EncoderConfig(4, 128, 4, 512), EncoderConfig(2, 32, 2, 128), 128, 1e-3, 16, 2000, seq_len=128, warmup_steps=200
+    ),
+    "small": Preset(EncoderConfig(12, 256, 4, 1024), EncoderConfig(12, 64, 1, 256), 128, 5e-4, 1024, 1_000_000),
+    "small-ex": Preset(EncoderConfig(24, 256, 4, 1024), EncoderConfig(24, 64, 1, 256), 256, 5e-4, 384, 2_000_000),
+    "base": Preset(EncoderConfig(12, 768, 12, 3072), EncoderConfig(12, 192, 3, 768), 768, 2e-4, 256, 1_000_000),
+    "large": Preset(EncoderConfig(24, 1024, 16, 4096), EncoderConfig(24, 256, 4, 1024), 1024, 1e-4, 96, 2_000_000),
 }
 RECIPES = ("fast", "paper")
 DEFAULT_RECIPE = "fast"
@@ -55,8 +57,8 @@ def preset_settings(preset: str, recipe: str, vocabulary_size: int) -> Settings:
         recipe=recipe,
         model=size.model,
         generator=size.generator,
-        embeddings=Tables(size.embedding_width, vocabulary_size),
-        optimizer=Optimizer(size.learning_rate, size.warmup_steps),
+        embeddings=EmbeddingConfig(size.embedding_width, vocabulary_size),
+        optimizer=OptimizerConfig(size.learning_rate, size.warmup_steps),
         steps=size.steps,
         batch_size=size.batch_size,
         seq_len=size.seq_len,
@@ -72,7 +74,7 @@ def _fast(paper: Settings) -> Settings:
         paper,
         dropout=0.0,
         segment_overlap=0.7,
-        start=Start(
+        start=InitConfig(
             local_attention=True,
             matching_head=True,
             alignment_head=True,
@@ -80,8 +82,8 @@ def _fast(paper: Settings) -> Settings:
             topic_share=0.3,
             frequency_biases=True,
         ),
-        detection=Detection(weight=10.0, correction_weight=1.0, summary_weight=0.5),
-        optimizer=Optimizer(rate, warmup_steps, muon_learning_rate=2 * rate, bias_correction=True),
+        detection=DetectionConfig(weight=10.0, correction_weight=1.0, summary_weight=0.5),
+        optimizer=OptimizerConfig(rate, warmup_steps, muon_learning_rate=2 * rate, bias_correction=True),
     )
 
 

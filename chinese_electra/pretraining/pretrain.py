@@ -11,34 +11,33 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, gather_object
 
-from chinese_electra.common.allocator import reusing_freed_memory
-from chinese_electra.common.arguments import user_path
 from chinese_electra.common.devices import describe_device, start_accelerator
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.hub_reach import is_on_hub
-from chinese_electra.common.machine import code_version
+from chinese_electra.common.machine import code_version, reusing_freed_memory
+from chinese_electra.common.paths import user_path
 from chinese_electra.common.progress import say
 from chinese_electra.common.storage import check_output_folder, describe_changes, locked_folder
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.distillation import DistilledDetection
+from chinese_electra.pretraining.autotune import fit, stored_execution, with_stored_execution
 from chinese_electra.pretraining.building import build_objective
-from chinese_electra.pretraining.checkpoints import (
-    Checkpoint,
-    clear_the_way,
-    newest_checkpoint,
-    save_checkpoint,
-)
-from chinese_electra.pretraining.curves import draw_curves
-from chinese_electra.pretraining.fitting import fit, stored_execution, with_stored_execution
-from chinese_electra.pretraining.initialise import initialise
+from chinese_electra.pretraining.checkpoints import Checkpoint, clear_the_way, newest_checkpoint, save_checkpoint
+from chinese_electra.pretraining.dry_run import format_plan, make_plan, repetition_warning
+from chinese_electra.pretraining.initialise import Teacher, initialise
 from chinese_electra.pretraining.loader import training_loader
 from chinese_electra.pretraining.loop import Loop, State
-from chinese_electra.pretraining.plan import format_plan, make_plan, repetition_warning
 from chinese_electra.pretraining.request import Request, describe_corpus
-from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, longest_row, read_metrics
+from chinese_electra.pretraining.run_folder import (
+    METRICS_FILE,
+    RUN_RECORD,
+    TOKENIZER_FOLDER,
+    draw_curves,
+    longest_sequence,
+    read_metrics,
+)
 from chinese_electra.pretraining.step import Execution, Stepper
-from chinese_electra.pretraining.teacher import Teacher
 
 
 def pretrain(
@@ -124,7 +123,7 @@ class _Job:
             late_signal = Loop(self.run, self.corpus, stepper, self.accelerator, checkpoint).train()
         if is_main:
             draw_curves(self.run)
-            record["result"] = read_metrics(self.run)[-1] | {"longest_row": longest_row(record)}
+            record["result"] = read_metrics(self.run)[-1] | {"longest_row": longest_sequence(record)}
             RUN_RECORD.write(self.run, record)
         (result,) = broadcast_object_list([record.get("result")])
         if late_signal:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.corpus.store import SHORTEST_ROW
-from chinese_electra.model.shape import Stack, Tables
-from chinese_electra.objectives.distillation import Distillation
-from chinese_electra.objectives.generation import Detection
-from chinese_electra.objectives.masking import Masking
+from chinese_electra.corpus.shards import SHORTEST_ROW
+from chinese_electra.model.encoder import EmbeddingConfig, EncoderConfig
+from chinese_electra.objectives.distillation import DistillationConfig
+from chinese_electra.objectives.generation import DetectionConfig
+from chinese_electra.objectives.masking import MaskingConfig
 
 ObjectiveName = Literal[
     "rtd", "mlm", "electra-15", "replace-mlm", "all-tokens-mlm", "mask-proposal", "albert", "xlnet", "distil"
@@ -20,7 +20,7 @@ DETECTING = ("rtd", "electra-15", "distil")
 
 
 @dataclass(frozen=True)
-class Start:
+class InitConfig:
     """How the starting weights depart from the stock truncated normal."""
 
     local_attention: bool = False
@@ -36,7 +36,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Ramp:
+class RampConfig:
     """The share of the steps, from the first on, that take more and shorter rows, so that only the last are long."""
 
     short_rows_share: float = 0.0
@@ -44,7 +44,7 @@ class Ramp:
 
 
 @dataclass(frozen=True)
-class Optimizer:
+class OptimizerConfig:
     learning_rate: float
     warmup_steps: int
     hold_share: float = 0.0
@@ -67,10 +67,10 @@ class Optimizer:
 class Settings:
     preset: str
     recipe: str
-    model: Stack
-    generator: Stack
-    embeddings: Tables
-    optimizer: Optimizer
+    model: EncoderConfig
+    generator: EncoderConfig
+    embeddings: EmbeddingConfig
+    optimizer: OptimizerConfig
     steps: int
     batch_size: int
     seq_len: int
@@ -82,11 +82,11 @@ class Settings:
     """If set, only a slice of the corpus is used: one small enough to be seen this many times."""
     segment_overlap: float = 0.0
     """Share of the pairs of segments in which the shorter repeats spans of the longer."""
-    start: Start = field(default_factory=Start)
-    masking: Masking = field(default_factory=Masking)
-    detection: Detection = field(default_factory=Detection)
-    ramp: Ramp = field(default_factory=Ramp)
-    distillation: Distillation = field(default_factory=Distillation)
+    start: InitConfig = field(default_factory=InitConfig)
+    masking: MaskingConfig = field(default_factory=MaskingConfig)
+    detection: DetectionConfig = field(default_factory=DetectionConfig)
+    ramp: RampConfig = field(default_factory=RampConfig)
+    distillation: DistillationConfig = field(default_factory=DistillationConfig)
 
     # The rest say how the work is done, not what is computed, and may change when a run resumes. None means "choose".
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -140,7 +140,8 @@ _AT_LEAST = {
     "detection.correction_weight detection.summary_weight detection.rival_summary_weight distillation.layers "
     "distillation.weight segment_overlap",
     1: "batch_size repeats micro_batch save_every log_every eval_every eval_tokens start.counted_tokens "
-    "distillation.hidden " + " ".join(f"{stack}.{name}" for stack in ("model", "generator") for name in _STACK_FIELDS),
+    "distillation.hidden "
+    + " ".join(f"{encoder_config}.{name}" for encoder_config in ("model", "generator") for name in _STACK_FIELDS),
     2: "keep_checkpoints embeddings.segments",  # one checkpoint alone leaves nothing to fall back to
     SHORTEST_ROW: "seq_len embeddings.width ramp.short_row",
 }
@@ -179,10 +180,12 @@ def check(settings: Settings) -> None:
         require("detection.generator", lambda value: value == "network", f"network {reason}")
     positions = settings.embeddings.positions
     require("seq_len", lambda value: value <= positions, f"at most the model's {positions} positions")
-    for name, stack in (("model", settings.model), ("generator", settings.generator)):
-        fits = stack.hidden % stack.heads == 0 and stack.hidden >= 4 * stack.heads
+    for name, encoder_config in (("model", settings.model), ("generator", settings.generator)):
+        fits = encoder_config.hidden % encoder_config.heads == 0 and encoder_config.hidden >= 4 * encoder_config.heads
         require(
-            f"{name}.hidden", lambda _, fits=fits: fits, f"a multiple of {name}.heads ({stack.heads}), 4 or more a head"
+            f"{name}.hidden",
+            lambda _, fits=fits: fits,
+            f"a multiple of {name}.heads ({encoder_config.heads}), 4 or more a head",
         )
 
 

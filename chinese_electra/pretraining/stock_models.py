@@ -7,22 +7,21 @@ from typing import Any
 from torch import Tensor
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.export_layout import EXPORTED_ENCODERS, find_config
 from chinese_electra.common.hub_reach import could_be_hub_name, generator_beside, model_source
-from chinese_electra.common.shipped import model_path
-from chinese_electra.model.shape import LAYER_NORM_EPS, Stack, Tables
-from chinese_electra.model.stock import FAMILIES, shape_of
+from chinese_electra.common.paths import EXPORTED_ENCODERS, find_config, model_path
+from chinese_electra.model.encoder import LAYER_NORM_EPS, EmbeddingConfig, EncoderConfig
+from chinese_electra.model.stock import FAMILIES, configs_of
 
 
 @dataclass(frozen=True)
 class StockModel:
     name: str
     family: str
-    tables: Tables
-    stack: Stack
+    embedding_config: EmbeddingConfig
+    encoder_config: EncoderConfig
     weights: dict[str, Tensor]
     """Only those that were in its files."""
-    longest_row: int
+    longest_sequence: int
     """A model that records none is taken to have been pretrained on all its positions."""
     finetune_defaults: dict[str, Any]
     cleared_of: list[str]
@@ -54,10 +53,10 @@ def read_stock_model(name: str, auto_class: str) -> StockModel:
     if body := sorted(key for key in missing if key.startswith(f"{config.model_type}.") and ".pooler." not in key):
         raise UserError(f"{name} lacks weights of its encoder, such as {body[0]}. Check its files.")
     weights = {key: weight for key, weight in model.state_dict().items() if key not in missing}
-    longest_row = stock_files.recorded_longest_row(config) or config.max_position_embeddings
+    longest_sequence = stock_files.recorded_longest_sequence(config) or config.max_position_embeddings
     defaults = stock_files.read_finetune_defaults(source)
     cleared_of = (getattr(config, "pretraining", None) or {}).get("cleared_of", [])
-    return StockModel(name, config.model_type, *shape_of(config), weights, longest_row, defaults, cleared_of)
+    return StockModel(name, config.model_type, *configs_of(config), weights, longest_sequence, defaults, cleared_of)
 
 
 def _require_our_computation(name: str, config: Any) -> None:

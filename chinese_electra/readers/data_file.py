@@ -9,21 +9,19 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.paths import user_path
 from chinese_electra.common.progress import say
 from chinese_electra.readers import exports
 from chinese_electra.readers.columns import ColumnFinder, Columns, fold, header_names
-from chinese_electra.readers.detection import detect
-from chinese_electra.readers.files import open_stored
 from chinese_electra.readers.finding import local_file
-from chinese_electra.readers.formats import brat, workbooks
-from chinese_electra.readers.formats.conll import Sentence
-from chinese_electra.readers.formats.framing import Parsed, Skipped
-from chinese_electra.readers.inputs import Input, Piece, Purpose, ReadOptions
-from chinese_electra.readers.offsets import COUNTS, choose_count
-from chinese_electra.readers.parsing import parse
-from chinese_electra.readers.records import SAMPLE_SIZE, Record, quote
+from chinese_electra.readers.formats import binary_tables, tagged
+from chinese_electra.readers.formats.tagged import Sentence
+from chinese_electra.readers.inputs import Input, Piece, ReadOptions, ReadPurpose
+from chinese_electra.readers.opening import open_stored
+from chinese_electra.readers.parsing import detect, parse
+from chinese_electra.readers.records import SAMPLE_SIZE, Parsed, Record, Skipped, quote
+from chinese_electra.readers.spans import COUNTS, choose_count
 
 _REPORTED_FORMATS = {"jsonl": "json", "lines": "text"}
 _FORMATS_OF_ROWS = ("workbook", "parquet", "arrow")
@@ -58,7 +56,7 @@ class DataFile:
         """Tasks of an annotation tool that nobody did. They are left out, unless `plain_lines`."""
         self._plain_lines, self._quiet = plain_lines, quiet
         self._counts: dict[tuple[str, str], str | UserError] = {}
-        purpose = Purpose(
+        purpose = ReadPurpose(
             exact=True,
             labels=not plain_lines,
             every_row=plain_lines,
@@ -115,12 +113,12 @@ class DataFile:
         if not self._quiet:
             say(f"{self.path}: {message}")
 
-    def _find_inputs(self, purpose: Purpose, options: ReadOptions) -> list[Input]:
+    def _find_inputs(self, purpose: ReadPurpose, options: ReadOptions) -> list[Input]:
         """One, but for a folder of brat's documents."""
         if self.path.is_dir() and (annotations := sorted(self.path.rglob("[!.]*.ann"))):
-            files = [replace(local_file(brat.text_of(each)), purpose=purpose) for each in annotations]
+            files = [replace(local_file(tagged.text_of(each)), purpose=purpose) for each in annotations]
             return [detect(file, replace(options, format="brat"))[0].input for file in files]
-        path, sheet = workbooks.split_sheet(brat.text_of(self.path))
+        path, sheet = binary_tables.split_sheet(tagged.text_of(self.path))
         if path.is_file():
             file = local_file(path)
         else:  # a pipe can be read only once
@@ -132,7 +130,7 @@ class DataFile:
         found = detect(replace(file, purpose=purpose), options, sheet)
         if not found:
             raise UserError(f"{path} holds no examples. Check the path.")
-        return [workbooks.choose_sheet(found, self.note) if len(found) > 1 else found[0].input]
+        return [binary_tables.choose_sheet(found, self.note) if len(found) > 1 else found[0].input]
 
     def _annotated(self) -> Iterator[Record]:
         for record in self.from_the_start():
@@ -177,7 +175,7 @@ class DataFile:
 
     def _parse(self, input: Input) -> Parsed:
         parsed = parse(Piece(input, input.size))
-        return brat.by_line(next(parsed)[1]) if input.format == "brat" and len(self._inputs) == 1 else parsed
+        return tagged.by_line(next(parsed)[1]) if input.format == "brat" and len(self._inputs) == 1 else parsed
 
 
 def _as_fields(value: Any) -> dict[str, Any]:

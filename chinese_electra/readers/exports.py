@@ -11,11 +11,10 @@ from itertools import chain, islice
 from typing import Any
 
 from chinese_electra.readers.columns import ENTITY_NAMES, PASSAGE_NAMES, QUESTION_NAMES, TEXT_NAMES, is_named
-from chinese_electra.readers.formats.conll import join_tokens, split_tags
-from chinese_electra.readers.formats.json_sample import wrapped_records
-from chinese_electra.readers.offsets import find_mention
+from chinese_electra.readers.formats.json_records import wrapped_records
+from chinese_electra.readers.formats.tagged import join_tokens, split_tags
 from chinese_electra.readers.records import SAMPLE_SIZE, Record, quote
-from chinese_electra.readers.tags import TAG, tags_to_spans
+from chinese_electra.readers.spans import TAG, find_mention, tags_to_spans
 
 _TAG_LISTS = ("tags", "ner_tags", "labels", "label")
 _WRAPPERS = ("data", "paragraphs", "rows", "records", "items", "examples")

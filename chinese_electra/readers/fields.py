@@ -7,10 +7,9 @@ from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.readers.columns import BODY_NAMES, fold, is_named
-from chinese_electra.readers.documents import SAMPLE_CHARACTERS
 from chinese_electra.readers.encodings import MARK_BAD_BYTES, find_bad_character
-from chinese_electra.readers.formats.framing import Skipped
 from chinese_electra.readers.inputs import Input, KeyPath, Layout
+from chinese_electra.readers.records import SAMPLE_CHARACTERS, Skipped
 
 _LEAD_NAMES = ("title", "headline", "标题", "標題", "question", "问", "问题", "desc")
 """What comes before the body, in this order."""

@@ -9,18 +9,17 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from zipfile import ZipInfo
 
-from chinese_electra.common.arguments import user_path
-from chinese_electra.common.errors import UserError
-from chinese_electra.common.printable import blank_unprintable
+from chinese_electra.common.errors import UserError, blank_unprintable
+from chinese_electra.common.paths import user_path
 from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.readers.compression import compression_of, is_clutter
-from chinese_electra.readers.detection import detect
 from chinese_electra.readers.encodings import show_bad_characters
 from chinese_electra.readers.fields import with_fields
-from chinese_electra.readers.formats import brat, workbooks
+from chinese_electra.readers.formats import binary_tables, tagged
 from chinese_electra.readers.hub import is_data_set_name, is_hub_address, list_by_pattern, list_split
 from chinese_electra.readers.inputs import Detected, Input, ReadOptions
 from chinese_electra.readers.opening import open_archive, open_location
+from chinese_electra.readers.parsing import detect
 
 _NOT_DATA = re.compile(
     r"(readme([._-][\w.-]*)?|licen[cs]e|copying|notice)(\.md|\.txt|\.rst)?|sources\.md|_success|(md5|sha\d+)sums?(\.txt)?"
@@ -36,7 +35,7 @@ def find_inputs(spec: str, options: ReadOptions) -> list[Input]:
     """List and examine the inputs that a file, folder, glob or hub data set stands for."""
     if is_hub_address(spec):
         return _examine_alike(_without_extras(list_by_pattern(spec), spec), options)
-    path, sheet = workbooks.split_sheet(brat.text_of(user_path(spec)))
+    path, sheet = binary_tables.split_sheet(tagged.text_of(user_path(spec)))
     if spec and os.path.lexists(path):
         files = _without_extras(list(_walk(path)), spec) if path.is_dir() else [local_file(path)]
     elif glob.has_magic(spec):

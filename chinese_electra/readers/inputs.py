@@ -46,7 +46,7 @@ class ReadOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Purpose:
+class ReadPurpose:
     """What the command needs of a file. It settles only what the content leaves open. The default is a corpus."""
 
     exact: bool = False
@@ -127,7 +127,7 @@ class Input:
     archive_size: int = dataclasses.field(default=0, repr=False)
     fenced: bool = dataclasses.field(default=False, repr=False)
     """Whether the data lies inside a Markdown code fence."""
-    purpose: Purpose = dataclasses.field(default=Purpose(), repr=False)
+    purpose: ReadPurpose = dataclasses.field(default=ReadPurpose(), repr=False)
 
     @property
     def suffixes(self) -> set[str]:

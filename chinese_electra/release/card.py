@@ -1,18 +1,106 @@
-"""A model card in English and Chinese, written from `export.json` and the folder's own config."""
+"""What describes an exported model: its files, its history, its scores, and the model card written from them."""
 
+import copy
 import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
-from chinese_electra.bench.tables.markdown import escape
+from chinese_electra.bench.store import in_suite_order, read_results
+from chinese_electra.bench.tables import escape
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.paths import FINETUNE_DEFAULTS_FILE
 from chinese_electra.common.progress import format_duration
-from chinese_electra.release.record import LOCAL_MODEL
-from chinese_electra.tasks.clearance import is_marked
-from chinese_electra.tasks.onnx_network import ONNX_FILES
+from chinese_electra.common.storage import RecordFormat
+from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.finetuning.model_folder import ONNX_FILES
+from chinese_electra.tasks.catalog import is_marked
+
+# --- Which files of a folder are the model. Whatever else lies there, such as predictions, is the user's own.
+
+_PATTERNS = (
+    *("config.json", "model*.safetensors", "model.safetensors.index.json", FINETUNE_DEFAULTS_FILE),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.txt", "vocab.json", "merges.txt", "*.model"),
+)
+
+
+def model_files(folder: Path) -> list[Path]:
+    return sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)})
+
+
+# --- What `export.json` keeps of a model's history. It travels with the weights, so it names no local path.
+
+EXPORT_RECORD = RecordFormat("export", "export.json", 1, "chinese-electra export")
+LOCAL_MODEL = "a local model"
+# Not among them: the path that was fine-tuned, and the mistakes, which quote the user's text.
+_SHARED_OF_FINETUNING = (
+    *("kind", "task", "task_version", "split", "data", "seed", "settings", "columns", "reshaping", "labels"),
+    *("headline", "metrics", "baselines", "training", "parameters", "pretraining", "seconds", "hardware", "code"),
+    *("hub_model", "licence", "cleared"),
+)
+
+
+def shareable_run(run: Mapping[str, Any]) -> dict[str, Any]:
+    shared = {key: copy.deepcopy(value) for key, value in run.items() if key != "notes"}
+    settings, on_hub = shared["settings"], run.get("hub_models", ())
+
+    def shown(model: str) -> str:
+        return model if model in on_hub else LOCAL_MODEL
+
+    if settings.get("init_from"):
+        settings["init_from"] = shown(settings["init_from"])
+    if settings.get("objective") == "distil":
+        settings["distillation"]["teacher"] = shown(settings["distillation"]["teacher"])
+    else:
+        settings.pop("distillation", None)
+    return shared
+
+
+def shareable_finetuning(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: record[key] for key in _SHARED_OF_FINETUNING if key in record}
+
+
+# --- The results of `bench` that belong on a model's card: those measured on exactly its files.
+
+
+def measured_scores(model: Path, bench_folders: Sequence[Path]) -> list[dict[str, Any]]:
+    """One for each task and way of fine-tuning: the mean over its seeds."""
+    _, fingerprint = locate_model(model)
+    groups: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
+    for folder in bench_folders:
+        cells = [cell for cell in read_results(folder) if cell["model_fingerprint"] == fingerprint]
+        if not cells:
+            raise UserError(
+                f"{folder} has no result for these weights. Export without --scores, run `bench` on the export, "
+                "then repeat this command."
+            )
+        for cell in in_suite_order(cells):
+            groups[cell["recipe"]][cell["seed"]] = cell
+    return [_score(list(by_seed.values())) for by_seed in groups.values()]
+
+
+def _score(cells: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    first = cells[0]
+    values = [cell["metrics"][cell["headline"]] for cell in cells]
+    return {
+        **{name: first[name] for name in ("task", "kind", "split", "subset")},
+        "suite": first["suite"]["name"],
+        "metric": first["headline"],
+        "value": fmean(values),
+        "spread": stdev(values) if len(values) > 1 else None,
+        "seeds": len(values),
+        "cleared": all(cell.get("cleared") for cell in cells),
+        "rows": {split: data["rows"] for split, data in first["data"].items()},
+    }
+
+
+# --- A model card in English and Chinese, written from `export.json` and the folder's own config.
 
 CARD_FILE = "README.md"
 _HUB_TASKS = {

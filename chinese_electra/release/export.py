@@ -6,17 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.extras import require_extra
+from chinese_electra.common.machine import require_extra
+from chinese_electra.common.paths import model_path, one_or_many, user_path
 from chinese_electra.common.progress import say
-from chinese_electra.common.shipped import model_path
 from chinese_electra.common.storage import PARTIAL_SUFFIX, check_output_folder, flush_to_disk, locked_folder, write_text
-from chinese_electra.release.card import CARD_FILE, model_card
+from chinese_electra.finetuning.model_folder import ONNX_FILES
+from chinese_electra.release.card import CARD_FILE, EXPORT_RECORD, measured_scores, model_card
 from chinese_electra.release.hub_upload import Upload
-from chinese_electra.release.record import EXPORT_RECORD
-from chinese_electra.release.scores import measured_scores
-from chinese_electra.tasks.onnx_network import ONNX_FILES
 
 
 def export(

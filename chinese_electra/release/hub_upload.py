@@ -8,10 +8,8 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.hub_reach import generator_beside, require_hub
 from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.common.retries import with_retries
-from chinese_electra.release.card import CARD_FILE
-from chinese_electra.release.files import model_files
-from chinese_electra.tasks.onnx_network import ONNX_FILES
-from chinese_electra.tasks.record import FINETUNED
+from chinese_electra.finetuning.model_folder import FINETUNED, ONNX_FILES
+from chinese_electra.release.card import CARD_FILE, model_files
 
 _EXTRA_FILES = (CARD_FILE, FINETUNED.file_name, *(path.as_posix() for path in ONNX_FILES.values()))
 _REMEDIES = {

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import PARTIAL_SUFFIX, flush_to_disk
+from chinese_electra.finetuning import loading
+from chinese_electra.finetuning.model_folder import ONNX_FILES, OnnxNetwork
 from chinese_electra.release.proof import probe_inputs
-from chinese_electra.tasks import loading
-from chinese_electra.tasks.onnx_network import ONNX_FILES, OnnxNetwork
 
 _OPSET = 18
 # The root mean square of the error in the logits, over their own. int8's limit catches a broken file, not a worse one.

@@ -12,23 +12,22 @@ import transformers
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.progress import say
+from chinese_electra.finetuning import loading
+from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.finetuning.model_folder import FINETUNED, read_finished
 from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
 from chinese_electra.model.stock import auto_class
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import checkpoint_at, newest_checkpoint
 from chinese_electra.pretraining.request import stored_settings
 from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, TOKENIZER_FOLDER, read_metrics
-from chinese_electra.release.files import model_files
+from chinese_electra.release.card import EXPORT_RECORD, model_files, shareable_finetuning, shareable_run
 from chinese_electra.release.proof import PROBE_TEXTS, Expected, probe_inputs, prove
-from chinese_electra.release.record import EXPORT_RECORD, shareable_finetuning, shareable_run
 from chinese_electra.release.stock_folders import stock_model
-from chinese_electra.tasks import loading
-from chinese_electra.tasks.locate import locate_model
-from chinese_electra.tasks.record import FINETUNED, read_finished
 from chinese_electra.text.vocabulary import Vocabulary
 
 
-class Source(ABC):
+class ExportSource(ABC):
     def __init__(self, origin: Mapping[str, Any], folders: list[str], history: Mapping[str, Any], fp16: bool) -> None:
         self.record = {**history, "origin": {**origin, **({"fp16": True} if fp16 else {})}, "folders": folders}
         self._fp16 = fp16
@@ -51,7 +50,7 @@ class Source(ABC):
     def _write(self, name: str, folder: Path) -> Expected: ...
 
 
-def open_source(folder: Path, step: int | None, fp16: bool) -> Source:
+def open_source(folder: Path, step: int | None, fp16: bool) -> ExportSource:
     if EXPORT_RECORD.exists(folder.parent) and (folder / "config.json").is_file() and not FINETUNED.exists(folder):
         raise UserError(f"{folder} is one part of an export. Give the whole: {folder.parent}")
     if RUN_RECORD.exists(folder) or not (FINETUNED.exists(folder) or EXPORT_RECORD.exists(folder)):
@@ -72,7 +71,7 @@ def open_source(folder: Path, step: int | None, fp16: bool) -> Source:
     return _StockFolders(parts, record["origin"], history, fp16)
 
 
-class _Run(Source):
+class _Run(ExportSource):
     def __init__(self, run: Path, step: int | None, fp16: bool) -> None:
         record = RUN_RECORD.read(run)
         self._settings = settings = stored_settings(run, record)
@@ -112,7 +111,7 @@ class _Run(Source):
         return Expected(factory, token_ids, inputs, logits)
 
 
-class _StockFolders(Source):
+class _StockFolders(ExportSource):
     def __init__(
         self, folders: Mapping[str, Path], origin: Mapping[str, Any], history: Mapping[str, Any], fp16: bool
     ) -> None:

@@ -7,7 +7,7 @@ from chinese_electra.model.encoder import ResidualEmbeddings
 from chinese_electra.model.networks import Network
 from chinese_electra.model.stock import to_stock
 from chinese_electra.pretraining.cost import RunCost
-from chinese_electra.pretraining.run_folder import longest_row
+from chinese_electra.pretraining.run_folder import longest_sequence
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.text.vocabulary import Vocabulary
 
@@ -43,7 +43,7 @@ def _history(settings: Settings, step: int, run: Mapping[str, Any]) -> dict[str,
         "steps": step,
         "tokens": cost.tokens,
         "flops": cost.flops,
-        "longest_row": longest_row(run),
+        "longest_row": longest_sequence(run),
         "continued": settings.init_from is not None,
         **({} if run.get("cleared_of") is None else {"cleared_of": list(run["cleared_of"])}),
     }

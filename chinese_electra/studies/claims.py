@@ -14,12 +14,12 @@ import pandas as pd
 
 from chinese_electra.bench.comparison import Difference
 from chinese_electra.bench.published import published_scores
+from chinese_electra.common.paths import shipped_files
 from chinese_electra.common.schema import build, read_yaml
-from chinese_electra.common.shipped import shipped_files
 from chinese_electra.studies.estimates import ArmEstimate, arm_estimates, failed_to_learn, sample_estimate, weighted_sum
-from chinese_electra.studies.forecast import describe_cost, forecast
+from chinese_electra.studies.folder import Findings, Replicate, Store, study_label
+from chinese_electra.studies.runs import describe_cost, forecast
 from chinese_electra.studies.spec import SCALES, load_study
-from chinese_electra.studies.store import Findings, Replicate, Store, study_label
 
 FEWEST_SEEDS = 3
 HOLDS, REVERSED, NOT_RESOLVED, NEEDS_GPU = "holds", "reversed", "not resolved", "needs GPU scale"

@@ -1,5 +1,6 @@
-"""One arm with one seed: pretrain it if no study has, then fine-tune and probe it. Each result is stored at once."""
+"""A study's unit of work, one arm with one seed, and the corpora that it trains on."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, replace
@@ -8,21 +9,78 @@ from typing import Any
 
 from filelock import FileLock
 
-from chinese_electra.bench.cells import Cell, Entrant, Trial
-from chinese_electra.bench.store import load_cell, save_cell
+from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, TaskConfig
+from chinese_electra.bench.store import load_result, save_result
 from chinese_electra.bench.workers import stored_weight_bytes
 from chinese_electra.common.devices import default_device, describe_device
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.machine import code_version
 from chinese_electra.common.progress import Advance
+from chinese_electra.common.storage import write_text
+from chinese_electra.corpus.prepare import prepare
+from chinese_electra.corpus.shards import CORPUS_RECORD, Corpus
 from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.pretrain import pretrain
+from chinese_electra.pretraining.request import describe_corpus
 from chinese_electra.pretraining.run_folder import RUN_RECORD, read_metrics
 from chinese_electra.release.export import export
+from chinese_electra.studies.folder import Store
 from chinese_electra.studies.probes.base import Probe, Subject
 from chinese_electra.studies.runs import Run
-from chinese_electra.studies.store import Store
-from chinese_electra.studies.texts import Texts
+from chinese_electra.tasks.catalog import load_task
+
+# --- The corpora that a study's arms train on: the general one, and one made of its tasks' own training text.
+
+
+@dataclass(frozen=True)
+class Texts:
+    store: Store
+    general: Path | None
+    """None if no arm is pretrained."""
+    task_passages: Sequence[str] = ()
+
+    def identities(self) -> dict[str, Any]:
+        general = describe_corpus(Corpus(self.general)) if self.general else None
+        return {"corpus": general, "tasks": [general and general["vocabulary"], short_digest(self.task_passages)]}
+
+    def tokens(self, text: str) -> int:
+        """The tasks' text is not tokenised until an arm trains on it, so its characters stand in."""
+        assert self.general
+        if text == "corpus":
+            return sum(source["tokens"] for source in describe_corpus(Corpus(self.general))["sources"].values())
+        return sum(map(len, self.task_passages))
+
+    def corpus(self, text: str) -> Path:
+        assert self.general
+        if text == "corpus":
+            return self.general
+        work = self.store.work(f"text-{short_digest(self.identities()['tasks'])}")
+        work.mkdir(parents=True, exist_ok=True)
+        with FileLock(work / ".lock"):
+            if not CORPUS_RECORD.exists(work / "corpus"):
+                lines = (json.dumps({"text": passage}, ensure_ascii=False) + "\n" for passage in self.task_passages)
+                write_text(work / "text.jsonl", "".join(lines))
+                vocabulary = str(self.general / "tokenizer")
+                prepare([work / "text.jsonl"], out=work / "corpus", vocab=vocabulary, clean=False, workers=1)
+        return work / "corpus"
+
+
+def task_passages(tasks: Sequence[str | Path], task_configs: Sequence[TaskConfig]) -> list[str]:
+    """The whole training split of each task, without labels, less any text that is also in a split of `trials`'."""
+    passages: dict[str, None] = {}
+    for location, task_config in zip(tasks, task_configs, strict=True):
+        whole, kind = load_task(location), task_config.task.kind
+        others = [examples for split, examples in whole.splits.items() if split != "train"]
+        scored = {
+            kind.group(example)
+            for examples in (*others, task_config.task.splits[task_config.split])
+            for example in examples
+        }
+        passages |= dict.fromkeys(text for text in map(kind.group, whole.splits["train"]) if text not in scored)
+    return [text.strip() for text in passages]
+
+
+# --- One arm with one seed: pretrain it if no study has, then fine-tune and probe it. Each result is stored at once.
 
 
 def main_folder(store: Store, run: Run) -> Path:
@@ -30,33 +88,33 @@ def main_folder(store: Store, run: Run) -> Path:
 
 
 @dataclass(frozen=True)
-class Job:
+class StudyJob:
     store: Store
-    entrant: Entrant
+    model_ref: ModelRef
     seed: int
     pretraining: Run | None
     texts: Texts
-    trials: Sequence[Trial]
+    task_configs: Sequence[TaskConfig]
     probes: Mapping[str, Probe]
-    probe_trials: Sequence[Trial]
+    probe_task_configs: Sequence[TaskConfig]
     runs_on_its_gpu: int = 1
 
     def __str__(self) -> str:
-        return f"{self.entrant.name}, seed {self.seed}"
+        return f"{self.model_ref.name}, seed {self.seed}"
 
     @property
-    def cells(self) -> list[Cell]:
-        return [Cell(self.entrant, trial, self.seed) for trial in self.trials]
+    def cells(self) -> list[EvalJob]:
+        return [EvalJob(self.model_ref, task_config, self.seed) for task_config in self.task_configs]
 
     @property
     def needs_weights(self) -> bool:
-        return bool(self.trials) or not self.probes or any(probe.needs_weights for probe in self.probes.values())
+        return bool(self.task_configs) or not self.probes or any(probe.needs_weights for probe in self.probes.values())
 
     @property
     def weight_bytes(self) -> int:
         """From which its memory is estimated. ALBERT counts as a BERT: its shared layers save no activations."""
         if self.pretraining is None:
-            return 0 if self.entrant.is_baseline else stored_weight_bytes(self.entrant.source)
+            return 0 if self.model_ref.is_baseline else stored_weight_bytes(self.model_ref.source)
         settings = self.pretraining.settings
         return 4 * RunCost(replace(settings, objective="mlm") if settings.objective == "albert" else settings).weights
 
@@ -65,23 +123,26 @@ class Job:
         """Its line of the study's listing."""
         run = self.pretraining if self.needs_weights else None
         return {
-            "arm": self.entrant.name,
+            "arm": self.model_ref.name,
             "seed": self.seed,
             "run": run.key if run else None,
             **({"origin": run.origin} if run and run.parent else {}),
-            "cells": {cell.trial.task.name: cell.key for cell in self.cells},
+            "cells": {cell.task_config.task.name: cell.key for cell in self.cells},
             "probes": {name: self._probe_key(name) for name in self.probes},
         }
 
     def _probe_key(self, name: str) -> str:
         probe = self.probes[name]
-        cells = [Cell(self.entrant, trial, self.seed).key for trial in probe.trials(self.probe_trials)]
-        return short_digest([name, probe.identity, self.entrant.fingerprint, self.seed, cells])
+        cells = [
+            EvalJob(self.model_ref, task_config, self.seed).key
+            for task_config in probe.task_configs(self.probe_task_configs)
+        ]
+        return short_digest([name, probe.identity, self.model_ref.fingerprint, self.seed, cells])
 
     def run(self, advance: Advance) -> dict[str, Any]:
         store = self.store
         with _working_on(
-            store, self.entrant.fingerprint if self.pretraining else f"{self.entrant.fingerprint}-{self.seed}"
+            store, self.model_ref.fingerprint if self.pretraining else f"{self.model_ref.fingerprint}-{self.seed}"
         ):
             if store.replicate(self.entry):  # another process has just done it
                 return {}
@@ -89,13 +150,13 @@ class Job:
                 self._pretrain(self.pretraining)
                 advance(0.8)
             for cell in self.cells:
-                if load_cell(store.folder, cell.key) is None:
-                    save_cell(store.folder, cell.key, cell.run(lambda amount=1, note="": None))
-            subject = Subject(self.entrant, self.seed, self.pretraining.settings if self.pretraining else None)
+                if load_result(store.folder, cell.key) is None:
+                    save_result(store.folder, cell.key, cell.run(lambda amount=1, note="": None))
+            subject = Subject(self.model_ref, self.seed, self.pretraining.settings if self.pretraining else None)
             for name, probe in self.probes.items():
                 if store.load("probes", key := self._probe_key(name)) is None:
                     with probe.conditions():
-                        figures = probe.measure(subject, probe.trials(self.probe_trials))
+                        figures = probe.measure(subject, probe.task_configs(self.probe_task_configs))
                         origin = {"device": describe_device(default_device()), "code": code_version()}
                     store.save("probes", key, {"probe": name, "figures": figures, **origin})
         return {}

@@ -1,25 +1,29 @@
-"""Turn a study's arms into runs. A run's key depends only on what is computed, so studies share the runs they can."""
+"""Turn a study's arms into pretraining runs, and forecast what they cost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from typing import Any
 
-from chinese_electra.bench.cells import Entrant
+import pandas as pd
+
+from chinese_electra.bench.eval_jobs import ModelRef
 from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.schema import override
 from chinese_electra.pretraining.cost import RunCost, steps_for
 from chinese_electra.pretraining.presets import customise, preset_settings
-from chinese_electra.pretraining.settings import DETECTING, FREE_TO_CHANGE, Settings
-from chinese_electra.pretraining.warm_start import (
+from chinese_electra.pretraining.request import (
     CANNOT_CONTINUE,
     FIXED_BY_CHECKPOINT,
     FIXED_BY_ITS_GENERATOR,
     LEFT_OUT_OF_FAST,
 )
+from chinese_electra.pretraining.settings import DETECTING, FREE_TO_CHANGE, Settings
 from chinese_electra.release.stock_folders import stock_family
 from chinese_electra.studies.spec import Arm, Scale, Study
 from chinese_electra.tasks.settings import ModelTraits
+
+# --- Turn a study's arms into runs. A run's key depends only on what is computed, so studies share the runs they can.
 
 _HEAD_WIDTH = 64
 _CONTINUING_SEED_STEP = 1 << 20
@@ -39,11 +43,11 @@ class Run:
         """The key of the run that started from no other."""
         return self.parent.origin if self.parent else self.key
 
-    def entrant(self, name: str, source: str) -> Entrant:
+    def model_ref(self, name: str, source: str) -> ModelRef:
         settings = self.settings
         positions = None if settings.objective == "xlnet" else settings.embeddings.positions
         traits = ModelTraits(stock_family(settings), settings.model.hidden, positions, settings.seq_len)
-        return Entrant(name, source, self.key, traits)
+        return ModelRef(name, source, self.key, traits)
 
 
 @dataclass(frozen=True)
@@ -142,3 +146,53 @@ def _departures(settings: Any) -> dict[str, Any]:
         elif each.default is MISSING or value != each.default:
             found[each.name] = value
     return found
+
+
+# --- What a study would cost, worked out without a corpus, a task or a model.
+
+# Round figures of the right order, for a forecast that needs no timing. `pretrain --dry-run` times a real step.
+_ASSUMED_RATES = {"core-hours at 50 GFLOP/s": 5e10, "GPU-hours at 100 TFLOP/s": 1e14}
+_MOST_FLOPS_FOR_A_CPU = 1e17
+_BUILT_VOCABULARY, BERT_VOCABULARY = 8192, 21128
+
+
+def forecast(
+    spec: Study, size: Scale, vocabulary_size: int | None, arms: Sequence[str] = ()
+) -> tuple[pd.DataFrame, str]:
+    """A row for each arm, or for those that `arms` need, and the same in words. Finished runs are not taken off."""
+    vocabulary_size = vocabulary_size or (_BUILT_VOCABULARY if size.preset == "tiny" else BERT_VOCABULARY)
+    planner = Planner(spec, size, vocabulary_size)
+    rows, counted = [], set()
+    for name in spec.with_parents(arms or spec.arms):
+        arm = spec.arms[name]
+        seeds = min(arm.seeds or size.seeds, size.seeds)
+        row = {"arm": name, "seeds": seeds, "steps": 0, "tokens": 0, "flops": 0.0, "total_flops": 0.0}
+        if arm.model is None and spec.pretrains:
+            run = planner.run(name, spec.first_seed, {})
+            cost = RunCost(run.settings).whole
+            runs = (seeds + len(spec.rate_factors) * spec.tuning_budget) * (run.key not in counted)
+            row |= {"steps": run.settings.steps, "tokens": cost.tokens, "flops": float(cost.flops)}
+            row["total_flops"] = runs * float(cost.flops)
+            counted.add(run.key)
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    formats = {
+        "steps": "{:,}".format,
+        "tokens": "{:,}".format,
+        "flops": "{:.3g}".format,
+        "total_flops": "{:.3g}".format,
+    }
+    lines = [table.to_string(index=False, formatters=formats), ""]
+    if total := table["total_flops"].sum():
+        lines.append(f"Pretraining on {size.corpus} with {vocabulary_size:,} token types: {describe_cost(total)}.")
+    else:
+        lines.append("Nothing is pretrained: 0 FLOPs.")
+    work = [f"fine-tuning on {size.suite}"] * (spec.tasks != []) + [f"the {name} probe" for name in spec.probes]
+    judged = table["seeds"][table["arm"].isin(list(arms or spec.arms))].sum()
+    lines.append(f"Then, for each of {judged} runs: {', '.join(work) or 'nothing more'}.")
+    return table, "\n".join(lines) + "\n"
+
+
+def describe_cost(flops: float) -> str:
+    unit, rate = list(_ASSUMED_RATES.items())[int(flops > _MOST_FLOPS_FOR_A_CPU)]
+    return f"{flops:.3g} FLOPs, about {flops / rate / 3600:,.1f} {unit}"

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from chinese_electra.bench.suites import SuiteTask, load_suite
+from chinese_electra.bench.eval_jobs import SuiteTask, load_suite
 from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.paths import find_yaml, shipped_path
 from chinese_electra.common.schema import build, override, read_yaml
-from chinese_electra.common.shipped import find_yaml, shipped_path
 from chinese_electra.tasks.settings import FinetuneSettings
 
 SHIPPED_STUDIES = "benchmarks/studies"

@@ -1,1 +1,1 @@
-"""Reading, fine-tuning on, predicting and scoring labelled data. Private."""
+"""Labelled data: the kinds of task, the catalog, checks, metrics and baselines. Private."""

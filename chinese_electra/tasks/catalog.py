@@ -1,25 +1,59 @@
-"""Tasks by name, with their examples."""
+"""Tasks by name: their examples, the settings that a checkpoint has for them, and the state of their data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.digests import short_digest_of_list
 from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.paths import one_or_many, shipped_files
 from chinese_electra.common.progress import say
-from chinese_electra.corpus.clearance import built_in_key
-from chinese_electra.tasks.checkpoint_defaults import CheckpointDefaults
-from chinese_electra.tasks.clearance import Origins
+from chinese_electra.common.schema import override
+from chinese_electra.corpus.clearance import built_in_key, file_key
+from chinese_electra.tasks.downloads import absent, explain_absence, fetch, obstacle, routes
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind
-from chinese_electra.tasks.settings import SettingsTable
-from chinese_electra.tasks.sources.fetching import absent, explain_absence, fetch, obstacle
-from chinese_electra.tasks.sources.finding import find_split
-from chinese_electra.tasks.sources.reading import read_split
-from chinese_electra.tasks.sources.spec import BUILT_IN, TaskFile, TaskSpec
-from chinese_electra.tasks.splits import hold_out, take
-from chinese_electra.text.unsegment import unsegment
+from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
+from chinese_electra.tasks.task_data import find_split, hold_out, read_split, take
+from chinese_electra.tasks.task_file import BUILT_IN, SHIPPED_FOLDER, TaskFile, TaskSpec
+from chinese_electra.text.letters import unsegment
+
+# --- The fine-tuning settings that a checkpoint carries for itself, in finetune_defaults.yaml.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointDefaults:
+    """Settings for every task, and over those, settings for one form of task."""
+
+    search: str | None = None
+    """Names the search that chose them. A suite that gives this name uses them, and takes no model without it."""
+    all: dict[str, Any] = field(default_factory=dict)
+    single_texts: dict[str, Any] = field(default_factory=dict)
+    pairs: dict[str, Any] = field(default_factory=dict)
+    ner: dict[str, Any] = field(default_factory=dict)
+    mrc: dict[str, Any] = field(default_factory=dict)
+    choice: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for form, values in asdict(self).items():
+            if form != "search":
+                override(FinetuneSettings(), values, form)
+
+    def table(self, kind: Kind, examples: list[Any]) -> SettingsTable:
+        form = kind.name
+        if form == "classification":
+            form = "pairs" if any(example.pair is not None for example in examples) else "single_texts"
+        return {"all": self.all | getattr(self, form)}
+
+
+NO_DEFAULTS = CheckpointDefaults()
+
+
+# --- Tasks by name, with their examples.
+
+Origins = Sequence[Path | str]
+"""The files that a split was read from, or the key of a built-in one."""
 
 
 @dataclass(frozen=True)
@@ -111,3 +145,71 @@ def missing_data(name: str | Path) -> str | None:
     if not (splits := absent(task.owners())):
         return None
     return f"{explain_absence(task, splits)} {obstacle(splits) or 'It is downloaded when the task is first run.'}"
+
+
+# --- Whether a score is on text that the model's corpus was cleared of.
+
+
+def is_cleared(origins: Origins, cleared_of: Mapping[str, str] | Sequence[str] | None) -> bool:
+    """`cleared_of` is a corpus's record, or the keys of it that a model's config holds."""
+    if not origins or not cleared_of:
+        return False
+    return all(
+        origin in cleared_of if isinstance(origin, str) else origin.is_file() and file_key(origin) in cleared_of
+        for origin in origins
+    )
+
+
+def is_marked(result: Mapping[str, Any]) -> bool:
+    """For a result of `finetune` or `bench`: one of our models, on a split that it may have seen in pretraining.
+
+    A model or result without a record is marked too, since nothing shows that it was cleared.
+    """
+    return result.get("pretraining") is not None and not result.get("cleared")
+
+
+# --- List tasks with the state of their data, and download it ahead of a job that has no network.
+
+
+def list_tasks(names: str | Path | Sequence[str | Path] = (), *, download: bool = False) -> list[dict[str, Any]]:
+    """Describe the named tasks, or all that are shipped.
+
+    `data` is `present`, `downloadable` or `manual`, and `problem` says what to do unless it is `present`. `download`
+    first fetches what is absent; a task that cannot be fetched keeps the reason in `problem`, and stops no other.
+    """
+    names = one_or_many(names) or list(shipped_files(SHIPPED_FOLDER))
+    tasks = [TaskFile.open(name) for name in names]
+    failures = [_failure_to_fetch(task) if download else None for task in tasks]
+    return [_describe(task, failure) for task, failure in zip(tasks, failures, strict=True)]
+
+
+def _failure_to_fetch(task: TaskFile) -> str | None:
+    try:
+        fetch(task)
+    except UserError as error:
+        return str(error)
+    return None
+
+
+def _describe(task: TaskFile, failure: str | None) -> dict[str, Any]:
+    spec, owners = task.spec, task.owners()
+    wanted = absent(owners, verify=True)
+    can_download = all(routes(owner, split) for split, owner in wanted.items())
+    found = {split: find_split(owner, split, verify=True) for split, owner in owners.items()}
+    return {
+        "name": task.name,
+        "kind": spec.kind,
+        "description": spec.description,
+        "description_zh": spec.description_zh,
+        "version": spec.version,
+        "reduced": spec.reduced,
+        "rows": {split: spec.rows.get(split, owner.spec.rows.get(split)) for split, owner in owners.items()},
+        "report": spec.report,
+        "metric": spec.headline,
+        "source": spec.source,
+        "licence": spec.licence,
+        "credit": spec.credit,
+        "data": "present" if not wanted else "downloadable" if can_download else "manual",
+        "files": {split: [str(path) for path in place.paths] for split, place in found.items() if place},
+        "problem": (failure or missing_data(task.path) or "A download is damaged.") if wanted else None,
+    }

@@ -12,9 +12,8 @@ from chinese_electra.readers.records import quote
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds import detect_kind, find_kind
 from chinese_electra.tasks.kinds.base import Kind
-from chinese_electra.tasks.label_forms import BY_FLAG, require_plain_classes
-from chinese_electra.tasks.sources.spec import TaskSpec
-from chinese_electra.tasks.splits import hold_out
+from chinese_electra.tasks.task_data import BY_FLAG, hold_out, require_plain_classes
+from chinese_electra.tasks.task_file import TaskSpec
 from chinese_electra.text.letters import text_key
 
 _LABELS_SHOWN = 20

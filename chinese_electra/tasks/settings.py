@@ -103,7 +103,7 @@ class ModelTraits:
     hidden_size: int
     positions: int | None
     """The longest row that the model can take at all."""
-    longest_row: int | None
+    longest_sequence: int | None
     """The longest row that it was pretrained on, where that is recorded."""
 
     @property
@@ -133,7 +133,7 @@ def resolve_settings(
     if "epochs" in changes:
         values.pop("fewest_steps", None)
     settings = override(FinetuneSettings(), values, "The task's settings")
-    longest = min(limit for limit in (settings.max_length, traits.longest_row, traits.positions) if limit)
+    longest = min(limit for limit in (settings.max_length, traits.longest_sequence, traits.positions) if limit)
     settings = override(settings, {"max_length": max(longest, SHORTEST_ROW), **changes}, "Fine-tuning settings")
     if traits.positions and settings.max_length > traits.positions:
         raise UserError(

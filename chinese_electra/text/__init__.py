@@ -1,1 +1,1 @@
-"""Decoding files, the vocabulary and tokenizer, word segmenters, typos and synonyms, and reaching the hub. Private."""
+"""The vocabulary and tokenizer, word segmenters, and normal forms of text. Private."""

@@ -1,12 +1,14 @@
-"""What "the same text" means everywhere: the same letters and digits, whatever the spacing, punctuation, case or width.
-
-De-duplication, the removal of benchmarks' text, dev splits, leak-free tasks and `check-data` all compare by it.
-"""
+"""Normal forms of a text: the letters that make two texts the same, and pre-segmented Chinese without its spaces."""
 
 import unicodedata
 from functools import cache
 
 import numpy as np
+
+# --- What "the same text" means everywhere: the same letters and digits, whatever the spacing, punctuation, case or
+# width.
+#
+# De-duplication, the removal of benchmarks' text, dev splits, leak-free tasks and `check-data` all compare by it.
 
 # Planes 0 to 3 hold every letter. The table ends there, and look-ups clip to its last entry, which is no letter.
 TABLE_SIZE = 0x40000
@@ -33,3 +35,20 @@ def letters(text: str) -> str:
 def text_key(text: str) -> str:
     """Equal for two texts that are the same. A text of nothing but symbols, such as 👍, is told by those."""
     return letters(text) or text
+
+
+# --- Write pre-segmented Chinese as people write it: without spaces, and with full-width punctuation.
+
+_FULL_WIDTH = dict(zip(",.?!:;()", "，。？！：；（）", strict=True))
+
+
+def unsegment(text: str) -> str:
+    """A space stays between two Latin words or numbers, and a mark within a number, as in 3 , 000, stays ASCII."""
+    words = text.split()
+    pieces = []
+    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        if word in _FULL_WIDTH and not (before[-1:].isdigit() and after[:1].isdigit()):
+            word = _FULL_WIDTH[word]
+        joint = before[-1:] + word[0]
+        pieces.append(f" {word}" if before and joint.isascii() and joint.isalnum() else word)
+    return "".join(pieces)

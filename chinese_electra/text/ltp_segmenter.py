@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chinese_electra.common.arguments import user_path
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.extras import require_extra
 from chinese_electra.common.hub_reach import require_hub
+from chinese_electra.common.machine import require_extra
+from chinese_electra.common.paths import user_path
 from chinese_electra.common.retries import with_retries
 
 DEFAULT_MODEL = "LTP/legacy"

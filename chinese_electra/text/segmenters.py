@@ -12,9 +12,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from chinese_electra.common.arguments import one_or_many, user_path
 from chinese_electra.common.errors import UserError, require_choice
-from chinese_electra.readers.files import read_text
+from chinese_electra.common.paths import one_or_many, user_path
+from chinese_electra.readers.opening import read_text
 from chinese_electra.text.ltp_segmenter import LtpSegmenter, find_ltp_model
 
 SEGMENTERS = ("rjieba", "jieba", "ltp", "none")

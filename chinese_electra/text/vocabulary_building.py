@@ -1,5 +1,6 @@
-"""A compact WordPiece vocabulary from a corpus's own counts. The same counts always give the same vocabulary."""
+"""Build a WordPiece vocabulary from a corpus's own counts, leaving out strings that identify someone."""
 
+import re
 import string
 from collections import Counter
 from collections.abc import Iterable
@@ -8,9 +9,44 @@ from functools import cache
 
 import numpy as np
 
-from chinese_electra.text.identifiers import split_off_identifiers
-from chinese_electra.text.tokenizer import IN_RUN, TableTokenizer, code_points, find_runs
-from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
+from chinese_electra.text.vocabulary import IN_RUN, SPECIAL_TOKENS, LookupTokenizer, Vocabulary, code_points, find_runs
+
+# --- Find the strings that point to one person, account or order, so that none becomes a token of a vocabulary.
+
+_ALNUM = "\\dA-Za-zＡ-Ｚａ-ｚÀ-ÖØ-öø-ɏ"
+_JOINER = "._+@/\\-．＿＋＠－"
+_ACCOUNT_WORDS = (
+    "微信|账号|帐号|帳號|账户|帳戶|用户名|用戶名|昵称|暱稱|密码|密碼|邮箱|郵箱|工号|工號|"
+    "(?<![a-z])(?:wechat|weixin|wx|vx|qq)"
+)
+# Letters and digits with the marks that join them, and digits in groups, as in 138 0013 8000.
+_CHAIN = re.compile(rf"[{_ALNUM}@＠](?:[{_ALNUM}]|[{_JOINER}](?=[{_ALNUM}])|(?<=\d\d\d) (?=\d\d\d)){{3,}}+")
+_AFTER_ACCOUNT_WORD = re.compile(rf"(?i)(?:{_ACCOUNT_WORDS})(?:[号號]| ?id)?(?:[是为為]|[:：] ?| )?$")
+# The chain may end before its @: the domain is in Chinese, or the address is spelt so as to escape a crawler.
+_BEFORE_DOMAIN = re.compile(r"(?i)[%'][\w.]+@|[@＠]| [@＠] | ?[(\[（【]at[)\]）】]|#[a-z0-9-]+\.(?:com|cn|net|org)")
+_SERIAL = re.compile(r"(?:\d\D?){5}|[@＠]|[^\W\d]{5}\d\d|\d[^\W\d]+\d+[^\W\d]+\d|^[^\W\d]{1,2}\d{4}")
+_LONGEST_ACCOUNT_WORD = 12
+
+
+def split_off_identifiers(text: str) -> tuple[str, list[str]]:
+    """Return the text with a space for each identifier, and the identifiers.
+
+    They are numbers of five digits or more, mail addresses and @names, codes that mix letters with digits, and whatever
+    follows a word such as 账号. Years, `x86` and `sha256` are none.
+    """
+    found = []
+
+    def replace(chain: re.Match[str]) -> str:
+        before = text[max(chain.start() - _LONGEST_ACCOUNT_WORD, 0) : chain.start()]
+        if _SERIAL.search(chain[0]) or _AFTER_ACCOUNT_WORD.search(before) or _BEFORE_DOMAIN.match(text, chain.end()):
+            found.append(chain[0])
+            return " "
+        return chain[0]
+
+    return _CHAIN.sub(replace, text), found
+
+
+# --- A compact WordPiece vocabulary from a corpus's own counts. The same counts always give the same vocabulary.
 
 # Every row costs embedding weights and a column of the generator's softmax, so each has to earn its place.
 UNCOVERED_SHARE = 1e-4
@@ -76,8 +112,8 @@ def build_vocabulary(counts: TextCounts) -> Vocabulary:
 
 
 @cache
-def _splitter() -> TableTokenizer:
-    return TableTokenizer(Vocabulary(SPECIAL_TOKENS))
+def _splitter() -> LookupTokenizer:
+    return LookupTokenizer(Vocabulary(SPECIAL_TOKENS))
 
 
 def _normalized(counts: Counter[str]) -> Counter[str]:

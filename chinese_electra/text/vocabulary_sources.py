@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.export_layout import EXPORTED_ENCODERS
 from chinese_electra.common.hub_reach import could_be_hub_name, require_hub
+from chinese_electra.common.paths import EXPORTED_ENCODERS, model_path
 from chinese_electra.common.retries import with_retries
-from chinese_electra.common.shipped import model_path
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
 DEFAULT_VOCABULARY = "bert-base-chinese"

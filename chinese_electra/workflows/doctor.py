@@ -9,11 +9,10 @@ from typing import Any
 import psutil
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.extras import EXTRAS, has_extra
 from chinese_electra.common.hub_reach import require_hub, shown_endpoint
-from chinese_electra.common.machine import code_version, usable_cores
-from chinese_electra.common.task_folders import DATA_VARIABLE, data_folder
-from chinese_electra.tasks.listing import list_tasks
+from chinese_electra.common.machine import EXTRAS, code_version, has_extra, usable_cores
+from chinese_electra.common.paths import DATA_VARIABLE, data_folder
+from chinese_electra.tasks.catalog import list_tasks
 
 _PACKAGES = ("torch", "transformers", "tokenizers", "accelerate", "huggingface_hub", "datasets", "numpy")
 

@@ -1,31 +1,139 @@
-"""From raw text to a benchmarked checkpoint: what `scripts/pretrain_*.sh` run."""
+"""From raw text to a benchmarked checkpoint, planned and then run: what `scripts/pretrain_*.sh` do."""
 
+import multiprocessing
+import shutil
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from chinese_electra.bench.bench import bench
+from chinese_electra.bench.eval_jobs import load_suite, load_task_configs, missing_suite_data
 from chinese_electra.bench.store import BENCH
-from chinese_electra.bench.suites import load_suite, load_trials, missing_suite_data
 from chinese_electra.bench.summary import format_leaderboard
-from chinese_electra.common.arguments import one_or_many, user_path
+from chinese_electra.common.devices import default_device
 from chinese_electra.common.errors import UserError, require_choice, require_positive
-from chinese_electra.common.progress import say
+from chinese_electra.common.paths import one_or_many, user_path
+from chinese_electra.common.progress import format_bytes, format_duration, say
 from chinese_electra.common.storage import RecordFormat, check_output_folder, locked_folder
+from chinese_electra.corpus.inspect import brief_view
 from chinese_electra.corpus.prepare import prepare
-from chinese_electra.corpus.store import CORPUS_RECORD
-from chinese_electra.corpus.views import brief_view
-from chinese_electra.pretraining.request import Request
-from chinese_electra.pretraining.warm_start import main_model_name
+from chinese_electra.corpus.recipes import BUILD_VOCABULARY, resolve_recipe
+from chinese_electra.corpus.shards import CORPUS_RECORD, Corpus
+from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.pretraining.autotune import DoesNotFit
+from chinese_electra.pretraining.dry_run import TrainingPlan, format_plan, make_plan
+from chinese_electra.pretraining.request import Request, main_model_name
+from chinese_electra.pretraining.run_folder import RUN_RECORD
+from chinese_electra.pretraining.settings import Settings
 from chinese_electra.release.export import export
 from chinese_electra.tasks.baselines import BASELINES
-from chinese_electra.tasks.clearance import Origins
-from chinese_electra.tasks.locate import locate_model
+from chinese_electra.tasks.catalog import Origins, is_cleared
+from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY, load_vocabulary
 from chinese_electra.workflows.launch import launch_pretraining, split_launcher
-from chinese_electra.workflows.pipeline_plan import STAGES, Job, plan_job
+
+# --- What the pipeline will cost, and whether this machine can finish it.
+
+STAGES = ("prepare", "pretrain", "export", "bench")
+# So that a plan needs no network. A vocabulary that is still to be built can only be guessed.
+_VOCABULARY_SIZES = {DEFAULT_VOCABULARY: 21128, BUILD_VOCABULARY: 8000}
+
+
+@dataclass(frozen=True)
+class PipelineJob:
+    folder: Path
+    corpus: Path
+    inputs: Sequence[str | Path]
+    """Empty if `corpus` was given ready-made."""
+    vocab: str | Path | None
+    workers: int | None
+    corpus_settings: Mapping[str, Any]
+    request: Request
+    processes: int
+    suite: str
+    evaluation: Mapping[str, Origins]
+    """For each task of the suite."""
+    stages: Sequence[str]
+
+    @property
+    def run(self) -> Path:
+        return self.folder / "run"
+
+
+def plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[str]]:
+    """Print the plan. Return its lines, and the reasons why the job cannot finish here."""
+    corpus = Corpus(job.corpus) if CORPUS_RECORD.exists(job.corpus) else None
+    settings = _settings(job, corpus)
+    lines, obstacles = {}, []
+    if corpus:
+        tokens = sum(shard.length for source in corpus.sources for shard in source.train)
+        lines["Corpus"], seconds, disk = f"{job.corpus}: prepared, {tokens:,} tokens", 0.0, 0
+    else:
+        estimate = prepare(job.inputs, workers=job.workers, overrides=job.corpus_settings, dry_run=True)
+        tokens, seconds, disk = estimate["tokens"], estimate["seconds"], estimate["disk_bytes"]
+        download = f", plus a download of {format_bytes(estimate['download_bytes'])}" * bool(estimate["download_bytes"])
+        lines["Corpus"] = (
+            f"{', '.join(source['name'] for source in estimate['sources'][:8])}: about "
+            f"{format_bytes(estimate['text_bytes'])} of text, up to {tokens:,} tokens; "
+            f"{format_duration(seconds)} to prepare{download}"
+        )
+        disk = max(0, disk - _bytes_in(job.corpus))
+
+    if "pretrain" in job.stages:
+        say("Timing a few steps.")
+        try:
+            plan = _plan_run(settings, job)
+        except DoesNotFit as error:
+            obstacles.append(str(error).rstrip("."))
+        else:
+            lines |= plan.lines(tokens)
+            seconds += plan.seconds_left
+            disk += max(0, plan.disk_bytes - _bytes_in(job.run)) if plan.steps_left else 0
+    free = shutil.disk_usage(next(path for path in (job.folder, *job.folder.absolute().parents) if path.exists())).free
+    lines["Disk"] = f"{format_bytes(disk)} more for the corpus and checkpoints, of {format_bytes(free)} free"
+    if "bench" in job.stages:
+        lines["Bench"] = f"the {job.suite} suite, whose time is not included"
+        if corpus and (seen := [task for task, at in job.evaluation.items() if not is_cleared(at, corpus.cleared_of)]):
+            lines["Bench"] += f"; the corpus is not known to be cleared of {', '.join(seen)}, so scores will be marked"
+    say(format_plan(lines))
+
+    if disk > free:
+        obstacles.append(f"it needs {format_bytes(disk)} of disk and {format_bytes(free)} is free (see --out)")
+    if seconds > max_days * 86400:
+        obstacles.append(f"it would take {format_duration(seconds)} (see --steps, --preset and --max-days)")
+    return lines, obstacles
+
+
+def _plan_run(settings: Settings, job: PipelineJob) -> TrainingPlan:
+    if job.processes == 1:
+        return make_plan(settings, job.run, default_device(), 1)
+    # In a process of its own, so that this one holds nothing on a GPU while others train.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(make_plan, settings, job.run, default_device(), job.processes).result()
+
+
+def _settings(job: PipelineJob, corpus: Corpus | None) -> Settings:
+    request = job.request
+    if corpus:
+        record = RUN_RECORD.read(job.run) if RUN_RECORD.exists(job.run) else None
+        return request.settle(corpus, job.run, record).settings
+    name = job.vocab or resolve_recipe(job.inputs, job.corpus_settings).vocab
+    if request.init_from is None and name in _VOCABULARY_SIZES:
+        return request.resolve(_VOCABULARY_SIZES[str(name)], None, {})
+    vocabulary = load_vocabulary(name)
+    start = request.open_warm_start(vocabulary)
+    return request.resolve(len(vocabulary), None, start.settings(request.objective) if start else {})
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+# --- From raw text to a benchmarked checkpoint: what `scripts/pretrain_*.sh` run.
 
 PIPELINE_RECORD = RecordFormat("pipeline", "pipeline.json", 1, "chinese-electra pipeline")
 _SMOKE_CORPUS = {"budget_gb": 0.02}
@@ -103,7 +211,7 @@ def pipeline(
     _check_models(compare)
     default_suite = _default_suite(folder, earlier or {}, smoke)
     suite = suite or default_suite
-    job = Job(
+    job = PipelineJob(
         folder=folder,
         corpus=user_path(inputs[0]) if is_prepared else folder / "corpus",
         inputs=[] if is_prepared else inputs or ["quickstart" if smoke else "180g"],
@@ -163,11 +271,11 @@ def _default_suite(folder: Path, earlier: Mapping[str, Any], smoke: bool) -> str
 def _fetch_suite(suite: str) -> dict[str, Origins]:
     """Download what is missing, and return where each task's dev and test text lies."""
     path, loaded = load_suite(suite)
-    tasks = [trial.task for trial in load_trials(path, loaded.tasks, None, {})]
+    tasks = [task_config.task for task_config in load_task_configs(path, loaded.tasks, None, {})]
     return {task.name: [*task.origins.get("dev", ()), *task.origins.get("test", ())] for task in tasks}
 
 
-def _prepare(job: Job) -> None:
+def _prepare(job: PipelineJob) -> None:
     files = [origin for origins in job.evaluation.values() for origin in origins if isinstance(origin, Path)]
     try:
         summary = prepare(
@@ -190,7 +298,7 @@ def _prepare(job: Job) -> None:
     say("\n".join(brief_view(summary)))
 
 
-def _run_stages(job: Job, launcher: str | None, seeds: int | None, compare: Sequence[str]) -> dict[str, str]:
+def _run_stages(job: PipelineJob, launcher: str | None, seeds: int | None, compare: Sequence[str]) -> dict[str, str]:
     request = job.request
     folders = dict(zip(STAGES, (job.corpus, job.run, job.folder / "export", job.folder / "bench"), strict=True))
     for number, stage in enumerate(job.stages, 1):

@@ -1,5 +1,6 @@
-"""The whole job in minutes, on text that installs with the package."""
+"""The quickstart: the whole job in minutes, on text that installs with the package, and its picture."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from chinese_electra.bench.bench import bench
-from chinese_electra.bench.suites import load_suite
-from chinese_electra.common.arguments import user_path
+from chinese_electra.bench.eval_jobs import load_suite
 from chinese_electra.common.devices import default_device, resolve_precision
 from chinese_electra.common.errors import UserError, require_positive
+from chinese_electra.common.paths import user_path
 from chinese_electra.common.progress import say
 from chinese_electra.common.storage import (
     RecordFormat,
@@ -19,13 +20,53 @@ from chinese_electra.common.storage import (
     describe_changes,
     write_text,
 )
+from chinese_electra.corpus.inspect import headline
 from chinese_electra.corpus.prepare import prepare
-from chinese_electra.corpus.views import headline
 from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.presets import PRESETS, customise, preset_settings
-from chinese_electra.pretraining.run_folder import read_metrics
-from chinese_electra.workflows.quickstart_picture import draw_quickstart
+from chinese_electra.pretraining.run_folder import plot_metric, read_metrics, save_figure
 from chinese_electra.workflows.side_by_side import Job, run_lanes
+
+# --- The quickstart's picture: what pretraining learnt, and what that was worth.
+
+_COLOURS = {"electra": "#c0392b", "bert": "#2471a3"}
+_BASELINE_COLOUR = "#909497"
+
+
+def draw_quickstart(path: Path, curves: Mapping[str, Sequence[Mapping[str, float]]], summary: pd.DataFrame) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 7), layout="constrained")
+    (masked, detection), scores = figure.subplots(2, 2)
+    for name, label in (("electra", "electra's generator"), ("bert", "bert")):
+        plot_metric(masked, curves[name], "flops", "mlm_loss", color=_COLOURS[name], alpha=0.3)
+        plot_metric(masked, curves[name], "flops", "heldout_mlm_loss", color=_COLOURS[name], label=label)
+    red = _COLOURS["electra"]
+    plot_metric(detection, curves["electra"], "flops", "detection_loss", color=red, alpha=0.3)
+    plot_metric(detection, curves["electra"], "flops", "heldout_detection_loss", color=red, label="electra")
+    plot_metric(
+        detection,
+        curves["electra"],
+        "flops",
+        "heldout_constant_guess_loss",
+        color=_BASELINE_COLOUR,
+        label="constant guess",
+    )
+    for axes, title in ((masked, "Masked-token loss"), (detection, "Detection loss")):
+        axes.set(title=f"{title}, held out (faint: training)", xlabel="training FLOPs")
+        axes.legend(frameon=False)
+
+    for axes, (task, rows) in zip(scores, summary.groupby("task"), strict=True):
+        colours = [_COLOURS.get(model, _BASELINE_COLOUR) for model in rows["model"]]
+        bars = axes.barh(rows["model"], rows["mean"], xerr=rows["std"].fillna(0), color=colours, capsize=3)
+        axes.bar_label(bars, fmt="%.1f", padding=4)
+        first = rows.iloc[0]
+        axes.set(title=task, xlabel=f"{first['split']} {first['metric']}, mean ± s.d. over seeds", xlim=(0, 100))
+        axes.invert_yaxis()
+    save_figure(figure, path)
+
+
+# --- The whole job in minutes, on text that installs with the package.
 
 QUICKSTART_RECORD = RecordFormat("quickstart", "quickstart.json", 1, "chinese-electra quickstart")
 _FEWEST_STEPS_TO_COMPARE = 200

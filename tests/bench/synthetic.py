@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 from scipy.special import ndtri
 
-from chinese_electra.bench.store import BENCH, save_cell, save_costs
-from chinese_electra.tasks.tallies import Tallies
+from chinese_electra.bench.store import BENCH, save_costs, save_result
+from chinese_electra.tasks.metrics import MetricStats
 
 BASELINES = ("majority", "tf-idf", "word-overlap")
 AWKWARD_NAMES = (
@@ -22,7 +22,7 @@ def result(model, task, seed, correct, **changes):
     """One run that got right the rows where `correct` is true."""
     correct = np.asarray(correct, dtype=float)
     rows = len(correct)
-    tallies = Tallies(rows, np.arange(rows), np.zeros(rows, dtype=int), correct, np.ones(rows))
+    tallies = MetricStats(rows, np.arange(rows), np.zeros(rows, dtype=int), correct, np.ones(rows))
     return {
         "model": model,
         "task": task,
@@ -93,7 +93,7 @@ def costs(parameters, **changes):
 def write_folder(folder, results, failures=()):
     folder.mkdir(parents=True)
     for key, each in enumerate(results):
-        save_cell(folder, str(key), {name: value for name, value in each.items() if name not in ("suite", "costs")})
+        save_result(folder, str(key), {name: value for name, value in each.items() if name not in ("suite", "costs")})
         if each["costs"]:
             save_costs(folder, each["model_fingerprint"], each["costs"])
     cells = [

@@ -9,9 +9,9 @@ import pytest
 
 from chinese_electra import UserError, finetune
 from chinese_electra.bench.bench import bench
+from chinese_electra.bench.eval_jobs import missing_suite_data
 from chinese_electra.bench.leaderboard import leaderboard
 from chinese_electra.bench.store import read_results
-from chinese_electra.bench.suites import missing_suite_data
 from chinese_electra.bench.workers import Failure, default_workers, run_cells, visible_gpus
 from tests.tasks import toy
 

@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from chinese_electra.bench.leaderboard import leaderboard
-from chinese_electra.bench.reports import write_reports
+from chinese_electra.bench.leaderboard import leaderboard, write_reports
 from chinese_electra.bench.summary import format_leaderboard, summarise
 from chinese_electra.cli.main import app
 from chinese_electra.common.errors import UserError

@@ -11,13 +11,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from chinese_electra.bench.reports.files import render
-from chinese_electra.bench.reports.report import Report
-from chinese_electra.bench.reports.spreadsheet import results_csv
-from chinese_electra.bench.tables.markdown import to_markdown
-from chinese_electra.bench.tables.table import Cell, Column, Row, Table
-from chinese_electra.bench.tables.terminal import to_terminal
-from chinese_electra.common.printable import printable
+from chinese_electra.bench.leaderboard import render
+from chinese_electra.bench.summary import Report, results_csv
+from chinese_electra.bench.tables import Cell, Column, Row, Table, to_markdown, to_terminal
+from chinese_electra.common.errors import printable
 from tests.bench.synthetic import AWKWARD_NAMES, costs, first_right, runs, suite
 
 

@@ -2,11 +2,10 @@ import json
 
 import pytest
 
-from chinese_electra.bench.leaderboard import leaderboard
+from chinese_electra.bench.leaderboard import leaderboard, render
 from chinese_electra.bench.published import published_scores, published_sources
-from chinese_electra.bench.reports.files import render
-from chinese_electra.bench.reports.report import Report
-from chinese_electra.common.shipped import shipped_files
+from chinese_electra.bench.summary import Report
+from chinese_electra.common.paths import shipped_files
 from chinese_electra.tasks.kinds import KINDS
 from tests.bench.synthetic import first_right
 

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from benchmarks.interval_calibration import simulate
+from benchmarks.experiments.interval_calibration import simulate
 from chinese_electra.bench import comparison
-from chinese_electra.bench.comparison import Estimate, average, compare, estimate_task, ranks
-from chinese_electra.tasks.tallies import Tallies
+from chinese_electra.bench.comparison import ScoreEstimate, average, compare, estimate_task, ranks
+from chinese_electra.tasks.metrics import MetricStats
 from tests.bench.synthetic import first_right, result, runs
 
 
@@ -35,7 +35,7 @@ def test_a_macro_average_is_resampled_as_scikit_learn_would_score_it():
 
     def run(guess):
         marks = [[(f"{a}", 2 * (a == b), 1), (f"{b}", 0, 1)] for a, b in zip(gold, guess, strict=True)]
-        tallies = Tallies.of([f"{row}" for row in range(150)], marks)
+        tallies = MetricStats.of([f"{row}" for row in range(150)], marks)
         return [result("m", "t", 0, gold == guess, tallies=tallies, metrics={"accuracy": tallies.score()})]
 
     def gap(rows):
@@ -103,7 +103,9 @@ def test_tasks_that_share_their_rows_are_not_counted_as_more_evidence():
 def test_a_shared_rank_never_holds_two_models_that_differ():
     noise = np.random.default_rng(0).normal(size=(5, 2000))
     means = {"a": 80, "b": 78, "c": 76, "d": 75, "e": 50}  # a gap of 2.8 is significant: b ties with both a and c
-    averages = {name: Estimate(mean, row, (), False) for (name, mean), row in zip(means.items(), noise, strict=True)}
+    averages = {
+        name: ScoreEstimate(mean, row, (), False) for (name, mean), row in zip(means.items(), noise, strict=True)
+    }
     assert ranks(averages) == {"a": 1, "b": 1, "c": 3, "d": 3, "e": 5}
 
 

@@ -8,9 +8,9 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import sync_playwright
 
-from chinese_electra.bench.reports.files import render
-from chinese_electra.bench.reports.report import Report
-from chinese_electra.common.printable import printable
+from chinese_electra.bench.leaderboard import render
+from chinese_electra.bench.summary import Report
+from chinese_electra.common.errors import printable
 from tests.bench.synthetic import AWKWARD_NAMES, costs, first_right
 
 LONG_NAME = "runs/一个名字很长很长的模型/export/discriminator"

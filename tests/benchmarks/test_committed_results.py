@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from chinese_electra.bench.leaderboard import make_report
-from chinese_electra.bench.reports.files import render
+from chinese_electra.bench.leaderboard import make_report, render
 
 ROOT = Path(__file__).parents[2]
 

@@ -19,7 +19,7 @@ from benchmarks.speed.gpu.speed import KEPT_RESULTS
 from benchmarks.speed.gpu.supervisor import MINUTES, Options, run_stages
 from benchmarks.speed.gpu.train import best_pair
 from chinese_electra import UserError, pretrain
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.pretraining.settings import SWITCHES
 from chinese_electra.tasks.catalog import load_task
 from tests.tasks import toy

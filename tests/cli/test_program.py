@@ -53,7 +53,7 @@ def test_a_malformed_assignment_is_blamed_on_its_own_flag():
 
 
 def test_doctor_reports_extras_data_and_problems(monkeypatch, tmp_path):
-    monkeypatch.setattr("chinese_electra.common.extras.find_spec", lambda name: name != "ray")
+    monkeypatch.setattr("chinese_electra.common.machine.find_spec", lambda name: name != "ray")
     monkeypatch.setenv("CHINESE_ELECTRA_DATA", str(tmp_path / "absent"))
     report = doctor()
     assert (report["extras"]["ray"], report["extras"]["onnx"]) == (False, True)

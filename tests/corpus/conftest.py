@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from chinese_electra.corpus.stages import reading
+from chinese_electra.corpus.stages import chunking
 
 _WORDS = (  # noqa: SIM905
     "我们 今天 学校 老师 学生 图书馆 研究 问题 发现 方法 城市 交通 改善 需要 时间 朋友 一起 参观 博物馆 历史 文化 "
@@ -47,4 +47,4 @@ def stored_files():
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Many jobs from little text."""
-    monkeypatch.setattr(reading, "PIECE_BYTES", 16_000)
+    monkeypatch.setattr(chunking, "PIECE_BYTES", 16_000)

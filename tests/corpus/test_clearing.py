@@ -7,8 +7,8 @@ from chinese_electra import UserError, prepare
 from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.corpus.inspect import dump
 from chinese_electra.corpus.recipes import resolve_recipe
-from chinese_electra.corpus.stages.reading import Read
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
+from chinese_electra.corpus.stages.chunking import Read
 from chinese_electra.tasks.catalog import load_task
 
 QUICK = {"vocab": "build", "workers": 1, "segmenter": "none"}

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chinese_electra.corpus.encoding import DocumentEncoder
+from chinese_electra.corpus.stages.tokenizing import DocumentEncoder
 from chinese_electra.text.segmenters import SegmenterSettings, load_segmenter
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 

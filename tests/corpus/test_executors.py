@@ -6,9 +6,8 @@ import sys
 import pytest
 
 from chinese_electra import UserError, prepare
-from chinese_electra.corpus.stages.jobs import InProcess
-from chinese_electra.corpus.stages.reading import read_sources
-from chinese_electra.corpus.stages.tally import Tally
+from chinese_electra.corpus.stages.chunking import read_sources
+from chinese_electra.corpus.stages.stage import InProcess, Tally
 from chinese_electra.readers import ReadOptions, find_inputs
 
 # Stands in for Slurm: it runs the job script's array here, one task after another, and waits as `--wait` asks.

@@ -4,7 +4,7 @@ import pytest
 
 from chinese_electra import UserError, inspect, prepare
 from chinese_electra.corpus import inspect as inspection
-from chinese_electra.corpus.views import drops_view
+from chinese_electra.corpus.inspect import drops_view
 
 TEXTS = [
     "他说：“我们喜欢Tokenizers。”\n填入[MASK]即可。",

@@ -9,8 +9,8 @@ import rjieba
 
 from chinese_electra import UserError, prepare
 from chinese_electra.corpus.inspect import dump
-from chinese_electra.corpus.stages import packing
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
+from chinese_electra.corpus.stages import tokenizing
 
 QUICK = {"vocab": "build", "workers": 1}
 
@@ -57,7 +57,7 @@ def test_the_same_documents_saved_another_way_give_the_same_bytes(
 def test_shards_may_end_inside_a_document(tmp_path, make_documents, write_jsonl, small_pieces, monkeypatch):
     path = write_jsonl(tmp_path / "a.jsonl", make_documents(200))
     whole = prepare(path, out=tmp_path / "whole", **QUICK)
-    monkeypatch.setattr(packing, "SHARD_TOKENS", 3001)
+    monkeypatch.setattr(tokenizing, "SHARD_TOKENS", 3001)
     cut = prepare(path, out=tmp_path / "cut", **QUICK)
     assert len(Corpus(tmp_path / "cut").sources[0].train) > 3
     assert list(dump(tmp_path / "cut")) == list(dump(tmp_path / "whole"))

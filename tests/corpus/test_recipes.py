@@ -11,8 +11,8 @@ import pytest
 from chinese_electra import UserError, prepare
 from chinese_electra.corpus.inspect import dump
 from chinese_electra.corpus.recipes import resolve_recipe
-from chinese_electra.corpus.stages import reading
-from chinese_electra.text.starter import starter_text
+from chinese_electra.corpus.stages import chunking
+from chinese_electra.corpus.starter import starter_text
 
 QUICK = {"vocab": "build", "workers": 1}
 HUB_FILES = {
@@ -81,10 +81,10 @@ def test_the_budget_is_divided_by_shares(tmp_path, mirror, make_documents):
 
 
 def test_files_beyond_the_budget_are_never_read(tmp_path, make_documents, write_jsonl, small_pieces, monkeypatch):
-    texts, read, read_piece = make_documents(2000), set(), reading.read_piece
+    texts, read, read_piece = make_documents(2000), set(), chunking.read_piece
     for start in range(0, 2000, 100):
         write_jsonl(tmp_path / "many" / f"{start:04d}.jsonl", texts[start : start + 100])
-    monkeypatch.setattr(reading, "read_piece", lambda piece, *rest: read.add(piece.input) or read_piece(piece, *rest))
+    monkeypatch.setattr(chunking, "read_piece", lambda piece, *rest: read.add(piece.input) or read_piece(piece, *rest))
     budget = sum(len(text.encode()) for text in texts[:730])
     prepare(tmp_path / "many", out=tmp_path / "out", overrides={"budget_gb": budget / 1e9, "heldout_share": 0}, **QUICK)
     assert [line.replace(" ", "") for line in dump(tmp_path / "out")] == [text.lower() for text in texts[:730]]

@@ -11,10 +11,10 @@ import pytest
 
 from chinese_electra import UserError, inspect, prepare
 from chinese_electra.common import storage
-from chinese_electra.corpus.stages.jobs import Stage
-from chinese_electra.corpus.stages.reading import Read
+from chinese_electra.corpus.shards import Corpus
+from chinese_electra.corpus.stages.chunking import Read
+from chinese_electra.corpus.stages.stage import Stage
 from chinese_electra.corpus.stages.tokenizing import Encode
-from chinese_electra.corpus.store import Corpus
 
 QUICK = {"vocab": "build", "workers": 1}
 
@@ -130,8 +130,8 @@ _HELD_RUN = """
 import sys, time
 from pathlib import Path
 from chinese_electra import prepare
-from chinese_electra.corpus.stages import reading, tokenizing
-reading.PIECE_BYTES = 4000
+from chinese_electra.corpus.stages import chunking, tokenizing
+chunking.PIECE_BYTES = 4000
 encode = tokenizing.Encode.do
 def held(stage, job):
     while len(list(stage.results.iterdir())) >= 2:
@@ -153,7 +153,7 @@ def wait_until(condition):
 @pytest.mark.skipif(sys.platform != "linux", reason="the workers are held by a patch that they inherit by fork")
 @pytest.mark.parametrize("victim", ["driver", "worker"])
 def test_a_killed_run_goes_on_where_it_stopped(tmp_path, path, stored_files, jobs_run, monkeypatch, victim):
-    monkeypatch.setattr("chinese_electra.corpus.stages.reading.PIECE_BYTES", 4000)
+    monkeypatch.setattr("chinese_electra.corpus.stages.chunking.PIECE_BYTES", 4000)
     command = [sys.executable, "-c", _HELD_RUN, path, tmp_path / "out", tmp_path / "held"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:
         try:

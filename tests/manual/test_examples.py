@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from chinese_electra import export, finetune, prepare, pretrain, run_bench
 from chinese_electra.cli.main import app
-from chinese_electra.common.shipped import SHIPPED_MODEL
-from chinese_electra.text.starter import starter_text
+from chinese_electra.common.paths import SHIPPED_MODEL
+from chinese_electra.corpus.starter import starter_text
 from tests.manual.pages import ROOT, blocks, commands, write_comments
 from tests.tasks import toy
 from tests.toy import TOY

@@ -4,7 +4,7 @@ from scipy.stats import chisquare
 from torch.nn import functional
 
 from chinese_electra.model import vocabulary_loss as fused
-from chinese_electra.model.dropout import dropout
+from chinese_electra.model.kernels import dropout
 
 
 @pytest.mark.parametrize("size", [5, 128, 300])

@@ -7,12 +7,12 @@ import torch
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
-from chinese_electra.model import linear
+from chinese_electra.model import kernels
 from chinese_electra.model.networks import Discriminator
 from chinese_electra.model.stock import load_stock_weights, stock_weights, to_stock
 from chinese_electra.model.vocabulary_loss import vocabulary_loss
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import mask_rows
+from chinese_electra.objectives.masking import mask_sequences
 from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings
 
 CASES = {
@@ -89,12 +89,12 @@ def test_stock_weights_load_back():
 @pytest.mark.parametrize("bf16", [False, True])
 @pytest.mark.parametrize("shape", [(24, 40), (40, 24)])
 def test_the_onednn_layer_equals_the_plain_one(monkeypatch, shape, bf16):
-    if not torch.backends.mkldnn.is_available() or (bf16 and not linear.onednn_is_faster(torch.bfloat16)):
+    if not torch.backends.mkldnn.is_available() or (bf16 and not kernels.onednn_is_faster(torch.bfloat16)):
         pytest.skip("oneDNN cannot do this here")
-    layer, inputs = linear.Linear(*shape), torch.randn(3, 7, shape[0], requires_grad=True)
+    layer, inputs = kernels.Linear(*shape), torch.randn(3, 7, shape[0], requires_grad=True)
     results = []
     for detour in (False, True):
-        monkeypatch.setattr(linear, "onednn_is_faster", lambda dtype, detour=detour: detour)
+        monkeypatch.setattr(kernels, "onednn_is_faster", lambda dtype, detour=detour: detour)
         with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             outputs = layer(inputs).float()
         results.append([outputs, *torch.autograd.grad(outputs.square().sum(), [inputs, *layer.parameters()])])
@@ -103,10 +103,10 @@ def test_the_onednn_layer_equals_the_plain_one(monkeypatch, shape, bf16):
 
 @pytest.mark.parametrize("objective_name", ["rtd", "mlm"])
 def test_flops_equal_torchs_own_count(monkeypatch, objective_name):
-    monkeypatch.setenv(linear.ONEDNN_SWITCH, "0")
+    monkeypatch.setenv(kernels.ONEDNN_SWITCH, "0")
     settings = toy_settings(objective=objective_name)  # its dropout selects the attention that the counter can see
     objective = toy_objective(settings)
-    rows = mask_rows(random_rows(), settings.masking, SPECIAL)
+    rows = mask_sequences(random_rows(), settings.masking, SPECIAL)
     with FlopCounterMode(display=False) as counter:
         objective(rows, UpdateSize(6 * 32, rows.weights.sum()))["loss"].backward()
-    assert 6 * objective.flops_per_row(32, settings.masking.slots(32)) == counter.get_total_flops()
+    assert 6 * objective.flops_per_sequence(32, settings.masking.slots(32)) == counter.get_total_flops()

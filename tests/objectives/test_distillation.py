@@ -8,10 +8,10 @@ from torch.nn.functional import normalize
 from transformers import AutoModel, BertConfig, BertForPreTraining
 
 from chinese_electra import UserError, export, pretrain
-from chinese_electra.corpus.store import Corpus
-from chinese_electra.objectives.distillation import Distillation
+from chinese_electra.corpus.shards import Corpus
+from chinese_electra.objectives.distillation import DistillationConfig
+from chinese_electra.pretraining.initialise import Teacher
 from chinese_electra.pretraining.run_folder import read_metrics
-from chinese_electra.pretraining.teacher import Teacher
 from chinese_electra.text.vocabulary import Vocabulary
 from tests.toy import TOY, assert_same_weights, before_step
 
@@ -34,7 +34,7 @@ def teacher_folder(vocabulary, tmp_path_factory):
 
 
 def test_the_targets_are_the_stock_teachers_states_for_the_same_characters(teacher_folder, vocabulary):
-    teacher = Teacher(Distillation(str(teacher_folder), 2, HIDDEN), vocabulary)
+    teacher = Teacher(DistillationConfig(str(teacher_folder), 2, HIDDEN), vocabulary)
     ids, segments = torch.randint(len(vocabulary), (2, 20)), torch.randint(2, (2, 20))
     stock = AutoModel.from_pretrained(teacher_folder)
     wanted = stock(len(vocabulary) - 1 - ids, token_type_ids=segments, output_hidden_states=True).hidden_states[2]
@@ -43,7 +43,7 @@ def test_the_targets_are_the_stock_teachers_states_for_the_same_characters(teach
 
 def test_a_table_as_wide_as_the_teachers_keeps_the_angles_between_its_rows(teacher_folder, vocabulary):
     table = torch.randn(len(vocabulary), HIDDEN)
-    Teacher(Distillation(str(teacher_folder), 0, HIDDEN), vocabulary).fill(table)
+    Teacher(DistillationConfig(str(teacher_folder), 0, HIDDEN), vocabulary).fill(table)
     known = torch.arange(len(vocabulary)) != vocabulary.special.unknown
     theirs = AutoModel.from_pretrained(teacher_folder).embeddings.word_embeddings.weight.flip(0)[known]
     ours, theirs = normalize(table[known]), normalize(theirs - theirs.mean(0))
@@ -73,10 +73,10 @@ def test_a_teacher_may_be_a_whole_export_in_the_home_folder(teacher_folder, voca
     tables = [torch.ones(len(vocabulary), HIDDEN).tril() for _ in range(2)]
     for name, table in zip((str(teacher_folder), "~/export"), tables, strict=True):
         torch.manual_seed(0)
-        Teacher(Distillation(name, 0, HIDDEN), vocabulary).fill(table)
+        Teacher(DistillationConfig(name, 0, HIDDEN), vocabulary).fill(table)
     assert torch.equal(*tables)
 
 
 def test_a_teacher_of_another_width_is_refused_with_its_own(teacher_folder, vocabulary):
     with pytest.raises(UserError, match=f"3 layers of {HIDDEN}"):
-        Teacher(Distillation(str(teacher_folder)), vocabulary)
+        Teacher(DistillationConfig(str(teacher_folder)), vocabulary)

@@ -7,7 +7,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from chinese_electra import export, pretrain
-from chinese_electra.model.linear import ONEDNN_SWITCH
+from chinese_electra.model.kernels import ONEDNN_SWITCH
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.pretraining.run_folder import read_metrics
 from tests.toy import (
@@ -91,7 +91,7 @@ def test_its_flop_count_is_what_torch_counts(name, stage, monkeypatch):
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         rows = objective.mask(random_rows(), settings.masking, SPECIAL)
         objective(rows, UpdateSize(6 * 32, rows.weights.sum()))["loss"].backward()
-    counted = 6 * objective.flops_per_row(32, settings.masking.slots(32))
+    counted = 6 * objective.flops_per_sequence(32, settings.masking.slots(32))
     assert counted == pytest.approx(counter.get_total_flops(), rel=0.02 if name == "xlnet" else 0)
 
 

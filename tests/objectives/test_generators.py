@@ -6,20 +6,20 @@ import torch
 from chinese_electra import pretrain
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.generation import sampling_noise
-from chinese_electra.objectives.masking import mask_rows
+from chinese_electra.objectives.masking import mask_sequences
 from tests.toy import SAME_SHAPE, SPECIAL, TOY, before_step, final_weights, random_rows, toy_objective, toy_settings
 
 
 def step_of(changes, rows=6):
     settings = toy_settings(dropout=0, **changes)
-    masked = mask_rows(random_rows(rows), settings.masking, SPECIAL)
+    masked = mask_sequences(random_rows(rows), settings.masking, SPECIAL)
     return toy_objective(settings), masked, UpdateSize(masked.ids.numel(), masked.weights.sum())
 
 
 @pytest.mark.parametrize(("kind", "shares"), [("unigram", [0.75, 0.25, 0]), ("uniform", [1 / 300] * 3)])
 def test_a_counted_generator_draws_by_its_rule(kind, shares):
     objective, rows, _ = step_of({"detection.generator": kind}, 4000)
-    objective.start_from_text(torch.tensor([[7, 7, 8, 7]] * 10))
+    objective.init_from_text(torch.tensor([[7, 7, 8, 7]] * 10))
     drawn = objective.generator(rows, sampling_noise(rows))
     assert [(drawn == token).float().mean() for token in (7, 8, 299)] == pytest.approx(shares, rel=0.4, abs=1e-9)
     assert drawn.unique().numel() == (2 if kind == "unigram" else 300)
@@ -27,7 +27,7 @@ def test_a_counted_generator_draws_by_its_rule(kind, shares):
 
 def test_a_bigram_generator_draws_what_was_seen_beside_either_neighbour():
     objective, rows, _ = step_of({"detection.generator": "bigram"}, 200)
-    objective.start_from_text(torch.arange(300)[None])
+    objective.init_from_text(torch.arange(300)[None])
     drawn = objective.generator(rows, sampling_noise(rows))
     left, right = (rows.ids.gather(1, (rows.positions + offset).clamp(0, 31)) for offset in (-1, 1))
     judged = (rows.weights > 0) & (left < 299)
@@ -102,5 +102,5 @@ def test_an_adversarial_generator_learns_what_fools_the_discriminator_and_not_th
 def test_rarity_gives_away_a_uniform_generator_and_not_a_unigram_one(kind, least, most):
     objective, rows, _ = step_of({"detection.generator": kind}, 100)
     rows = rows._replace(ids=5 + rows.ids % 10)
-    objective.start_from_text(rows.ids)
+    objective.init_from_text(rows.ids)
     assert least < objective.evaluate([rows])["rarity_guess_auc"] < most

@@ -4,10 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from chinese_electra.corpus.store import Corpus
-from chinese_electra.objectives.masking import Masking, Rows, mask_rows, masked_sample
-from chinese_electra.objectives.noise import Purpose, mix, row_keys, uniform
-from chinese_electra.pretraining.loader import RowLoader
+from chinese_electra.corpus.shards import Corpus
+from chinese_electra.objectives.masking import (
+    MaskingConfig,
+    NoiseStream,
+    SequenceBatch,
+    mask_sequences,
+    masked_sample,
+    mix,
+    sequence_keys,
+    uniform,
+)
+from chinese_electra.pretraining.loader import SequenceLoader
 from tests.toy import SPECIAL, chosen_places, random_rows
 
 pieces = st.one_of(st.integers(1, 9), st.sampled_from(["sep", "pad", "mask"]))
@@ -18,7 +26,9 @@ def test_words_are_chosen_whole_and_special_tokens_never(layout, rate, seed):
     words = [[SPECIAL.cls], *([9] * piece if isinstance(piece, int) else [getattr(SPECIAL, piece)] for piece in layout)]
     ids = torch.tensor([token for word in words for token in word]).expand(8, -1)
     starts = torch.tensor([index == 0 for word in words for index in range(len(word))]).expand(8, -1)
-    masked = mask_rows(Rows(ids, ids * 0, starts, row_keys(seed, torch.arange(8))), Masking(rate=rate), SPECIAL)
+    masked = mask_sequences(
+        SequenceBatch(ids, ids * 0, starts, sequence_keys(seed, torch.arange(8))), MaskingConfig(rate=rate), SPECIAL
+    )
     chosen = chosen_places(masked)
     for word, part in zip(words, chosen.split([len(word) for word in words], 1), strict=True):
         assert part.all(1).equal(part.any(1))
@@ -29,8 +39,8 @@ def test_words_are_chosen_whole_and_special_tokens_never(layout, rate, seed):
 
 @pytest.mark.parametrize(("length", "rate", "unit"), [(64, 0.15, "word"), (512, 0.15, "word"), (128, 0.3, "token")])
 def test_the_realised_rates_on_real_text(small_corpus, length, rate, unit):
-    rows = RowLoader(Corpus(small_corpus), "train", length, 0).rows(torch.arange(100_000 // length))
-    masked = mask_rows(rows, Masking(unit, rate), SPECIAL)
+    rows = SequenceLoader(Corpus(small_corpus), "train", length, 0).rows(torch.arange(100_000 // length))
+    masked = mask_sequences(rows, MaskingConfig(unit, rate), SPECIAL)
     chosen, ordinary = chosen_places(masked), (rows.ids != SPECIAL.cls) & (rows.ids != SPECIAL.sep)
     assert (chosen.sum() / ordinary.sum()).item() == pytest.approx(rate, abs=0.002)
     assert (masked.masked_ids[chosen] == SPECIAL.mask).float().mean().item() == pytest.approx(0.85, abs=0.01)
@@ -43,7 +53,7 @@ def test_the_realised_rates_on_real_text(small_corpus, length, rate, unit):
 
 def test_ngrams_are_runs_of_one_to_four_whole_words():
     rows = random_rows(400, 512)._replace(word_starts=(torch.arange(512) % 2 == 1).expand(400, -1))
-    chosen = chosen_places(mask_rows(rows, Masking("ngram", 0.05), SPECIAL))[:, 1:-1]
+    chosen = chosen_places(mask_sequences(rows, MaskingConfig("ngram", 0.05), SPECIAL))[:, 1:-1]
     assert torch.equal(chosen[:, ::2], chosen[:, 1::2])
     runs, lengths = functional.pad(chosen[:, ::2], (0, 1)).flatten().unique_consecutive(return_counts=True)
     shares = lengths[runs].bincount()[1:5] / runs.sum()
@@ -52,16 +62,16 @@ def test_ngrams_are_runs_of_one_to_four_whole_words():
 
 def test_the_same_text_is_masked_differently_in_another_epoch():
     first = random_rows(length=128)
-    again = first._replace(keys=row_keys(0, torch.arange(6) + 1000))
-    masks = [chosen_places(mask_rows(rows, Masking(), SPECIAL)) for rows in (first, again)]
+    again = first._replace(keys=sequence_keys(0, torch.arange(6) + 1000))
+    masks = [chosen_places(mask_sequences(rows, MaskingConfig(), SPECIAL)) for rows in (first, again)]
     assert (masks[0] & masks[1]).sum() < 0.4 * masks[0].sum()
 
 
 def test_a_rows_mask_does_not_depend_on_its_batch():
     rows = random_rows()
     whole, alone = (
-        mask_rows(rows, Masking(), SPECIAL),
-        mask_rows(Rows(*(part[4:5] for part in rows)), Masking(), SPECIAL),
+        mask_sequences(rows, MaskingConfig(), SPECIAL),
+        mask_sequences(SequenceBatch(*(part[4:5] for part in rows)), MaskingConfig(), SPECIAL),
     )
     assert all(mine.equal(part[4:5]) for mine, part in zip(alone, whole, strict=True))
 
@@ -71,8 +81,8 @@ def test_the_mixer_is_splitmix64():
 
 
 def test_noise_is_uniform_and_unrelated_between_purposes():
-    keys = row_keys(0, torch.arange(300))
-    first, second = (uniform(keys, purpose, 300).flatten() for purpose in (Purpose.WORDS, Purpose.HIDING))
+    keys = sequence_keys(0, torch.arange(300))
+    first, second = (uniform(keys, purpose, 300).flatten() for purpose in (NoiseStream.WORDS, NoiseStream.HIDING))
     assert (first.sort().values - torch.linspace(0, 1, len(first))).abs().max() < 0.006
     assert torch.corrcoef(torch.stack([first, second]))[0, 1].abs() < 0.01
 

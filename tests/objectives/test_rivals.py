@@ -7,12 +7,12 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from chinese_electra.finetuning.training import unshare_layers
 from chinese_electra.model.stock import to_stock
 from chinese_electra.objectives.albert import is_swapped, swap_segments
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import Masking, mask_rows
+from chinese_electra.objectives.masking import MaskingConfig, mask_sequences
 from chinese_electra.objectives.xlnet import hidden_from
-from chinese_electra.tasks.unsharing import unshare_layers
 from tests.toy import SPECIAL, chosen_places, random_rows, toy_objective, toy_settings
 
 
@@ -48,10 +48,10 @@ def test_all_tokens_mlm_is_a_distribution_whose_gate_copies_the_input():
     every_target = torch.arange(300)[:, None].expand(-1, 16)
     hidden = objective.model.encoder(rows.ids, rows.segments)
     inputs = rows.ids.expand(300, -1), hidden.expand(300, -1, -1)
-    torch.testing.assert_close(objective.log_chances(*inputs, every_target).exp().sum(0), torch.ones(16))
+    torch.testing.assert_close(objective.log_probs(*inputs, every_target).exp().sum(0), torch.ones(16))
 
     objective.gate.bias.fill_(30)
-    assert objective.log_chances(rows.ids, hidden, rows.ids).min() > -1e-4
+    assert objective.log_probs(rows.ids, hidden, rows.ids).min() > -1e-4
     objective.gate.bias.fill_(-30)  # shut, it is a plain softmax at every position
     logits = to_stock(objective.model, "bert")(rows.masked_ids, token_type_ids=rows.segments).logits
     everywhere = functional.cross_entropy(logits[0], rows.ids[0], reduction="sum")
@@ -89,7 +89,7 @@ def test_the_proposer_comes_to_mask_the_hard_token_but_not_in_held_out_rows():
     rows.ids[:, 1:-1] = torch.where(rows.ids[:, 1:-1] % 4 == 0, hard, 8)
     objective, _, _ = step_of("mask-proposal")
     objective.model.bias.data[8] = 20
-    masking, optimizer = Masking(unit="token"), torch.optim.Adam(objective.proposer.parameters(), 0.01)
+    masking, optimizer = MaskingConfig(unit="token"), torch.optim.Adam(objective.proposer.parameters(), 0.01)
 
     def hard_share():
         masked = objective.mask(rows, masking, SPECIAL)
@@ -103,7 +103,7 @@ def test_the_proposer_comes_to_mask_the_hard_token_but_not_in_held_out_rows():
         optimizer.step()
     assert hard_share() > before + 0.15
     held_out = objective.eval().mask(rows, masking, SPECIAL)
-    assert torch.equal(held_out.masked_ids, mask_rows(rows, masking, SPECIAL).masked_ids)
+    assert torch.equal(held_out.masked_ids, mask_sequences(rows, masking, SPECIAL).masked_ids)
 
 
 def test_albert_swaps_half_of_its_rows_whole():

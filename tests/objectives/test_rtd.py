@@ -5,19 +5,19 @@ import torch
 from sklearn.metrics import log_loss, precision_score, recall_score, roc_auc_score
 from torch.nn import functional
 
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import mask_rows
+from chinese_electra.objectives.masking import mask_sequences
 from chinese_electra.objectives.rtd import detection_metrics
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.initialise import initialise
-from chinese_electra.pretraining.loader import RowLoader
+from chinese_electra.pretraining.loader import SequenceLoader
 from chinese_electra.pretraining.presets import preset_settings
 from tests.toy import SPECIAL, chosen_places, random_rows, toy_objective, toy_settings
 
 
 def figures_of(objective, settings, rows):
-    masked = mask_rows(rows, settings.masking, SPECIAL)
+    masked = mask_sequences(rows, settings.masking, SPECIAL)
     return objective(masked, UpdateSize(rows.ids.numel(), masked.weights.sum())), masked
 
 
@@ -66,7 +66,7 @@ def test_no_detection_gradient_reaches_the_generators_layers():
 
 def test_the_first_loss_of_the_paper_recipe_is_ln_vocabulary_plus_50_ln_2(small_corpus):
     settings = preset_settings("small", "paper", 21128)
-    objective, loader = build_objective(settings), RowLoader(Corpus(small_corpus), "train", 64, 0)
+    objective, loader = build_objective(settings), SequenceLoader(Corpus(small_corpus), "train", 64, 0)
     initialise(objective, settings, loader)
     with torch.no_grad():
         figures, _ = figures_of(objective, settings, loader.rows(torch.arange(8)))

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from chinese_electra.pretraining import fitting
+from chinese_electra.pretraining import autotune
 from chinese_electra.pretraining.step import Execution, Stepper
 from tests.replay import TapeRecorder, replay_on_the_cpu
 from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings
@@ -58,10 +58,10 @@ def test_a_failed_or_wrong_capture_costs_only_a_warning(monkeypatch, capsys, rec
 def test_a_run_records_graphs_only_if_they_work(monkeypatch, recorder, changes, used):
     replay_on_the_cpu(monkeypatch, recorder)
     settings = toy_settings(cuda_graphs=True, **changes)
-    assert fitting.fit(toy_objective(settings), settings, torch.device("cpu"), 1).execution.cuda_graphs == used
+    assert autotune.fit(toy_objective(settings), settings, torch.device("cpu"), 1).execution.cuda_graphs == used
 
 
 @pytest.mark.parametrize(("rows", "wanted"), [(8, True), (128, False)])
 def test_graphs_are_chosen_for_a_micro_batch_with_little_work(rows, wanted):
     settings = toy_settings(seq_len=512, **{"model.hidden": 768})
-    assert fitting.wants_graphs(settings, Execution("bf16", rows), torch.device("cuda")) == wanted
+    assert autotune.wants_graphs(settings, Execution("bf16", rows), torch.device("cuda")) == wanted

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from benchmarks.speed.startup import write_sparse_corpus
 from chinese_electra.common.errors import UserError
-from chinese_electra.corpus.store import Corpus
-from chinese_electra.pretraining.loader import RowLoader, read_ahead, shuffled
+from chinese_electra.corpus.shards import Corpus
+from chinese_electra.pretraining.loader import SequenceLoader, read_ahead, shuffled
 from tests.toy import SPECIAL, numbered_vocabulary, write_corpus
 
 
@@ -33,7 +33,7 @@ def test_shuffled_is_a_permutation(size, key):
 
 
 def test_an_epoch_shows_each_token_once_and_the_next_cuts_and_orders_them_anew(counted):
-    loader = RowLoader(counted, "train", 32, seed=0)
+    loader = SequenceLoader(counted, "train", 32, seed=0)
     epochs = [loader.rows(torch.arange(200) + 200 * epoch) for epoch in range(3)]
     for rows in epochs:
         text = rows.ids[rows.ids > 5]
@@ -44,7 +44,7 @@ def test_an_epoch_shows_each_token_once_and_the_next_cuts_and_orders_them_anew(c
 
 
 def test_rows_are_full_and_nine_in_ten_are_pairs_parted_at_a_word(counted):
-    rows = RowLoader(counted, "train", 32, seed=0).rows(torch.arange(3000))
+    rows = SequenceLoader(counted, "train", 32, seed=0).rows(torch.arange(3000))
     assert (rows.ids[:, 0] == SPECIAL.cls).all() and (rows.ids[:, -1] == SPECIAL.sep).all()
     assert rows.segments.any(1).float().mean().item() == pytest.approx(0.9, abs=0.02)
     text = rows.ids > 5
@@ -59,7 +59,7 @@ def test_rows_are_full_and_nine_in_ten_are_pairs_parted_at_a_word(counted):
 @pytest.mark.parametrize("length", [8, 32, 128])
 def test_overlap_changes_only_the_shorter_segment_of_that_share_of_the_pairs(counted, length):
     plain, overlapping = (
-        RowLoader(counted, "train", length, 0, None, share).rows(torch.arange(800)) for share in (0, 0.7)
+        SequenceLoader(counted, "train", length, 0, None, share).rows(torch.arange(800)) for share in (0, 0.7)
     )
     assert (overlapping.ids[:, 0] == SPECIAL.cls).all() and (overlapping.ids[:, -1] == SPECIAL.sep).all()
     assert (overlapping.ids == SPECIAL.sep).sum(1).equal((plain.ids == SPECIAL.sep).sum(1))
@@ -78,17 +78,17 @@ def test_overlap_changes_only_the_shorter_segment_of_that_share_of_the_pairs(cou
 
 
 def test_a_row_depends_only_on_the_seed_and_its_number(counted):
-    whole = RowLoader(counted, "train", 32, seed=3).rows(torch.arange(500))
+    whole = SequenceLoader(counted, "train", 32, seed=3).rows(torch.arange(500))
     some = torch.tensor([499, 7, 250])
-    assert RowLoader(counted, "train", 32, seed=3).rows(some).ids.equal(whole.ids[some])
-    assert not RowLoader(counted, "train", 32, seed=4).rows(some).ids.equal(whole.ids[some])
+    assert SequenceLoader(counted, "train", 32, seed=3).rows(some).ids.equal(whole.ids[some])
+    assert not SequenceLoader(counted, "train", 32, seed=4).rows(some).ids.equal(whole.ids[some])
 
 
 def test_weights_set_the_mix(tmp_path):
     sources = {"big": [counting(6, 5006)], "little": [counting(5006, 5606)], "off": [counting(5606, 6006)]}
     folder = write_corpus(tmp_path, numbered_vocabulary(6006), sources, {"big": 1, "little": 3, "off": 0})
     for first in (0, 65500, 10**10):
-        firsts = RowLoader(Corpus(folder), "train", 32, seed=0).rows(torch.arange(100) + first).ids[:, 1]
+        firsts = SequenceLoader(Corpus(folder), "train", 32, seed=0).rows(torch.arange(100) + first).ids[:, 1]
         assert (firsts >= 5006).sum().item() == pytest.approx(75, abs=1)
         assert firsts.max() < 5606
 
@@ -96,7 +96,7 @@ def test_weights_set_the_mix(tmp_path):
 def test_sixty_billion_tokens_cost_no_more_memory_than_a_few(tmp_path):
     folder = write_sparse_corpus(tmp_path, 60 * 10**9, shard_tokens=10**9)
     tracemalloc.start()
-    loader = RowLoader(Corpus(folder), "train", 512, seed=0)
+    loader = SequenceLoader(Corpus(folder), "train", 512, seed=0)
     loader.rows(torch.arange(64) + 10**8)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -127,7 +127,7 @@ def test_shards_stay_open_within_half_of_the_limit_on_open_files(tmp_path, limit
         return sum(file.path.startswith(str(folder)) for file in psutil.Process().open_files())
 
     for seed in range(2):
-        RowLoader(corpus, "train", 32, seed).rows(torch.arange(600))
+        SequenceLoader(corpus, "train", 32, seed).rows(torch.arange(600))
     assert open_shard_files() == held
     del corpus
     assert open_shard_files() == 0
@@ -152,4 +152,4 @@ def test_a_shard_that_is_cut_short_while_in_use_is_named(tmp_path):
     corpus = Corpus(write_corpus(tmp_path, numbered_vocabulary(70), {"a": [counting(6, 70)]}))
     (tmp_path / "a-0.ids").write_bytes(b"ab")
     with pytest.raises(UserError, match=r"a-0\.ids was cut short"):
-        RowLoader(corpus, "train", 32, 0).rows(torch.arange(2))
+        SequenceLoader(corpus, "train", 32, 0).rows(torch.arange(2))

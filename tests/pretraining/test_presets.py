@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.building import build_objective
-from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
+from chinese_electra.pretraining.dry_run import repetition_warning
 from chinese_electra.pretraining.optimizer import schedule
-from chinese_electra.pretraining.plan import repetition_warning
 from chinese_electra.pretraining.presets import PRESETS, RECIPES, customise, preset_settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
@@ -56,7 +56,7 @@ def test_every_preset_takes_a_step(preset, recipe):
     objective = build_objective(settings)
     before = objective.discriminator.encoder.layers[0].qkv.weight.clone()
     stepper = Stepper(objective, settings, Execution("fp32", 1), MADE_UP_SPECIAL_IDS)
-    assert stepper.step(made_up_rows(settings, 1, torch.device("cpu")), 0)["loss"].isfinite()
+    assert stepper.step(random_batch(settings, 1, torch.device("cpu")), 0)["loss"].isfinite()
     assert not objective.discriminator.encoder.layers[0].qkv.weight.equal(before)
 
 

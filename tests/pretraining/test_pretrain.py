@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from chinese_electra import UserError, pretrain
-from chinese_electra.pretraining import health
-from chinese_electra.pretraining.health import health_warnings
+from chinese_electra.pretraining import loop
+from chinese_electra.pretraining.loop import health_warnings
 from chinese_electra.pretraining.run_folder import read_metrics
 from tests.toy import TOY, numbered_vocabulary, toy_settings, write_corpus
 
@@ -61,8 +61,8 @@ def test_a_ramp_is_judged_on_the_rows_that_it_trains(
         guesses = {"heldout_frequency_guess_loss": 6.5, "heldout_constant_guess_loss": 0.4, "heldout_auc": 50}
         return guesses | {"heldout_detection_loss": long_rows_loss or short_rows_loss}
 
-    monkeypatch.setattr(health.HeldOut, "measure", measure)
-    monkeypatch.setattr(health, "_FEWEST_STEPS_TO_JUDGE", 0)
+    monkeypatch.setattr(loop.HeldOut, "measure", measure)
+    monkeypatch.setattr(loop, "_FEWEST_STEPS_TO_JUDGE", 0)
     ramp = {"ramp.short_rows_share": 0.5, "ramp.short_row": 16, "eval_every": 2}
     pretrain(preset="tiny", corpus=small_corpus, out=tmp_path, steps=4, settings=TOY | ramp)
     assert ("has collapsed" in capsys.readouterr().err) == warned

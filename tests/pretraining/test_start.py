@@ -3,19 +3,19 @@
 import pytest
 import torch
 
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.model.networks import Albert
 from chinese_electra.model.stock import to_stock
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.initialise import initialise
-from chinese_electra.pretraining.loader import RowLoader
+from chinese_electra.pretraining.loader import SequenceLoader
 from chinese_electra.pretraining.presets import PRESETS, customise, preset_settings
 
 
 def started(folder, preset, changes):
     corpus = Corpus(folder)
     settings = customise(preset_settings(preset, "fast", len(corpus.vocabulary)), changes)
-    objective, loader = build_objective(settings), RowLoader(corpus, "train", 512, 0)
+    objective, loader = build_objective(settings), SequenceLoader(corpus, "train", 512, 0)
     initialise(objective, settings, loader)
     return objective, loader
 

@@ -5,10 +5,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from chinese_electra.common.devices import describe_device
-from chinese_electra.pretraining import fitting
+from chinese_electra.pretraining import autotune
 from chinese_electra.pretraining.muon import orthogonalise
 from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
-from chinese_electra.pretraining.settings import Optimizer
+from chinese_electra.pretraining.settings import OptimizerConfig
 from chinese_electra.pretraining.step import Execution, Stepper
 from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings
 
@@ -82,7 +82,7 @@ def test_a_step_never_reads_a_value_back_from_the_device(recipe, precision):
 def test_the_paper_optimiser_is_the_reference_adam_without_bias_correction():
     ours = toy_objective(toy_settings())
     reference = copy.deepcopy(ours)
-    optimizer = RecipeOptimizer(ours, Optimizer(1e-3, 0))
+    optimizer = RecipeOptimizer(ours, OptimizerConfig(1e-3, 0))
     moments = {name: [0, 0] for name, _ in reference.named_parameters()}
     for step, scale in enumerate((1.0, 1e-4, 0.1)):  # clipped, not clipped, clipped
         give_gradients([ours, reference], step, scale)
@@ -99,7 +99,9 @@ def test_the_paper_optimiser_is_the_reference_adam_without_bias_correction():
 def test_the_fast_optimiser_equals_torchs_muon_and_adamw():
     start = toy_objective(toy_settings())
     ours, reference = copy.deepcopy(start), copy.deepcopy(start)
-    optimizer = RecipeOptimizer(ours, Optimizer(1e-3, 0, muon_learning_rate=2e-3, bias_correction=True, clip_norm=1e9))
+    optimizer = RecipeOptimizer(
+        ours, OptimizerConfig(1e-3, 0, muon_learning_rate=2e-3, bias_correction=True, clip_norm=1e9)
+    )
     layer = reference.discriminator.encoder.layers[1]
     muon = torch.optim.Muon([layer.up.weight, layer.down.weight], 2e-3, 0.01, 0.9, adjust_lr_fn="match_rms_adamw")
     adamw = torch.optim.AdamW([reference.generator.table], 1e-3, eps=1e-6)
@@ -119,10 +121,10 @@ def test_the_micro_batch_shrinks_with_memory_then_activations_are_recomputed(mon
     objective = toy_objective(settings)
     chosen = []
     for free in (int(1e9 * 0.9**power) for power in range(60)):
-        monkeypatch.setattr(fitting, "free_memory", lambda device, free=free: free)
+        monkeypatch.setattr(autotune, "free_memory", lambda device, free=free: free)
         try:
-            fit = fitting.fit(objective, settings, CPU, processes=1)
-        except fitting.DoesNotFit as error:
+            fit = autotune.fit(objective, settings, CPU, processes=1)
+        except autotune.DoesNotFit as error:
             assert "is free" in str(error)
             break
         assert fit.needed_bytes <= free
@@ -142,27 +144,27 @@ def test_running_out_of_gpu_memory_in_the_trial_halves_the_micro_batch(monkeypat
             raise torch.OutOfMemoryError
 
     objective.register_forward_pre_hook(run_out)
-    assert fitting.shrink_until_it_runs(objective, settings, Execution("fp32", 24), 24).micro_batch == 6
+    assert autotune.shrink_until_it_runs(objective, settings, Execution("fp32", 24), 24).micro_batch == 6
 
 
 @pytest.mark.parametrize(("stored", "resumed"), [("fp32", "fp32"), ("bf16", "auto"), ("fp16", "auto")])
 def test_a_moved_run_does_not_emulate_its_old_precision(monkeypatch, stored, resumed):
-    monkeypatch.setattr(fitting, "has_native_bf16", lambda _: False)
+    monkeypatch.setattr(autotune, "has_native_bf16", lambda _: False)
     record = {"execution": {"precision": stored}, "device": "A GPU", "processes": 1}
-    assert fitting.with_stored_execution(toy_settings(precision="auto"), record, CPU, 1).precision == resumed
+    assert autotune.with_stored_execution(toy_settings(precision="auto"), record, CPU, 1).precision == resumed
 
 
 def test_a_hold_may_slope():
-    flat, sloping = (Optimizer(1e-3, 0, hold_share=0.6, hold_end_rate=rate) for rate in (1, 0.5))
+    flat, sloping = (OptimizerConfig(1e-3, 0, hold_share=0.6, hold_end_rate=rate) for rate in (1, 0.5))
     assert [schedule(flat, step, 10) for step in (0, 3, 6, 8, 10)] == pytest.approx([1, 1, 1, 0.5, 0])
     assert [schedule(sloping, step, 10) for step in (0, 3, 6, 8, 10)] == pytest.approx([1, 0.75, 0.5, 0.25, 0])
 
 
 def test_the_stored_micro_batch_is_kept_only_for_the_same_devices(monkeypatch):
-    monkeypatch.setattr(fitting, "has_native_bf16", lambda _: True)
+    monkeypatch.setattr(autotune, "has_native_bf16", lambda _: True)
     record = {"execution": {"precision": "bf16", "micro_batch": 2}, "device": describe_device(CPU), "processes": 8}
     same, fewer = (
-        fitting.with_stored_execution(toy_settings(precision="auto"), record, CPU, count) for count in (8, 1)
+        autotune.with_stored_execution(toy_settings(precision="auto"), record, CPU, count) for count in (8, 1)
     )
     assert (same.precision, same.micro_batch, fewer.precision, fewer.micro_batch) == ("bf16", 2, "bf16", None)
 

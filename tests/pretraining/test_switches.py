@@ -14,8 +14,8 @@ from chinese_electra.model import encoder, kernels
 from chinese_electra.model import vocabulary_loss as fused
 from chinese_electra.model.encoder import Layer
 from chinese_electra.model.kernels import Kernels, compiled_if, reset_compiler
-from chinese_electra.pretraining import fitting
-from chinese_electra.pretraining.plan import make_plan
+from chinese_electra.pretraining import autotune
+from chinese_electra.pretraining.dry_run import make_plan
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.settings import OBJECTIVES, SWITCHES
 from chinese_electra.pretraining.step import Execution, Stepper
@@ -128,20 +128,20 @@ def test_without_a_compiler_the_default_falls_back_and_a_request_is_refused(comp
         raise FileNotFoundError("g++")
 
     compile_with(no_compiler)
-    monkeypatch.setattr(fitting, "_compiling_pays", lambda *_: True)
+    monkeypatch.setattr(autotune, "_compiling_pays", lambda *_: True)
     objective = toy_objective(toy_settings())
-    execution = fitting.fit(objective, toy_settings(precision="bf16"), CPU, 1).execution
+    execution = autotune.fit(objective, toy_settings(precision="bf16"), CPU, 1).execution
     assert not execution.compiles and not execution.bf16_residual
     assert "run uncompiled" in capsys.readouterr().err
     with pytest.raises(UserError, match="compile=false"):
-        fitting.fit(objective, toy_settings(compile=True), CPU, 1)
+        autotune.fit(objective, toy_settings(compile=True), CPU, 1)
 
 
 def test_the_trial_of_compiled_muon_leaves_the_weights_alone(compile_with):
     counter = compile_with(CompileCounterWithBackend("eager"))
     settings = toy_settings("fast", compile_muon=True, objective="mlm")
     objective = toy_objective(settings)
-    assert fitting.fit(objective, settings, CPU, 1).execution.compile_muon and counter.frame_count
+    assert autotune.fit(objective, settings, CPU, 1).execution.compile_muon and counter.frame_count
     torch.testing.assert_close(objective.state_dict(), toy_objective(settings).state_dict(), rtol=0, atol=0)
 
 
@@ -149,9 +149,9 @@ def test_the_trial_of_compiled_muon_leaves_the_weights_alone(compile_with):
     ("steps", "precision", "compiled"), [(100, "bf16", False), (10**6, "bf16", True), (10**6, "fp32", False)]
 )
 def test_a_cpu_compiles_only_long_runs_in_bf16(monkeypatch, steps, precision, compiled):
-    monkeypatch.setattr(fitting, "has_native_bf16", lambda _: True)
+    monkeypatch.setattr(autotune, "has_native_bf16", lambda _: True)
     settings = customise(preset_settings("tiny", "fast", 8000), {"steps": steps})
-    execution = fitting.with_switches(Execution(precision, 1), settings, CPU, 1)
+    execution = autotune.with_switches(Execution(precision, 1), settings, CPU, 1)
     assert switches_on(execution) == (
         {"compile", "bf16_residual", "compile_loss", "pad_vocabulary"} if compiled else set()
     )
@@ -185,13 +185,13 @@ def test_cudnn_attention_is_used_only_at_a_dropout_rate_that_it_cannot_round(mon
 
 def resumed(stored, processes=1, **changes):
     record = {"execution": stored, "device": describe_device(CPU), "processes": 1}
-    settings = fitting.with_stored_execution(toy_settings("fast", precision="auto", **changes), record, CPU, processes)
-    return switches_on(fitting.with_switches(Execution(settings.precision, 1), settings, CPU, processes))
+    settings = autotune.with_stored_execution(toy_settings("fast", precision="auto", **changes), record, CPU, processes)
+    return switches_on(autotune.with_switches(Execution(settings.precision, 1), settings, CPU, processes))
 
 
 def test_a_stored_run_goes_on_with_its_own_switches(monkeypatch):
-    monkeypatch.setattr(fitting, "has_native_bf16", lambda _: True)
-    monkeypatch.setattr(fitting, "_compiling_pays", lambda *_: True)
+    monkeypatch.setattr(autotune, "has_native_bf16", lambda _: True)
+    monkeypatch.setattr(autotune, "_compiling_pays", lambda *_: True)
     first_release = {"precision": "bf16", "micro_batch": 2, "activation_checkpointing": False, "compile": True}
     assert resumed(first_release) == {"compile"}
     assert "bf16_residual" not in resumed(first_release, processes=2)

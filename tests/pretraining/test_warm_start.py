@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from chinese_electra import UserError, export, finetune, pretrain
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.pretraining.stock_models import read_stock_model
 from tests.tasks import toy
 from tests.toy import numbered_vocabulary

@@ -7,9 +7,8 @@ import pytest
 from saving import AS_TEXT, DOCUMENTS, as_columnar, dropped_at, read, texts
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.readers import ReadOptions, find_inputs, opening, read_piece, split_input
-from chinese_electra.readers.documents import DropLog
-from chinese_electra.readers.formats import framing
+from chinese_electra.readers import ReadOptions, find_inputs, opening, read_piece, records, split_input
+from chinese_electra.readers.records import DropLog
 
 ESCAPED = "jsonl/escaped"
 CLOSINGS = {
@@ -186,8 +185,8 @@ def test_a_file_that_shrinks_during_the_run_is_refused(save):
 @pytest.mark.parametrize("kind", [kind for kind in AS_TEXT if kind != "json/strings"])
 @pytest.mark.parametrize("length", [3000, 30_000])
 def test_a_document_or_record_past_the_limit_costs_itself(save, monkeypatch, kind, length):
-    monkeypatch.setattr(framing, "MAX_DOCUMENT_CHARACTERS", 2000)
-    monkeypatch.setattr(framing, "MAX_RECORD_CHARACTERS", 4000)
+    monkeypatch.setattr(records, "MAX_DOCUMENT_CHARACTERS", 2000)
+    monkeypatch.setattr(records, "MAX_RECORD_CHARACTERS", 4000)
     monkeypatch.setattr(opening, "BLOCK_BYTES", 500)
     long = "长" * length if kind != "mediawiki" else "题\n" + "长" * length
     documents, drops = read(save(AS_TEXT[kind]([*DOCUMENTS, long, *DOCUMENTS])))

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.readers import compression, files
+from chinese_electra.readers import compression, opening
 from chinese_electra.readers.encodings import choose_encoding
-from chinese_electra.readers.files import iter_lines, open_binary, read_text
+from chinese_electra.readers.opening import iter_lines, open_binary, read_text
 
 SIMPLIFIED = "今天的天气很好，我们去公园散步。\n这家饭店的菜不错 and cheap\n"
 TRADITIONAL = "今天的天氣很好，我們去公園散步。\n許先生說這門功課不難\n"
@@ -90,7 +90,7 @@ def test_only_lf_crlf_and_cr_end_a_line(save, lines):
 
 
 def test_lines_and_characters_that_straddle_blocks(save, monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_BYTES", 7)
+    monkeypatch.setattr(opening, "BLOCK_BYTES", 7)
     lines = [f"第{number}行" for number in range(30_000)]
     assert [text for _, text in iter_lines(save("\r\n".join(lines).encode()))] == lines
 
@@ -163,5 +163,5 @@ def test_real_text_is_told_apart_from_forty_characters(shared_data):
 
 def test_importing_the_readers_loads_no_heavy_library():
     heavy = "{'numpy', 'pyarrow', 'chardet', 'datasets', 'huggingface_hub'}"
-    code = f"import sys, chinese_electra.readers.files, chinese_electra.readers; print({heavy} & set(sys.modules))"
+    code = f"import sys, chinese_electra.readers.opening, chinese_electra.readers; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -17,12 +17,12 @@ from chinese_electra import UserError, score
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.kinds import detect_kind
-from chinese_electra.tasks.kinds.classification import Text
+from chinese_electra.tasks.kinds.classification import TextExample
 from chinese_electra.tasks.kinds.ner import TaggedText
 from chinese_electra.tasks.own_files import task_from_files
 
 ROWS = [("房间很干净", "好评"), ("太吵了", "差评"), ("早餐不错", "好评"), ("服务很慢", "差评")]
-TEXTS = [Text(*row) for row in ROWS]
+TEXTS = [TextExample(*row) for row in ROWS]
 TAGGED = TaggedText("张三在京", ((0, 2, "PER"), (3, 4, "LOC")))
 SPANS = [
     {"start": 0, "end": 2, "text": "张三", "labels": ["PER"]},
@@ -131,12 +131,12 @@ def test_cells_are_read_as_a_spreadsheet_shows_them(tmp_path):
 
 def test_a_formula_gives_its_saved_value_and_one_without_is_pointed_out(tmp_path, capsys):
     path = write_xlsx(tmp_path / "a.xlsx", data=[("text", "label"), ("好", "=1+1")])
-    assert read(path) == [Text("好")]
+    assert read(path) == [TextExample("好")]
     assert "formulas have no saved value" in capsys.readouterr().err
     with zipfile.ZipFile(path) as archive:
         empty = b"<v />" if b"<v />" in archive.read("xl/worksheets/sheet1.xml") else b"<v></v>"
     rewrite_sheet(path, empty, b"<v>2</v>")
-    assert read(path) == [Text("好", "2")]
+    assert read(path) == [TextExample("好", "2")]
     assert not capsys.readouterr().err
 
 
@@ -160,7 +160,7 @@ def test_two_sheets_of_examples_are_named_and_a_colon_settles_them(tmp_path):
 
 @pytest.mark.parametrize(("corner", "message"), [("XFD1048576", "cannot be read"), ("Z100", "stray cell")])
 def test_a_sheet_too_large_to_hold_is_refused(tmp_path, monkeypatch, corner, message):
-    monkeypatch.setattr("chinese_electra.readers.formats.workbooks.MAX_CELLS", 2599)
+    monkeypatch.setattr("chinese_electra.readers.formats.binary_tables.MAX_CELLS", 2599)
     path = write_xlsx(tmp_path / "a.xlsx", data=ROWS)
     rewrite_sheet(path, b'r="B4"', f'r="{corner}"'.encode())
     with pytest.raises(UserError, match=message):
@@ -193,11 +193,13 @@ def test_a_damaged_workbook_is_read_or_refused_by_name(tmp_path_factory, at, byt
 def test_fasttext_lines_lose_the_segmenters_spaces(tmp_path, pattern, space):
     rows = [(f"房间{space}很{space}干净 ， 好", "好评"), ("没有 free WiFi 可用", "差评")]
     found = read(write(tmp_path / "a.txt", "\n".join(pattern.format(*row) for row in rows)))
-    assert found == [Text("房间很干净，好", "好评"), Text("没有free WiFi可用", "差评")]
+    assert found == [TextExample("房间很干净，好", "好评"), TextExample("没有free WiFi可用", "差评")]
 
 
 def test_fasttext_that_is_not_segmented_keeps_its_spaces(tmp_path):
-    assert read(write(tmp_path / "a.txt", "__label__1 房间很干净 早餐也不错")) == [Text("房间很干净 早餐也不错", "1")]
+    assert read(write(tmp_path / "a.txt", "__label__1 房间很干净 早餐也不错")) == [
+        TextExample("房间很干净 早餐也不错", "1")
+    ]
 
 
 def test_several_fasttext_labels_are_refused_where_labels_matter(tmp_path):

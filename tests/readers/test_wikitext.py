@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from saving import dropped_at, read
 
-from chinese_electra.readers.formats.wikitext import strip_wikitext
+from chinese_electra.readers.formats.dumps import strip_wikitext
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,9 @@ import pytest
 from huggingface_hub import ModelCard
 
 from chinese_electra import export, finetune, pipeline, prepare, pretrain
-from chinese_electra.tasks.catalog import load_task
-from chinese_electra.tasks.clearance import is_cleared
+from chinese_electra.corpus.starter import starter_text
+from chinese_electra.tasks.catalog import is_cleared, load_task
 from chinese_electra.tasks.subsets import with_split
-from chinese_electra.text.starter import starter_text
 from tests.tasks import toy
 from tests.toy import TOY
 

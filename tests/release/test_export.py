@@ -7,7 +7,7 @@ import transformers
 from safetensors.torch import load_file
 
 from chinese_electra import UserError, export, pretrain
-from chinese_electra.corpus.store import Corpus
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.release import proof, sources
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 from tests.toy import TOY, final_weights

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from chinese_electra import UserError, export, predict
-from chinese_electra.common import extras
+from chinese_electra.common import machine
 from chinese_electra.release import onnx_files
 
 
@@ -57,6 +57,6 @@ def test_what_is_missing_is_named(fine_tuned, tmp_path, monkeypatch):
     tuned, data = fine_tuned("classification")
     with pytest.raises(UserError, match=r"model_int8.onnx is missing.*--int8"):
         predict(tuned, data, runtime="onnx-int8")
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(machine, "find_spec", lambda name: None)
     with pytest.raises(UserError, match=r"chinese-electra\[onnx\]"):
         export(tuned, out=tmp_path / "out", onnx=True)

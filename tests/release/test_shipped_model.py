@@ -6,12 +6,10 @@ from safetensors.torch import load_file
 from transformers import AutoModelForPreTraining, AutoTokenizer, pipeline
 
 from chinese_electra import UserError, detect, export, finetune, predict, prepare, pretrain
-from chinese_electra.common.shipped import SHIPPED_MODEL
-from chinese_electra.release.card import model_card
-from chinese_electra.release.record import EXPORT_RECORD
-from chinese_electra.release.scores import measured_scores
-from chinese_electra.tasks.checkpoint_defaults import load_defaults
-from chinese_electra.text.starter import starter_text
+from chinese_electra.common.paths import SHIPPED_MODEL
+from chinese_electra.corpus.starter import starter_text
+from chinese_electra.finetuning.model_folder import load_defaults
+from chinese_electra.release.card import EXPORT_RECORD, measured_scores, model_card
 from tests.manual.pages import ROOT, commands, write_comments
 
 PAIR = ROOT / SHIPPED_MODEL

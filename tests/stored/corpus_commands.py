@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import chinese_electra as product
-from chinese_electra.corpus.stages import reading
-from chinese_electra.corpus.stages.jobs import Stage
+from chinese_electra.corpus.stages import chunking
+from chinese_electra.corpus.stages.stage import Stage
 
 PIECE_BYTES = 8000
 STAGES = ("Read", "Clean", "Encode", "Pack")
@@ -42,7 +42,7 @@ def prepare(name, out):
         "own": ("text.jsonl", {"benchmarks": "dev.jsonl"}),
         "recipe": ("wikipedia", {"mirror": "mirror"}),
     }[name]
-    with patch.object(reading, "PIECE_BYTES", PIECE_BYTES):
+    with patch.object(chunking, "PIECE_BYTES", PIECE_BYTES):
         return product.prepare(inputs, out=out, vocab="build", workers=1, overrides=overrides)
 
 

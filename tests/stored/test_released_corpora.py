@@ -10,7 +10,7 @@ import pytest
 import chinese_electra as product
 from chinese_electra.corpus import plan
 from chinese_electra.corpus.inspect import dump
-from chinese_electra.corpus.stages import reading
+from chinese_electra.corpus.stages import chunking
 from tests.stored import commands, corpus_commands
 
 HERE = Path(__file__).parent
@@ -31,7 +31,7 @@ def unpack(tmp_path, monkeypatch):
                 (path,) = tmp_path.rglob(Path(place).name)
                 os.utime(path, ns=(0, int(stamp.rpartition("-")[2])))
                 places[path.name] = place
-        for module in (plan, reading):
+        for module in (plan, chunking):
             monkeypatch.setattr(module, "lasting_name", lambda found: places[Path(found.location).name])
 
     return unpack

@@ -4,13 +4,13 @@ from types import SimpleNamespace
 import pytest
 from scipy import stats
 
-from benchmarks.write_claims import RESULTS, committed_ledger
-from chinese_electra.bench.tables.claims import claims_table
+from benchmarks.experiments.write_claims import RESULTS, committed_ledger
+from chinese_electra.bench.published import claims_table
 from chinese_electra.studies import claims
 from chinese_electra.studies.claims import Contrast, Measured, ledger, load_claims
 from chinese_electra.studies.estimates import has_learnt
+from chinese_electra.studies.folder import Replicate, Store, study_label
 from chinese_electra.studies.spec import load_study
-from chinese_electra.studies.store import Replicate, Store, study_label
 
 
 def judged(folder, claim, arms, scale="cpu", as_written=True, continuing=None):

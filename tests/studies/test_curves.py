@@ -1,8 +1,8 @@
 import pytest
 
-from chinese_electra.studies.curves import Point, Saving, flops_saving, seconds_by_device, time_saving
-from chinese_electra.studies.report import _ratio
-from chinese_electra.studies.store import Replicate
+from chinese_electra.studies.estimates import Point, Saving, flops_saving, seconds_by_device, time_saving
+from chinese_electra.studies.folder import Replicate
+from chinese_electra.studies.reporting import _ratio
 
 CURVE = [
     Point("a@1", [40], 1, {"quick": 10}),

@@ -2,9 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from chinese_electra.studies.picture import study_figure
-from chinese_electra.studies.report import summarise
-from chinese_electra.studies.store import Store
+from chinese_electra.studies.folder import Store
+from chinese_electra.studies.reporting import study_figure, summarise
 
 STORED = Store(Path(__file__).parents[2] / "benchmarks" / "results" / "studies")
 

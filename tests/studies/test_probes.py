@@ -5,9 +5,8 @@ import torch
 import transformers
 
 from chinese_electra import study
-from chinese_electra.studies.probes import prompt
-from chinese_electra.studies.probes.cloze import make_gaps
-from chinese_electra.studies.probes.fillers import Gap, load_fillers
+from chinese_electra.studies.probes import fill_mask
+from chinese_electra.studies.probes.fill_mask import Gap, load_fillers, make_gaps
 from tests.tasks import toy
 
 
@@ -41,17 +40,17 @@ def toy_detector(folder):
 
 
 def test_a_discriminator_learns_a_prompt(tmp_path, monkeypatch):
-    monkeypatch.setattr(prompt, "_RATE_TIMES_WIDTH", 0.2)  # it starts untrained
-    monkeypatch.setattr(prompt, "_STEPS", 200)
+    monkeypatch.setattr(fill_mask, "_RATE_TIMES_WIDTH", 0.2)  # it starts untrained
+    monkeypatch.setattr(fill_mask, "_STEPS", 200)
     filler = next(each for each in load_fillers(str(toy_detector(tmp_path) / "discriminator")) if each.role != "mlm")
     gaps, answers = [Gap(f"{mark}，", "", ["好", "差"]) for mark in "差好"] * 4, [1, 0] * 4
     assert filler.accuracy(gaps, answers) < 100
-    assert prompt._taught(filler, gaps, answers, Random(0)).accuracy(gaps, answers) == 100
+    assert fill_mask._taught(filler, gaps, answers, Random(0)).accuracy(gaps, answers) == 100
 
 
 def test_prompts_are_learnt_and_a_model_that_knows_one_word_breaks_without_it(write_study, tmp_path, monkeypatch):
-    monkeypatch.setattr("chinese_electra.studies.probes.prompt._RATE_TIMES_WIDTH", 0.2)  # it starts untrained
-    monkeypatch.setattr("chinese_electra.studies.probes.cloze._GAPS", 50)
+    monkeypatch.setattr("chinese_electra.studies.probes.fill_mask._RATE_TIMES_WIDTH", 0.2)  # it starts untrained
+    monkeypatch.setattr("chinese_electra.studies.probes.fill_mask._GAPS", 50)
     pair = toy_detector(tmp_path / "pair")
     (tmp_path / "lexicon.txt").write_text("好 差\n", encoding="utf-8")
     arms = {"pair": {"model": str(pair), "finetune": {"epochs": 8}}}

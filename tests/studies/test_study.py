@@ -7,13 +7,14 @@ import torch
 from typer.testing import CliRunner
 
 from chinese_electra import UserError, finetune, study
-from chinese_electra.bench.store import load_cell, save_cell
+from chinese_electra.bench.store import load_result, save_result
 from chinese_electra.bench.workers import run_cells
 from chinese_electra.cli.main import app
-from chinese_electra.common.shipped import shipped_files
-from chinese_electra.studies import jobs, schedule
+from chinese_electra.common.paths import shipped_files
+from chinese_electra.studies import jobs
+from chinese_electra.studies import study as schedule
+from chinese_electra.studies.folder import Store
 from chinese_electra.studies.spec import SCALES, SHIPPED_STUDIES, load_study
-from chinese_electra.studies.store import Store
 from tests.tasks import toy
 from tests.toy import before_step
 
@@ -48,7 +49,7 @@ def test_a_ratio_carries_its_rivals_mark_and_a_collapsed_task_is_flagged(write_s
     study(path, corpus=small_corpus, out=store.folder, workers=1)
     for entry in store.findings("mine").listing["replicates"]:
         key = entry["cells"]["mood"]
-        save_cell(store.folder, key, load_cell(store.folder, key) | {"collapsed": entry["arm"] == "a@1"})
+        save_result(store.folder, key, load_result(store.folder, key) | {"collapsed": entry["arm"] == "a@1"})
     table = study(path, out=store.folder, report_only=True).table.read_text(encoding="utf-8")
     first, second, ratio = (line for line in table.splitlines() if "@" in line and "Against" not in line)
     assert " ! |" in first and " ! |" not in second and "\n- ! " in table
@@ -140,7 +141,7 @@ def test_text_that_is_seen_more_often_than_asked_is_reported(write_study, small_
     options = {"out": tmp_path / "out", "corpus": small_corpus, "arms": "fresh", "workers": 1}
     plenty = study(path, **options)
     assert "Passes" not in plenty.text
-    monkeypatch.setattr("chinese_electra.studies.texts.Texts.tokens", lambda *_: plenty.summary["tokens"][0] / 2)
+    monkeypatch.setattr("chinese_electra.studies.jobs.Texts.tokens", lambda *_: plenty.summary["tokens"][0] / 2)
     assert "Passes over it: fresh 2." in study(path, **options).text
     assert "Passes over it: fresh 2." in capsys.readouterr().err
 

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from chinese_electra.tasks.baselines import ngrams, run_baseline, svm, tf_idf
+from chinese_electra.tasks import tf_idf
+from chinese_electra.tasks.baselines import run_baseline
 from chinese_electra.tasks.kinds.choice import ChoiceQuestion
-from chinese_electra.tasks.kinds.classification import Text
+from chinese_electra.tasks.kinds.classification import TextExample
 from chinese_electra.tasks.kinds.mrc import Question
 from chinese_electra.tasks.kinds.ner import TaggedText
 from tests.tasks.test_subsets import task
@@ -35,7 +36,7 @@ def test_word_overlap_chooses_what_the_passage_mentions_and_majority_the_commone
 @pytest.mark.parametrize(
     ("kind", "examples"),
     [
-        ("classification", [Text("很好", "a"), Text("太差", "b")]),
+        ("classification", [TextExample("很好", "a"), TextExample("太差", "b")]),
         ("ner", [TaggedText("张三来了", ((0, 2, "PER"),))]),
     ],
 )
@@ -51,8 +52,8 @@ TEXTS = st.lists(st.text("好差Aaİ \n\0😀\U0010ffff", max_size=8), min_size=
 def test_ngrams_are_weighted_as_by_scikit_learn(train, others, longest):
     stock = TfidfVectorizer(analyzer="char", ngram_range=(1, longest), sublinear_tf=True).fit(train)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ngrams, "CHARACTERS_AT_ONCE", 5)
-        ours = ngrams.NgramVectorizer(train, longest).transform(train + others)
+        patch.setattr(tf_idf, "CHARACTERS_AT_ONCE", 5)
+        ours = tf_idf.NgramVectorizer(train, longest).transform(train + others)
     np.testing.assert_allclose(ours.toarray(), stock.transform(train + others).toarray(), rtol=1e-14)
 
 
@@ -61,7 +62,9 @@ def topics(classes, each, seed):
     generator, characters = random.Random(seed), [chr(0x4E00 + index) for index in range(150)]
     favourites = [random.Random(label).sample(characters, 12) for label in range(classes)]
     return [
-        Text("".join(generator.choices(favourites[label], k=7) + generator.choices(characters, k=3)), f"{label:02}")
+        TextExample(
+            "".join(generator.choices(favourites[label], k=7) + generator.choices(characters, k=3)), f"{label:02}"
+        )
         for label in range(classes)
         for _ in range(each)
     ]
@@ -70,7 +73,7 @@ def topics(classes, each, seed):
 @pytest.mark.parametrize(("weights_at_once", "least_alike"), [(10**9, 1), (5000, 0.98), (1, 0.98)])
 def test_the_classifier_predicts_as_a_stock_svm_does(monkeypatch, weights_at_once, least_alike):
     """Classes that are fitted apart meet the rows in another order, and so agree only to the solver's tolerance."""
-    monkeypatch.setattr(svm, "WEIGHTS_AT_ONCE", weights_at_once)
+    monkeypatch.setattr(tf_idf, "WEIGHTS_AT_ONCE", weights_at_once)
     monkeypatch.setattr(tf_idf, "CHARACTERS_AT_ONCE", 300)
     train, dev = topics(21, 6, seed=0), topics(21, 20, seed=1)
     vectorizer = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), sublinear_tf=True)
@@ -96,8 +99,8 @@ def test_very_many_classes_are_tuned_in_groups_and_then_fitted_together(monkeypa
 @pytest.mark.parametrize(("classes", "cost"), [(2, 0.03), (2, 10.0), (7, 1.0)])
 def test_a_large_files_solver_finds_the_svm_that_liblinear_does(monkeypatch, classes, cost):
     train, dev = topics(21, 20, seed=0), topics(21, 20, seed=1)
-    train, dev = ([Text(each.text, str(int(each.label) % classes)) for each in split] for split in (train, dev))
+    train, dev = ([TextExample(each.text, str(int(each.label) % classes)) for each in split] for split in (train, dev))
     expected = tf_idf._Classifier(train, dev, 3).predict(cost)
     monkeypatch.setattr(tf_idf, "_MOST_CHARACTERS_FOR_LIBLINEAR", 0)
-    monkeypatch.delattr(svm, "LinearSVC")
+    monkeypatch.delattr(tf_idf, "LinearSVC")
     assert np.mean(np.array(tf_idf._Classifier(train, dev, 3).predict(cost)) == expected) >= 0.99

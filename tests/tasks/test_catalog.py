@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chinese_electra import UserError, list_tasks
-from chinese_electra.common.shipped import shipped_files
+from chinese_electra.common.paths import shipped_files
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.records import Record
 from chinese_electra.tasks.catalog import load_task, missing_data
-from chinese_electra.tasks.sources.reading import _reshape
-from chinese_electra.tasks.sources.spec import TaskFile
+from chinese_electra.tasks.task_data import _reshape
+from chinese_electra.tasks.task_file import TaskFile
 
 SHIPPED = list(shipped_files("benchmarks/tasks"))
 # Counted apart from this project's readers: rows of each split, and labels in train.

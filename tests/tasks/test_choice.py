@@ -3,11 +3,11 @@ import json
 import pytest
 
 from chinese_electra import UserError, score
+from chinese_electra.finetuning import loading
 from chinese_electra.readers.data_file import DataFile
-from chinese_electra.tasks import loading
+from chinese_electra.tasks.features import FeatureEncoder
 from chinese_electra.tasks.kinds import detect_kind
 from chinese_electra.tasks.kinds.choice import Choice, ChoiceQuestion
-from chinese_electra.tasks.rows import RowMaker
 from chinese_electra.tasks.settings import FinetuneSettings
 from tests.tasks import toy
 
@@ -60,6 +60,6 @@ def test_a_long_passage_gives_way_to_the_part_that_the_choices_mention(tmp_path)
     source = str(toy.save_model(tmp_path))
     tokenizer = loading.load_tokenizer(source, loading.load_config(source))
     question = ChoiceQuestion("1", "谁？", "的" * 200 + "张三" + "的" * 90, ("张三", "李四王五"))
-    ((row,),) = Choice().encode([question], RowMaker(tokenizer), FinetuneSettings(max_length=32))
+    ((row,),) = Choice().encode([question], FeatureEncoder(tokenizer), FinetuneSettings(max_length=32))
     assert row.truncated and max(len(choice.ids) for choice in row.choices) <= 32
     assert "张 三" in tokenizer.decode(row.choices[1].ids)

@@ -15,8 +15,8 @@ import yaml
 from chinese_electra import UserError, list_tasks
 from chinese_electra.common import retries
 from chinese_electra.corpus.cleaning import CleaningSettings, evaluation_sets
+from chinese_electra.tasks import downloads as from_url
 from chinese_electra.tasks.catalog import load_task, missing_data
-from chinese_electra.tasks.sources import from_url
 
 FILES = {"train.csv": "text,label\n很好,1\n很差,0\n".encode(), "dev.csv": "text,label\n不错,1\n".encode()}
 TEXTS = ["很好", "很差", "不错"]

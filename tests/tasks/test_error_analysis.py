@@ -7,9 +7,9 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from chinese_electra import finetune
 from chinese_electra.cli.finetune_view import format_result
-from chinese_electra.readers.tags import tags_to_spans
-from chinese_electra.tasks.error_analysis import analyse
-from chinese_electra.tasks.kinds.classification import Classification, Text
+from chinese_electra.readers.spans import tags_to_spans
+from chinese_electra.tasks.evaluation import analyse
+from chinese_electra.tasks.kinds.classification import Classification, TextExample
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText, entity_prediction
 from tests.tasks import toy
 
@@ -18,7 +18,7 @@ def test_classes_and_confusions_are_scikit_learns_and_the_surest_mistake_comes_f
     generator = random.Random(0)
     gold, guesses = generator.choices("abc", [5, 3, 1], k=200), generator.choices("abd", k=200)
     predictions = [{"label": label, "score": generator.random()} for label in guesses]
-    found = analyse(Classification(), [Text(str(at), label) for at, label in enumerate(gold)], predictions)
+    found = analyse(Classification(), [TextExample(str(at), label) for at, label in enumerate(gold)], predictions)
     ours = [[row[name] for row in found["per_class"]] for name in ("precision", "recall", "f1", "support")]
     theirs = np.array(precision_recall_fscore_support(gold, guesses, zero_division=0)) * [[100], [100], [100], [1]]
     np.testing.assert_allclose(ours, theirs)

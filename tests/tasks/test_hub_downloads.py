@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from chinese_electra import UserError
-from chinese_electra.common.shipped import shipped_files
+from chinese_electra.common.paths import shipped_files
 from chinese_electra.tasks.catalog import load_task, missing_data
 
 FIRST, SECOND = "小猫饿了，它在叫", "小猫想吃东西"

@@ -6,8 +6,8 @@ import pytest
 
 from chinese_electra import UserError, check_data, score
 from chinese_electra.readers.data_file import DataFile
-from chinese_electra.tasks.kinds.classification import Classification, Text
-from chinese_electra.tasks.splits import hold_out
+from chinese_electra.tasks.kinds.classification import Classification, TextExample
+from chinese_electra.tasks.task_data import hold_out
 from tests.tasks.toy import write_lines
 
 LABELS = list("aabbbabbaaab")
@@ -89,6 +89,6 @@ def test_empty_rows_of_a_lone_column_are_rows(tmp_path):
 
 
 def test_many_rare_classes_still_give_up_only_a_tenth():
-    examples = [Text(str(at), str(at // 2)) for at in range(200)]
+    examples = [TextExample(str(at), str(at // 2)) for at in range(200)]
     train, held_out = hold_out(Classification(), examples, "toy")
     assert (len(held_out), len({example.label for example in train})) == (20, 100)

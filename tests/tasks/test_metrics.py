@@ -12,11 +12,11 @@ from seqeval.scheme import IOB2, IOBES
 from sklearn import metrics
 
 from chinese_electra import UserError, score
-from chinese_electra.tasks import cmrc
+from chinese_electra.tasks import metrics as cmrc
 from chinese_electra.tasks.catalog import load_task
-from chinese_electra.tasks.kinds.classification import Classification, Text
+from chinese_electra.tasks.kinds.classification import Classification, TextExample
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText, entity_prediction
-from chinese_electra.tasks.tallies import Tallies
+from chinese_electra.tasks.metrics import MetricStats
 from tests.tasks.toy import write_lines
 
 # The output of the official script.
@@ -98,7 +98,7 @@ def test_entity_f1_is_seqevals(tmp_path_factory, roles, scheme, data):
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("bcd")), min_size=1, max_size=20))
 def test_classification_metrics_are_scikit_learns(pairs):
     gold, guesses = zip(*pairs, strict=True)
-    found = Classification().score([Text("", label) for label in gold], [{"label": label} for label in guesses])
+    found = Classification().score([TextExample("", label) for label in gold], [{"label": label} for label in guesses])
     assert found["accuracy"] == pytest.approx(100 * metrics.accuracy_score(gold, guesses))
     assert found["macro_f1"] == pytest.approx(100 * metrics.f1_score(gold, guesses, average="macro"))
 
@@ -171,14 +171,14 @@ def test_cluener_scores_sets_of_mentions_by_type_and_takes_their_mean():
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
 def test_stored_marks_give_the_score_of_any_resampling(tmp_path, metric):
     generator = np.random.default_rng(0)
-    examples = [Text(str(at % 20), label) for at, label in enumerate(generator.choice(list("aaabc"), 30))]
+    examples = [TextExample(str(at % 20), label) for at, label in enumerate(generator.choice(list("aaabc"), 30))]
     predictions = [{"label": label} for label in generator.choice(list("abbd"), 30)]
-    Classification().tallies(metric, examples, predictions).save(tmp_path / "marks")
+    Classification().metric_stats(metric, examples, predictions).save(tmp_path / "marks")
     weights = generator.integers(3, size=(5, 20))
     drawn = [[at for at in range(30) for _ in range(counts[at % 20])] for counts in weights]
     expected = [
         Classification().score([examples[at] for at in each], [predictions[at] for at in each]) for each in drawn
     ]
-    assert Tallies.load(tmp_path / "marks").resampled_scores(weights) == pytest.approx(
+    assert MetricStats.load(tmp_path / "marks").resampled_scores(weights) == pytest.approx(
         [row[metric] for row in expected]
     )

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chinese_electra import UserError
-from chinese_electra.common.shipped import shipped_files
+from chinese_electra.common.paths import shipped_files
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.catalog import load_task, missing_data
 from chinese_electra.tasks.kinds import detect_kind, find_kind
-from chinese_electra.tasks.kinds.classification import Text
+from chinese_electra.tasks.kinds.classification import TextExample
 from chinese_electra.tasks.kinds.ner import TaggedText
 from chinese_electra.tasks.own_files import task_from_files
 from tests.tasks.toy import reviews, write_lines
@@ -50,7 +50,7 @@ def table(head, pattern):
     ids=range(11),
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, content, encoding):
-    assert read(tmp_path / name, content, encoding) == [Text(*row) for row in ROWS]
+    assert read(tmp_path / name, content, encoding) == [TextExample(*row) for row in ROWS]
 
 
 @given(
@@ -61,7 +61,7 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, texts, delimi
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([("text", "label"), *((text, "x") for text in texts)])
-    assert read(path) == [Text(text.strip(), "x") for text in texts]
+    assert read(path) == [TextExample(text.strip(), "x") for text in texts]
 
 
 def test_labels_are_read_through_what_tools_make_of_them(tmp_path):
@@ -97,7 +97,7 @@ def test_a_stray_quote_in_a_tsv_swallows_no_rows(tmp_path):
 
 
 def test_pairs_are_found_by_name_or_by_position(tmp_path):
-    expected = [Text(text, label, f"是{text}吗") for text, label in ROWS]
+    expected = [TextExample(text, label, f"是{text}吗") for text, label in ROWS]
     assert read(tmp_path / "a.csv", table("sentence1,sentence2,label\n", "{0},是{0}吗,{1}\n")) == expected
     assert read(tmp_path / "a.tsv", table("", "{0}\t是{0}吗\t{1}\n")) == expected
 
@@ -106,7 +106,7 @@ def test_ambiguous_columns_are_named_and_a_flag_settles_them(tmp_path):
     path = tmp_path / "a.csv"
     with pytest.raises(UserError, match=r"'标题'.*'正文'.*--text-column"):
         read(path, table("标题,正文,标签\n", "题{2},{0},{1}\n"))
-    assert read(path, text="正文") == read(path, text="2") == [Text(*row) for row in ROWS]
+    assert read(path, text="正文") == read(path, text="2") == [TextExample(*row) for row in ROWS]
 
 
 @pytest.mark.parametrize(

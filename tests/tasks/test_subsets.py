@@ -3,12 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chinese_electra import UserError
-from chinese_electra.tasks.assessment import assess, has_collapsed
 from chinese_electra.tasks.catalog import Task
-from chinese_electra.tasks.kinds.classification import Text
+from chinese_electra.tasks.evaluation import assess, has_collapsed
+from chinese_electra.tasks.kinds.classification import TextExample
 from chinese_electra.tasks.kinds.mrc import Question
-from chinese_electra.tasks.sources.spec import TaskSpec
 from chinese_electra.tasks.subsets import with_short_passages, with_split, without_leaks
+from chinese_electra.tasks.task_file import TaskSpec
 
 
 def task(kind, report="dev", **splits):
@@ -16,7 +16,7 @@ def task(kind, report="dev", **splits):
 
 
 def texts(name, count):
-    return [Text(f"{name}{index}", "ab"[index % 2]) for index in range(count)]
+    return [TextExample(f"{name}{index}", "ab"[index % 2]) for index in range(count)]
 
 
 def test_the_tuning_split_is_never_the_reported_one():
@@ -29,8 +29,8 @@ def test_the_tuning_split_is_never_the_reported_one():
 
 
 def test_leaks_are_dropped_whatever_their_punctuation_case_or_width():
-    dev = [Text("很好，ＯＫ！", "a"), Text("很好ok啊", "a")]
-    assert without_leaks(task("classification", train=[Text("很好 ok", "b")], dev=dev)).splits["dev"] == dev[1:]
+    dev = [TextExample("很好，ＯＫ！", "a"), TextExample("很好ok啊", "a")]
+    assert without_leaks(task("classification", train=[TextExample("很好 ok", "b")], dev=dev)).splits["dev"] == dev[1:]
     with pytest.raises(UserError, match="every example of dev is also in train"):
         without_leaks(task("classification", train=dev, dev=dev))
 

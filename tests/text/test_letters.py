@@ -4,8 +4,7 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chinese_electra.corpus.cleaning.batch import TextBatch
-from chinese_electra.corpus.cleaning.letters import Letters, letter_table
+from chinese_electra.corpus.cleaning.batch import Letters, TextBatch, letter_table
 from chinese_electra.text.letters import letters, text_key
 
 TEXTS = st.text("好坏ａＡaA１1ÉéДд， !_\n👍\uf900\u8c48\U00020000", max_size=4)

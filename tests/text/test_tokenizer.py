@@ -8,8 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from chinese_electra.text.tokenizer import OVERLONG_WORD, TableTokenizer
-from chinese_electra.text.vocabulary import Vocabulary
+from chinese_electra.text.vocabulary import OVERLONG_WORD, LookupTokenizer, Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 
 FRAGMENTS = st.one_of(
@@ -31,7 +30,7 @@ def vocabulary():
 
 @pytest.fixture(scope="module", params=[True, False], ids=["uncased", "cased"])
 def pair(request, vocabulary):
-    return TableTokenizer(Vocabulary(vocabulary.tokens, request.param)), stock_tokenizer(request.param)
+    return LookupTokenizer(Vocabulary(vocabulary.tokens, request.param)), stock_tokenizer(request.param)
 
 
 def stock_tokenizer(lower_case=True):
@@ -57,12 +56,12 @@ def test_characters_of_every_script_agree_inside_a_word_and_alone(vocabulary):
     # Of the large blocks of Han characters and Hangul syllables, every 16th.
     codes = [c for c in range(sys.maxunicode) if c < 0x3400 or 0xF900 <= c < 0x20000 or (c % 16 == 0 and c < 0x32000)]
     text = "".join(f"a{chr(code)}b {chr(code)}中" for code in codes if not 0xD800 <= code < 0xE000)
-    assert TableTokenizer(vocabulary).encode(text).ids.tolist() == stock_tokenizer()(text)
+    assert LookupTokenizer(vocabulary).encode(text).ids.tolist() == stock_tokenizer()(text)
 
 
 def test_ids_equal_the_stock_tokenizers_on_real_text(vocabulary, shared_data):
     """The opening of each source. benchmarks/speed/token_parity.py compares every document."""
-    ours, stock = TableTokenizer(vocabulary), stock_tokenizer()
+    ours, stock = LookupTokenizer(vocabulary), stock_tokenizer()
     paths = sorted((shared_data / "corpus").glob("*.xz"))
     assert paths
     for path in paths:
@@ -72,12 +71,12 @@ def test_ids_equal_the_stock_tokenizers_on_real_text(vocabulary, shared_data):
 
 
 def test_a_literal_mask_is_text(vocabulary):
-    ids = TableTokenizer(vocabulary).encode("填[MASK]").ids
+    ids = LookupTokenizer(vocabulary).encode("填[MASK]").ids
     assert "".join(vocabulary.tokens[index].removeprefix("##") for index in ids) == "填[mask]"
 
 
 def test_offsets_and_the_characters_behind_unknown_tokens(vocabulary):
-    tokenizer = TableTokenizer(vocabulary)
+    tokenizer = LookupTokenizer(vocabulary)
     assert tokenizer.encode("我 ok，好").offsets.tolist() == [0, 2, 4, 5]
     unknown = tokenizer.encode("“好 abcᚠd " + "x" * 101).unknown
     assert [tokenizer.missing_character(text) for text in unknown] == ["“", "ᚠ", OVERLONG_WORD]

@@ -1,6 +1,6 @@
 from transformers import AutoTokenizer
 
-from chinese_electra.text.tokenizer import TableTokenizer
+from chinese_electra.text.vocabulary import LookupTokenizer
 from chinese_electra.text.vocabulary_building import TextCounts, build_vocabulary
 
 TEXT = "他说：“Café 的 Wi-Fi 很快……”\n１９９８年，한국어とかな😀 x²。" + "ThinkPad 很好。" * 20
@@ -30,12 +30,12 @@ def test_it_does_not_depend_on_how_the_text_is_divided():
 
 def test_only_the_rarest_ten_thousandth_is_left_out():
     vocabulary = built("的" * 20_000 + "甲乙丙丁丁丁")
-    assert len(TableTokenizer(vocabulary).encode("甲乙丙丁").unknown) == 2
+    assert len(LookupTokenizer(vocabulary).encode("甲乙丙丁").unknown) == 2
     assert "丁" in vocabulary.ids
 
 
 def test_latin_text_and_common_marks_are_covered_even_if_unseen():
-    assert TableTokenizer(built("你好")).encode("“Zebra42”！").unknown == []
+    assert LookupTokenizer(built("你好")).encode("“Zebra42”！").unknown == []
 
 
 def test_no_identifier_becomes_a_token_whole_or_in_parts():
@@ -47,4 +47,4 @@ def test_no_identifier_becomes_a_token_whole_or_in_parts():
     vocabulary = built(text * 50)
     pieces = {token for token in vocabulary.tokens if len(token.removeprefix("##")) > 1 and token[0] != "["}
     assert pieces == {"2024", "linux", "sha256", "id", "at", "qq"}
-    assert TableTokenizer(vocabulary).encode(text).unknown == []
+    assert LookupTokenizer(vocabulary).encode(text).unknown == []

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from chinese_electra import UserError, pipeline
-from chinese_electra.text.starter import starter_text
+from chinese_electra.corpus.starter import starter_text
 from tests.toy import TOY
 
 CHECKOUT = Path(__file__).resolve().parents[2]

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from chinese_electra import UserError, quickstart
+from chinese_electra.corpus.starter import _parse_tagged, starter_text
 from chinese_electra.pretraining.run_folder import read_metrics
-from chinese_electra.text.starter import _parse_tagged, starter_text
 from chinese_electra.workflows.quickstart import equal_flops_steps
 
 

@@ -33,11 +33,11 @@ from chinese_electra.bench.workers import Failure, run_cells
 from chinese_electra.common.devices import DTYPES, default_device, resolve_precision, without_cudnn_attention
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.progress import Advance
-from chinese_electra.corpus.store import Source, write_manifest, write_shard
+from chinese_electra.corpus.shards import CorpusSource, write_manifest, write_shard
 from chinese_electra.model.encoder import _attend
+from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import saved_folders
-from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import DEFAULT_RECIPE, customise, preset_settings
 from chinese_electra.pretraining.pretrain import pretrain
@@ -154,7 +154,7 @@ def _by_network(objective: Any, part_of: Callable[[Tensor], Tensor | None]) -> d
 def _pass(stepper: Stepper, step: int = 0) -> dict[str, Tensor]:
     """The losses, and each network's gradient, for rows that follow from `step`."""
     stepper.optimizer.zero_grad()
-    rows = made_up_rows(stepper.settings, stepper.settings.batch_size, stepper.device)
+    rows = random_batch(stepper.settings, stepper.settings.batch_size, stepper.device)
     figures = stepper.accumulate(rows._replace(ids=rows.ids.roll(step, 1), keys=rows.keys + 1000 * step), step)
     scale = stepper.scaler.get_scale()
     gradients = _by_network(stepper.objective, lambda weight: None if weight.grad is None else weight.grad / scale)
@@ -231,7 +231,7 @@ def parity_error() -> Found:
     settings = _tiny_settings(dropout=0)
     objective = _started(settings)
     stock = StockStepper(copy.deepcopy(objective), settings, "fp32")
-    ids, segments, *_ = made_up_rows(settings, _TINY_ROWS, default_device())
+    ids, segments, *_ = random_batch(settings, _TINY_ROWS, default_device())
     everywhere = torch.arange(settings.seq_len, device=ids.device).expand_as(ids)
     mask, generator = (everywhere < 50).long(), objective.generator
     ours = objective.discriminator(ids, segments, mask), generator.logits(generator(ids, segments, everywhere, mask))
@@ -251,21 +251,23 @@ def fine_tuning_error(precision: str) -> Found:
     """The loss and gradient of a padded batch, as `finetune` computes them here, against fp32 on the CPU."""
     from transformers import BertTokenizer, ElectraConfig, ElectraForSequenceClassification
 
-    from chinese_electra.tasks.kinds.classification import Classification, Text
-    from chinese_electra.tasks.rows import RowMaker
-    from chinese_electra.tasks.runner import Runner
+    from chinese_electra.finetuning.runner import ModelRunner
+    from chinese_electra.tasks.features import FeatureEncoder
+    from chinese_electra.tasks.kinds.classification import Classification, TextExample
     from chinese_electra.tasks.settings import FinetuneSettings
 
     characters, labels, kind = "我们今天在北京开会", ["short", "long"], Classification()
-    maker = RowMaker(BertTokenizer(vocab={token: index for index, token in enumerate((*SPECIAL_TOKENS, *characters))}))
-    examples = [Text(characters * count, label=labels[count > 2]) for count in range(1, 9)]
+    feature_encoder = FeatureEncoder(
+        BertTokenizer(vocab={token: index for index, token in enumerate((*SPECIAL_TOKENS, *characters))})
+    )
+    examples = [TextExample(characters * count, label=labels[count > 2]) for count in range(1, 9)]
     torch.manual_seed(0)
     model = ElectraForSequenceClassification(ElectraConfig(vocab_size=16, num_hidden_layers=2)).eval()
     results = []
     for device, each in ((default_device(), precision), (torch.device("cpu"), "fp32")):
         settings, network = FinetuneSettings(precision=each), copy.deepcopy(model).to(device)  # type: ignore[arg-type]
-        rows, _ = kind.training_rows(examples, maker, labels, settings)
-        loss = Runner(network, maker, kind, labels, settings, device).summed_loss(rows)
+        rows, _ = kind.training_features(examples, feature_encoder, labels, settings)
+        loss = ModelRunner(network, feature_encoder, kind, labels, settings, device).summed_loss(rows)
         (gradient,) = torch.autograd.grad(loss, network.get_input_embeddings().weight)
         results.append({"loss": loss.detach().cpu(), "gradient": gradient.cpu()})
     return _worst(*results)
@@ -305,7 +307,7 @@ def _write_corpus(folder: Path, vocabulary_size: int) -> Path:
         write_shard(folder, name, part, part % 3 == 2, vocabulary)
         for name, part in (("train", ids[3000:]), ("heldout", ids[:3000]))
     )
-    write_manifest(folder, [Source("words", (train,), (heldout,))], "words", None, {})
+    write_manifest(folder, [CorpusSource("words", (train,), (heldout,))], "words", None, {})
     return folder
 
 
@@ -374,7 +376,7 @@ def waits_in_a_step(precision: str) -> Found:
 
 def _step_waits(stepper: Stepper) -> bool:
     """CUDA's debug mode raises at any operation that makes the host wait."""
-    rows = made_up_rows(stepper.settings, stepper.settings.batch_size, stepper.device)
+    rows = random_batch(stepper.settings, stepper.settings.batch_size, stepper.device)
     stepper.optimizer.zero_grad()
     stepper.step(rows, 1)
     torch.cuda.set_sync_debug_mode("error")

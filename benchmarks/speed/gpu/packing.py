@@ -22,16 +22,24 @@ from typing import Any
 
 import numpy as np
 
-from chinese_electra.bench.suites import load_suite, load_trials, task_location
+from chinese_electra.bench.eval_jobs import load_suite, load_task_configs, task_location
 from chinese_electra.common.digests import file_sha256, short_digest
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.paths import CACHE_VARIABLE, DATA_VARIABLE, data_folder, download_folder
 from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, atomic_file, check_output_folder
-from chinese_electra.common.task_folders import CACHE_VARIABLE, DATA_VARIABLE, data_folder, download_folder
-from chinese_electra.corpus.store import Corpus, Shard, Source, TokenStream, id_dtype, write_manifest, write_shard
-from chinese_electra.tasks.locate import locate_model
-from chinese_electra.tasks.sources.finding import find_split
-from chinese_electra.tasks.sources.spec import TaskFile
+from chinese_electra.corpus.shards import (
+    Corpus,
+    CorpusSource,
+    Shard,
+    TokenStream,
+    id_dtype,
+    write_manifest,
+    write_shard,
+)
+from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.tasks.task_data import find_split
+from chinese_electra.tasks.task_file import TaskFile
 from chinese_electra.text.vocabulary import Vocabulary
 
 CHECKOUT = Path(__file__).resolve().parents[3]
@@ -120,7 +128,7 @@ def _pack_tasks(suites: Sequence[str], roots: Sequence[Path], out: Path, scratch
             (data / relative).write_bytes(content if found.name == Path(relative).name else gzip.decompress(content))
     os.environ[DATA_VARIABLE] = str(data)
     for path, suite in loaded:
-        load_trials(path, suite.tasks, None, {})  # which downloads what is missing
+        load_task_configs(path, suite.tasks, None, {})  # which downloads what is missing
     paths = {path for owner, split in splits if (files := find_split(owner, split)) for path in files.paths}
     with tarfile.open(out, "w:xz") as tar:
         tar.add(data, "data")
@@ -222,7 +230,7 @@ def _unpack_text(folder: Path, record: dict[str, Any], out: Path) -> None:
         return (write_shard(out, f"{index}-{split}", values >> 1, values & 1 == 1, vocabulary),) if chunks else ()
 
     sources = [
-        Source(entry["name"], shards(index, "train"), shards(index, "heldout"), entry["weight"], entry["licence"])
+        CorpusSource(entry["name"], shards(index, "train"), shards(index, "heldout"), entry["weight"], entry["licence"])
         for index, entry in enumerate(packed["sources"])
     ]
     fingerprint = short_digest([value for name, value in record["sha256"].items() if name.startswith("text")])

@@ -25,14 +25,13 @@ from benchmarks.speed.report import report, store
 from chinese_electra.common.devices import default_device, describe_device
 from chinese_electra.common.machine import code_version, usable_cores
 from chinese_electra.common.pool import Worker
-from chinese_electra.objectives.masking import Rows
+from chinese_electra.objectives.masking import SequenceBatch
+from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.building import build_objective
-from chinese_electra.pretraining.ceiling import matmul_ceiling, peak_flops, wait_for
-from chinese_electra.pretraining.cost import step_cost
-from chinese_electra.pretraining.fitting import MADE_UP_SPECIAL_IDS, made_up_rows
+from chinese_electra.pretraining.cost import matmul_ceiling, peak_flops, step_cost, synchronize
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise
-from chinese_electra.pretraining.settings import SWITCHES, Ramp, Settings
+from chinese_electra.pretraining.settings import SWITCHES, RampConfig, Settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
 RESULTS_FILE = "gpu_step.csv"
@@ -71,7 +70,7 @@ def list_jobs(scale: Scale) -> list[Job]:
     switches: list[Job] = []
     last: list[Job] = []
     for preset in scale.presets:
-        default, paper = (replace(scale.settings(recipe, preset), ramp=Ramp()) for recipe in (None, "paper"))
+        default, paper = (replace(scale.settings(recipe, preset), ramp=RampConfig()) for recipe in (None, "paper"))
         ours = [Arm(name, each, long_run_execution(each)) for name, each in (("default", default), ("paper", paper))]
         stock = [arm for each in ours for arm in _stock_arms(each)]
         headline += [(time_arm, arm) for arm in (*stock[:2], *ours)]
@@ -242,7 +241,7 @@ def _warm(arms: Sequence[Arm]) -> None:
         if arm.is_stock:
             shallow = replace(shallow, embeddings=replace(shallow.embeddings, vocabulary=128))
         first = replace(arm, settings=shallow, execution=replace(execution, compile_muon=False))
-        _stepper(first, build_objective(shallow)).step(made_up_rows(shallow, shallow.batch_size, default_device()), 1)
+        _stepper(first, build_objective(shallow)).step(random_batch(shallow, shallow.batch_size, default_device()), 1)
         _free_memory()
         _starting_weights(settings)
         if execution.compile_muon:
@@ -255,12 +254,12 @@ def _free_memory() -> None:
     torch.cuda.empty_cache()
 
 
-def _running(arm: Arm, measure: Callable[[Any, Rows], dict[str, Any]]) -> dict[str, Any]:
+def _running(arm: Arm, measure: Callable[[Any, SequenceBatch], dict[str, Any]]) -> dict[str, Any]:
     """Measure an arm after its first steps. If the card is too small, its micro-batch is halved."""
     while True:
         try:
             stepper = _stepper(arm, copy.deepcopy(_starting_weights(arm.settings)))
-            rows = made_up_rows(arm.settings, arm.settings.batch_size, stepper.device)
+            rows = random_batch(arm.settings, arm.settings.batch_size, stepper.device)
             _seconds_a_step(stepper, rows, 3 if arm.execution.cuda_graphs else 1)
             return measure(stepper, rows) | {"execution": arm.execution if arm.is_stock else stepper.execution}
         except torch.OutOfMemoryError:
@@ -273,12 +272,12 @@ def _running(arm: Arm, measure: Callable[[Any, Rows], dict[str, Any]]) -> dict[s
         _free_memory()  # of what the exception held
 
 
-def _seconds_a_step(stepper: Any, rows: Rows, count: int) -> float:
-    wait_for(stepper.device)
+def _seconds_a_step(stepper: Any, rows: SequenceBatch, count: int) -> float:
+    synchronize(stepper.device)
     started = time.perf_counter()
     for step in range(count):
         loss = stepper.step(rows, step + 1)["loss"]
-    wait_for(stepper.device)
+    synchronize(stepper.device)
     seconds = time.perf_counter() - started
     if not loss.isfinite():
         raise RuntimeError("the loss is not finite")
@@ -288,7 +287,7 @@ def _seconds_a_step(stepper: Any, rows: Rows, count: int) -> float:
 def time_arm(arm: Arm) -> dict[str, Any]:
     """The mean of two timings, and how far apart they are."""
 
-    def measure(stepper: Any, rows: Rows) -> dict[str, Any]:
+    def measure(stepper: Any, rows: SequenceBatch) -> dict[str, Any]:
         on_gpu = stepper.device.type == "cuda"
         count = math.ceil(_SECONDS_FOR_A_TIMING / _seconds_a_step(stepper, rows, 1)) if on_gpu else 1
         first, second = (_seconds_a_step(stepper, rows, count) for _ in range(2))
@@ -303,7 +302,7 @@ def time_arm(arm: Arm) -> dict[str, Any]:
 def profile_arm(arm: Arm) -> dict[str, Any]:
     """Print where one update's time goes: by kernel on a GPU, and by operator on a CPU."""
 
-    def measure(stepper: Any, rows: Rows) -> dict[str, Any]:
+    def measure(stepper: Any, rows: SequenceBatch) -> dict[str, Any]:
         on_gpu = stepper.device.type == "cuda"
         with profile(activities=[ProfilerActivity.CUDA if on_gpu else ProfilerActivity.CPU]) as profiler:
             seconds = _seconds_a_step(stepper, rows, 1)

@@ -27,16 +27,14 @@ from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.machine import code_version, usable_cores
 from chinese_electra.common.pool import Worker, finished_workers
 from chinese_electra.common.progress import format_bytes
-from chinese_electra.corpus.store import Corpus
-from chinese_electra.objectives.masking import Rows
+from chinese_electra.corpus.shards import Corpus
+from chinese_electra.objectives.masking import SequenceBatch
+from chinese_electra.pretraining.autotune import fit
 from chinese_electra.pretraining.building import build_objective
-from chinese_electra.pretraining.ceiling import peak_flops, wait_for
 from chinese_electra.pretraining.checkpoints import saved_step
-from chinese_electra.pretraining.cost import RunCost, steps_for
-from chinese_electra.pretraining.fitting import fit
-from chinese_electra.pretraining.health import HeldOut
+from chinese_electra.pretraining.cost import Phase, RunCost, peak_flops, steps_for, synchronize
 from chinese_electra.pretraining.loader import prefetch, training_loader
-from chinese_electra.pretraining.phases import Phase
+from chinese_electra.pretraining.loop import HeldOut
 from chinese_electra.pretraining.presets import customise
 from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.request import Request
@@ -276,7 +274,7 @@ def _take_first_steps(request: Request, corpus: Path, folder: Path, memory_share
     objective = build_objective(settings).to(device)
     stepper = Stepper(objective, settings, fit(objective, settings, device, 1).execution, text.vocabulary.special)
 
-    def batches(phase: Phase) -> Iterator[Rows]:
+    def batches(phase: Phase) -> Iterator[SequenceBatch]:
         numbers = (torch.arange(phase.rows) + first for first in count(0, phase.rows))
         return prefetch(training_loader(text, settings, phase.length), numbers, device)
 
@@ -291,7 +289,7 @@ def _measure_speed(seconds: float) -> float:
     """FLOPs a second over a whole run, whose phases may have batches of different shapes."""
     stepper, whole_seconds = _trial["stepper"], 0.0
     for phase, batches in zip(stepper.phases, _trial["batches"], strict=True):
-        wait_for(stepper.device)
+        synchronize(stepper.device)
         started, steps = time.perf_counter(), 0
         while steps < 2 or time.perf_counter() - started < seconds / len(stepper.phases):
             loss = stepper.step(next(batches), phase.steps.start)["loss"]

@@ -9,9 +9,8 @@ what is cut out of documents that are kept. What happens to a document never dep
 `CleaningSettings` also holds the settings of `corpus.dedup`.
 """
 
-from chinese_electra.corpus.cleaning.benchmarks import evaluation_sets
 from chinese_electra.corpus.cleaning.cleaner import Cleaner
-from chinese_electra.corpus.cleaning.overlap import build_overlap_index
+from chinese_electra.corpus.cleaning.overlap import build_overlap_index, evaluation_sets
 from chinese_electra.corpus.cleaning.settings import CleaningSettings
 
 __all__ = ["Cleaner", "CleaningSettings", "build_overlap_index", "evaluation_sets"]

@@ -1,10 +1,16 @@
-"""Many texts as one array of code points, so that a step costs a few numpy calls and no Python loop."""
+"""What the cleaning steps work on: a batch of texts as arrays, and its lines, characters, letters and phrases."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import TypeVar
 
 import numpy as np
+
+from chinese_electra.text.letters import TABLE_SIZE, letter_codes
+
+# --- Many texts as one array of code points, so that a step costs a few numpy calls and no Python loop.
 
 Item = TypeVar("Item")
 
@@ -89,3 +95,206 @@ def span_hashes(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np
 def _powers(count: int) -> list[np.ndarray]:
     bases = _ODD_MULTIPLIER, pow(_ODD_MULTIPLIER, -1, 1 << 64)
     return [np.cumprod(np.full(count, base, np.uint64)) for base in bases]
+
+
+# --- The lines of a batch.
+
+
+class Lines:
+    """Line `i` spans `starts[i] : ends[i]`. Text `t` has the lines from `first_of_text[t]` to the next text's first."""
+
+    def __init__(self, batch: TextBatch) -> None:
+        self._joined = batch.joined
+        self.ends = np.flatnonzero(batch.codes == ord("\n"))
+        self.starts = np.concatenate(([0], self.ends[:-1] + 1))
+        self.lengths = self.ends - self.starts
+        self.first_of_text = self.starts.searchsorted(batch.bounds)
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """The line that each position lies in."""
+        return self.ends.searchsorted(positions)
+
+    def count(self, positions: np.ndarray) -> np.ndarray:
+        """How many of the sorted `positions` lie in each line."""
+        return np.diff(positions.searchsorted(self.ends), prepend=0)
+
+    def total_by_text(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self.first_of_text[:-1], dtype=np.intp)
+
+    def texts(self, numbers: np.ndarray) -> list[str]:
+        spans = zip(self.starts[numbers].tolist(), self.ends[numbers].tolist(), strict=True)
+        return [self._joined[start:end] for start, end in spans]
+
+
+# --- What kind of character each code point is, and the repairs that work a character at a time.
+
+HAN = 1
+RARE_HAN = 2
+"""In neither GB 2312's nor Big5's list of frequent characters."""
+WORD_PART = 4
+"""A letter or digit of a script that parts its words with spaces."""
+SYLLABLE = 8
+"""Kana and hangul."""
+BROKEN = 16
+"""What a decoder leaves when it fails: U+FFFD, private use, C1 controls, surrogates."""
+HIGH_BYTE = 32
+"""What Windows-1252 makes of a byte above 127."""
+CONTROL = 64
+"""Invisible, or a line end other than the line feed."""
+
+_HAN = [(0x3007, 0x3007), (0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x323AF)]
+_SYLLABLES = [(0x3041, 0x30FA), (0xAC00, 0xD7A3), (0xFF66, 0xFF9D)]
+_BROKEN = [(0x80, 0x9F), (0xD800, 0xF8FF), (0xFFFC, 0xFFFF), (0xF0000, 0x10FFFF)]
+_LINE_ENDS = [(0x0B, 0x0D), (0x2028, 0x2029)]
+_INVISIBLE = [
+    (0x00, 0x08), (0x0E, 0x1F), (0x7F, 0x7F), (0xAD, 0xAD), (0x61C, 0x61C), (0x180E, 0x180E), (0x200B, 0x200F),
+    (0x202A, 0x202E), (0x2060, 0x206F), (0xFE00, 0xFE0F), (0xFEFF, 0xFEFF), (0xFFF9, 0xFFFB), (0xE0000, 0xE01EF),
+]  # fmt: skip
+# Everyday characters of written Cantonese and of Taiwan's, which the two standards leave out.
+_COLLOQUIAL = (
+    "嘅咗喺啲冇佢哋嘢嚟咁噉唔嗰咩睇啱嘥攞搵嬲瞓攰曬囉㗎喎噃嘞啩咋嚿嘈冚揸揾諗谂氹乜冧黐畀俾嗮吖喔欸齁蛤嘛裏綫衞着"
+)
+
+
+def _pattern(ranges: list[tuple[int, int]]) -> str:
+    return "[" + "".join(rf"\U{first:08x}-\U{last:08x}" for first, last in ranges) + "]"
+
+
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_LINE_END = re.compile(_pattern(_LINE_ENDS))
+_INVISIBLE_CHARACTER = re.compile(_pattern(_INVISIBLE))
+_BROKEN_CHARACTER = re.compile(_pattern(_BROKEN))
+_FULL_WIDTH_RUN = re.compile("[０-９Ａ-Ｚａ-ｚ](?:[０-９Ａ-Ｚａ-ｚ％]|[．－／＿＠＋＆](?=[０-９Ａ-Ｚａ-ｚ]))*|\u3000")
+HALF_WIDTH = {code: code - ord("Ａ") + ord("A") for code in range(ord("！"), ord("～") + 1)} | {0x3000: ord(" ")}
+
+
+def kinds_of(batch: TextBatch) -> np.ndarray:
+    """The flags above, for every character."""
+    return _kind_table().take(batch.codes)
+
+
+def remove_controls(text: str) -> str:
+    return _INVISIBLE_CHARACTER.sub("", _LINE_END.sub("\n", _TERMINAL_CODE.sub("", text)))
+
+
+def remove_broken_and_controls(text: str) -> str:
+    return _BROKEN_CHARACTER.sub("", remove_controls(text))
+
+
+def normalize_width(text: str) -> str:
+    """Narrow letters, digits, spaces and the signs inside a number or name. NFKC would narrow ，：？ as well."""
+    return _FULL_WIDTH_RUN.sub(lambda run: run[0].translate(HALF_WIDTH), text)
+
+
+@cache
+def _kind_table() -> np.ndarray:
+    table = np.zeros(0x110000, np.uint8)
+    table[:TABLE_SIZE][letter_codes() != 0] = WORD_PART
+    for kind, ranges in [
+        (HAN | RARE_HAN, _HAN),
+        (SYLLABLE, _SYLLABLES),
+        (BROKEN, _BROKEN),
+        (CONTROL, _LINE_ENDS + _INVISIBLE),
+    ]:
+        for first, last in ranges:
+            table[first : last + 1] = kind
+    frequent = _decode_rows("gb2312", 0xB0A1, 0xD7F9) + _decode_rows("big5", 0xA440, 0xC67E) + _COLLOQUIAL + "〇"
+    table[list(map(ord, frequent))] = HAN
+    # Quotes, dashes and the middle dot are high bytes too, but Chinese sets them side by side all the time.
+    high_bytes = set(bytes(range(0x80, 0x100)).decode("cp1252", "ignore")) - set("\xa0·•…‘’“”–—×÷°")
+    table[[*map(ord, high_bytes), *range(0x80, 0xA0)]] |= HIGH_BYTE
+    return table
+
+
+def _decode_rows(encoding: str, first: int, last: int) -> str:
+    characters = []
+    for code in range(first, last + 1):
+        if code & 0xFF >= 0x40:
+            with suppress(UnicodeDecodeError):
+                characters.append(code.to_bytes(2).decode(encoding))
+    return "".join(characters)
+
+
+# --- The letters of a batch, as `text.letters` defines them, hashed and with their places.
+
+
+@cache
+def letter_table() -> np.ndarray:
+    """Code point -> a 32-bit hash of its letter, or 0 for what is no letter."""
+    codes = letter_codes()
+    return np.where(codes != 0, np.maximum(scramble(codes) >> 32, 1), 0).astype(np.uint32)
+
+
+class Letters:
+    """The hashed letters of a batch. Those of text `i` span `bounds[i] : bounds[i + 1]`."""
+
+    def __init__(self, batch: TextBatch, table: np.ndarray) -> None:
+        hashes = table.take(batch.codes, mode="clip")
+        self.positions = np.flatnonzero(hashes != 0)
+        """Where each letter is in the batch."""
+        self.hashes = hashes.take(self.positions)
+        self.bounds = self.positions.searchsorted(batch.bounds)
+        self.counts = np.diff(self.bounds)
+
+
+# --- Look for hundreds of phrases in one pass. A regular expression of as many alternatives is a hundred times slower.
+
+_SIEVE_BITS = 16
+
+
+class PhraseFinder:
+    """Finds where phrases may start, going by as many characters as the shortest has. The caller checks the rest."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        phrases = list(phrases)
+        self._width = min(map(len, phrases))
+        openings = code_points("".join(phrase[: self._width] for phrase in phrases))
+        hashes = ngram_hashes(openings, self._width)[:: self._width]
+        self._hashes, self._phrase_numbers = np.unique(hashes, return_index=True)
+        self._sieve = np.zeros(1 << _SIEVE_BITS, bool)
+        self._sieve[hashes >> (32 - _SIEVE_BITS)] = True
+
+    def find(self, batch: TextBatch) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions, and for each the number of the first phrase that opens in that way."""
+        hashes, sieve_places = _openings(batch, self._width)
+        positions = np.flatnonzero(self._sieve.take(sieve_places))
+        places = self._hashes.searchsorted(hashes[positions])
+        found = self._hashes.take(places, mode="clip") == hashes[positions]
+        return positions[found], self._phrase_numbers[places[found]]
+
+
+@lru_cache(1)
+def _openings(batch: TextBatch, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Several finders in a row ask for the same."""
+    hashes = ngram_hashes(batch.codes, width)
+    return hashes, (hashes >> (32 - _SIEVE_BITS)).astype(np.intp)
+
+
+# --- Traditional and Simplified script, through OpenCC.
+
+# s2tw gives the character forms that most Traditional text uses (為, 裡), and leaves the choice of words alone.
+_CONFIGURATIONS = {"simplified": "t2s", "traditional": "s2tw"}
+
+
+@cache
+def converter(script: str) -> Callable[[str], str]:
+    from opencc import OpenCC
+
+    return OpenCC(_CONFIGURATIONS[script]).convert
+
+
+def in_both_scripts(simplified: Iterable[str]) -> set[str]:
+    phrases = set(simplified)
+    return phrases | set(map(converter("traditional"), phrases))
+
+
+# --- The surnames of about nine in ten people, which tell an editor's credit or a masked name from other text.
+
+SURNAMES = (
+    "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋唐许邓韩冯曹彭曾肖田董潘袁蔡蒋余于杜叶程魏苏吕丁任卢姚沈钟姜崔谭陆"
+    "范汪廖石金韦贾夏付傅方邹熊白孟秦邱侯江尹薛闫段雷龙黎史陶贺毛郝顾龚邵万覃武钱戴严莫孔常汤赖萧洪庄詹游施柯欧某"
+    "張劉陳楊黃趙吳孫馬羅鄭謝許鄧韓馮蔣葉蘇呂盧鍾譚陸韋賈鄒閆龍賀顧龔萬錢嚴湯賴蕭莊歐"
+)

@@ -1,25 +1,240 @@
-"""The steps of cleaning, in their order."""
+"""The cleaner: apply the cleaning steps to a batch of documents, in order, and account for what is removed."""
 
-from collections.abc import Callable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from chinese_electra.corpus.cleaning import characters
-from chinese_electra.corpus.cleaning.batch import in_batches
-from chinese_electra.corpus.cleaning.boilerplate import BoilerplateFinder
-from chinese_electra.corpus.cleaning.cuts import cut_lines, cut_overlap, cut_repetition
-from chinese_electra.corpus.cleaning.draft import Draft
-from chinese_electra.corpus.cleaning.language import not_chinese
-from chinese_electra.corpus.cleaning.lines import Lines
+from chinese_electra.corpus.cleaning.batch import (
+    BROKEN,
+    CONTROL,
+    HALF_WIDTH,
+    Lines,
+    TextBatch,
+    code_points,
+    converter,
+    in_batches,
+    kinds_of,
+    normalize_width,
+    remove_broken_and_controls,
+    remove_controls,
+)
+from chinese_electra.corpus.cleaning.filters import (
+    BoilerplateFinder,
+    SpamFinder,
+    garbled_lines,
+    not_chinese,
+    repeated_share,
+)
 from chinese_electra.corpus.cleaning.markup import MarkupStripper
-from chinese_electra.corpus.cleaning.mojibake import garbled_lines
 from chinese_electra.corpus.cleaning.overlap import OverlapIndex
-from chinese_electra.corpus.cleaning.personal_data import mask_batch, mask_personal_data
-from chinese_electra.corpus.cleaning.script import converter
 from chinese_electra.corpus.cleaning.settings import CleaningSettings
-from chinese_electra.corpus.cleaning.spam import SpamFinder
-from chinese_electra.readers.documents import Document, DropLog
+from chinese_electra.readers.records import Document, DropLog
+
+# --- A batch of documents on its way through cleaning.
+
+_CONTEXT_BEFORE = 20
+_CONTEXT_AFTER = 80
+_HAN = re.compile("[\u4e00-\u9fff]")
+
+
+class Cut(NamedTuple):
+    reason: str
+    shown: str
+    """What was cut; for a repair, the text around its first change."""
+    characters: int
+
+
+class Draft:
+    """The present texts, what has been cut from them, and the first reason found to drop each.
+
+    A text changes only through `cut` and `rewrite`, so its cuts add up to all that it has lost.
+    """
+
+    def __init__(self, texts: list[str]) -> None:
+        self.reasons: dict[int, str] = {}
+        self.cuts: defaultdict[int, list[Cut]] = defaultdict(list)
+        self._set(texts)
+
+    def drop(self, reason: str, marked: np.ndarray) -> None:
+        for number in np.flatnonzero(marked).tolist():
+            self.reasons.setdefault(number, reason)
+
+    def cut(self, changed: Mapping[int, str], parts: Mapping[int, Sequence[tuple[str, str]]]) -> None:
+        """Put in new texts, given the reason and text of each part that they lack.
+
+        The blank lines and outer spaces that a removal leaves go too, and are counted with the first part.
+        """
+        if not changed:
+            return
+        texts = list(self.batch.texts)
+        for number, text in changed.items():
+            tidied = "\n".join(filter(None, map(str.strip, text.split("\n"))))
+            first, *others = parts[number]
+            rest = [Cut(reason, part, len(part)) for reason, part in others]
+            lost = len(texts[number]) - len(tidied) - sum(cut.characters for cut in rest)
+            self.cuts[number] += [Cut(*first, lost), *rest]
+            texts[number] = tidied
+        self._set(texts)
+
+    def rewrite(self, reason: str, changed: Mapping[int, str]) -> None:
+        texts = self.batch.texts
+        self.cut(changed, {number: [(reason, first_change(texts[number], new))] for number, new in changed.items()})
+
+    def repair(self, kind: int, repair: Callable[[str], str]) -> None:
+        """Repair the texts that hold a character of this kind."""
+        owners = np.unique(self.batch.owners(np.flatnonzero(self.kinds & kind != 0)))
+        self.rewrite("invisible_characters", {number: repair(self.batch.texts[number]) for number in owners.tolist()})
+
+    def _set(self, texts: list[str]) -> None:
+        self.batch = TextBatch(texts)
+        self.kinds = kinds_of(self.batch)
+
+
+def first_change(text: str, other: str) -> str:
+    """The stretch of `text` around the first place where `other` differs from it."""
+    shared = min(len(text), len(other))
+    differences = np.flatnonzero(code_points(text[:shared]) != code_points(other[:shared]))
+    place = int(differences[0]) if len(differences) else shared
+    start, end = max(place - _CONTEXT_BEFORE, 0), place + _CONTEXT_AFTER
+    # Half of a phone number or an address would not be masked, so each end moves out to a Han character.
+    return text[start - _distance_to_han(text[:start][::-1]) : end + _distance_to_han(text[end:])]
+
+
+def _distance_to_han(text: str) -> int:
+    return len(text) if (han := _HAN.search(text)) is None else han.start()
+
+
+# --- Cut parts out of documents, and drop those that have too little left.
+
+# What is left of a document that is nearly all a benchmark's text is likely to be the rest of that text.
+MAX_OVERLAP_SHARE = 0.8
+# A photo gallery repeats its article under every picture. A slogan said over and over leaves less than this.
+MIN_ARTICLE_CHARACTERS = 200
+
+
+def cut_lines(draft: Draft, lines: Lines, findings: list[tuple[str, np.ndarray, float]]) -> None:
+    """Each finding is a reason, which lines it holds for, and the share of a document that they may make up."""
+    is_cut = np.zeros(len(lines), bool)
+    parts = defaultdict(list)
+    whole = np.maximum(lines.total_by_text(lines.lengths), 1)
+    for reason, marked, limit in findings:
+        found = marked & ~is_cut
+        is_cut |= found
+        share = lines.total_by_text(lines.lengths * found) / whole
+        nothing_left = lines.total_by_text(lines.lengths * ~is_cut) == 0
+        draft.drop(reason, (share > limit) | ((share > 0) & nothing_left))
+        numbers = np.flatnonzero(found)
+        owners = draft.batch.owners(lines.starts[numbers]).tolist()
+        for owner, text in zip(owners, lines.texts(numbers), strict=True):
+            parts[owner].append((reason, text))
+
+    changed = {}
+    for owner in parts:
+        numbers = np.arange(lines.first_of_text[owner], lines.first_of_text[owner + 1])
+        changed[owner] = "\n".join(lines.texts(numbers[~is_cut[numbers]]))
+    draft.cut(changed, parts)
+
+
+def cut_overlap(draft: Draft, spans_of_text: dict[int, list[tuple[int, int]]]) -> None:
+    changed, parts = {}, defaultdict(list)
+    for number, spans in spans_of_text.items():
+        text, pieces, done = draft.batch.texts[number], [], 0
+        for start, end in spans:
+            parts[number].append(("benchmark_overlap", text[start:end].strip()))
+            pieces += [text[done:start], "\n" if "\n" in text[start:end] else ""]
+            done = end
+        changed[number] = "".join([*pieces, text[done:]])
+        if len(changed[number]) < (1 - MAX_OVERLAP_SHARE) * len(text):
+            draft.reasons.setdefault(number, "benchmark_overlap")
+    draft.cut(changed, parts)
+
+
+def cut_repetition(draft: Draft, max_share: float) -> None:
+    """Drop repetitive documents, unless an article remains when each line is kept once."""
+    is_repetitive = repeated_share(draft.batch) > max_share
+    changed, parts = {}, {}
+    for number in np.flatnonzero(is_repetitive).tolist():
+        distinct: dict[str, None] = {}
+        repeats = []
+        for line in draft.batch.texts[number].split("\n"):
+            if line in distinct:
+                repeats.append(("repeated_line", line))
+            distinct[line] = None
+        if repeats and sum(map(len, distinct)) >= MIN_ARTICLE_CHARACTERS:
+            changed[number], parts[number] = "\n".join(distinct), repeats
+    if changed:
+        draft.cut(changed, parts)
+        is_repetitive = repeated_share(draft.batch) > max_share
+    draft.drop("repetitive", is_repetitive)
+
+
+# --- Replace phone numbers, ID numbers and e-mail addresses with a plain word that says what was there.
+
+_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+_EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[A-Za-z]{2,24}"
+_IDS = [
+    rf"[1-9]\d{{5}} ?{_DATE} ?\d{{3}}[\dXx]",  # the mainland's, around a date of birth
+    r"[A-Z][12]\d{8}",  # Taiwan's
+    r"[A-Z]{1,2}\d{6}\([\dA]\)",  # Hong Kong's
+]
+_PHONES = [
+    r"(?:(?:\+|00)?86[- ]?|\(\+?86\) ?)?1[3-9]\d[- ]?\d{4}[- ]?\d{4}",  # mainland mobiles
+    r"09\d\d[- ]?\d{3}[- ]?\d{3}",  # Taiwan's
+    r"(?:0[1-9]\d{0,2}[- ]|\(0[1-9]\d{0,2}\) ?)[1-9]\d{2,3}[- ]?\d{4}",  # an area code, set apart
+    r"0(?:10|2\d|[3-9]\d\d)[2-9]\d{6,7}",  # a mainland area code, run in
+    r"\+(?:86|852|853|886)(?:[- ]?\d){8,11}",
+]
+_PERSONAL = re.compile(
+    rf"(?P<email>(?<![\w.+-]){_EMAIL}(?![A-Za-z]))"
+    rf"|(?P<id>(?<!\w)(?:{'|'.join(_IDS)})(?!\w))"
+    # Neither part of a longer number nor an amount.
+    rf"|(?P<phone>(?<!\d)(?<!\d\.)(?:{'|'.join(_PHONES)})(?!\d|\.\d|[元圆圓万萬亿億股吨噸]))",
+    re.ASCII,
+)
+# Every match lies in one such run. Finding these first spares the long pattern nearly all of the text.
+_CANDIDATE = re.compile(r"[!-~０-９Ａ-Ｚａ-ｚ（）＋－．＠＿][ -~０-９Ａ-Ｚａ-ｚ（）＋－．＠＿]{5,}.?")
+# Every number above has this many digits within so many characters.
+_FEWEST_DIGITS = 6
+_WIDEST_SPREAD = 12
+
+
+def mask_personal_data(text: str) -> str:
+    """Leaves `<phone>`, `<id>` and `<email>`."""
+    return _CANDIDATE.sub(_mask_run, text)
+
+
+def mask_batch(batch: TextBatch) -> dict[int, str]:
+    """The new text of those that change, by their number. Only lines with an @ or many digits close by are read."""
+    codes = batch.codes
+    digits = np.flatnonzero((codes - ord("0") < 10) | (codes - ord("０") < 10))
+    firsts, lasts = digits[: 1 - _FEWEST_DIGITS], digits[_FEWEST_DIGITS - 1 :]
+    at_signs = np.flatnonzero((codes == ord("@")) | (codes == ord("＠")))
+    lines, changed = Lines(batch), {}
+    suspects = np.unique(lines.at(np.concatenate((firsts[lasts - firsts < _WIDEST_SPREAD], at_signs))))
+    masked = {
+        number: new
+        for number, line in zip(suspects.tolist(), lines.texts(suspects), strict=True)
+        if (new := mask_personal_data(line)) != line
+    }
+    for owner in np.unique(batch.owners(lines.starts[list(masked)])).tolist():
+        numbered = enumerate(batch.texts[owner].split("\n"), int(lines.first_of_text[owner]))
+        changed[owner] = "\n".join(masked.get(number, line) for number, line in numbered)
+    return changed
+
+
+def _mask_run(run: re.Match[str]) -> str:
+    text, pieces, done = run[0], [], 0
+    for found in _PERSONAL.finditer(text.translate(HALF_WIDTH)):
+        pieces += [text[done : found.start()], f"<{found.lastgroup}>"]
+        done = found.end()
+    return "".join([*pieces, text[done:]])
+
+
+# --- The steps of cleaning, in their order.
 
 
 class Cleaner:
@@ -33,7 +248,7 @@ class Cleaner:
         self._overlap = OverlapIndex(overlap_index) if overlap_index else None
         self._conversions: list[Callable[[str], str]] = []
         if settings.normalize_width:
-            self._conversions.append(characters.normalize_width)
+            self._conversions.append(normalize_width)
         if settings.script != "keep":
             self._conversions.append(converter(settings.script))
 
@@ -61,12 +276,12 @@ class Cleaner:
         draft = Draft(["" if skip else text for text, skip in zip(texts, too_long, strict=True)])
         draft.drop("too_long", np.array(too_long))
 
-        draft.repair(characters.CONTROL, characters.remove_controls)
+        draft.repair(CONTROL, remove_controls)
         if self._markup:
             draft.rewrite("markup", self._markup.strip(draft.batch))
         self._cut_lines(draft)
         # Broken characters have served as evidence of mojibake. An entity may have stood for a control character.
-        draft.repair(characters.BROKEN | characters.CONTROL, characters.remove_broken_and_controls)
+        draft.repair(BROKEN | CONTROL, remove_broken_and_controls)
         if self._overlap:
             cut_overlap(draft, self._overlap.find(draft.batch))
 

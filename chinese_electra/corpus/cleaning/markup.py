@@ -16,9 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chinese_electra.corpus.cleaning.batch import TextBatch
-from chinese_electra.corpus.cleaning.phrases import PhraseFinder
-from chinese_electra.corpus.cleaning.surnames import SURNAMES
+from chinese_electra.corpus.cleaning.batch import SURNAMES, PhraseFinder, TextBatch
 
 _BLOCK_TAGS = (
     "address|article|aside|blockquote|body|br|caption|center|dd|div|dl|dt|figcaption|figure|footer|form|h[1-6]|head|"

@@ -16,7 +16,7 @@ from loguru import logger
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.corpus.stages.executors import JobStep
-from chinese_electra.corpus.stages.placement import Placement
+from chinese_electra.corpus.stages.stage import Placement
 
 # It would print every task's start and end, and a traceback for a user's mistake. Under Slurm those go to log files.
 if "SLURM_ARRAY_TASK_ID" not in os.environ:

@@ -20,8 +20,7 @@ from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.orphans import exit_with_parent
-from chinese_electra.corpus.stages.jobs import Executor, InProcess, Stage
-from chinese_electra.corpus.stages.placement import Placement
+from chinese_electra.corpus.stages.stage import Executor, InProcess, Placement, Stage
 
 _ADAPTER = "chinese_electra.corpus.stages.datatrove_adapter"
 _JOBS, _FAILURE = "jobs.pickle", "failure.txt"

@@ -1,23 +1,97 @@
-"""Count the text for a built vocabulary, and turn each chunk into the tokens of its two splits."""
+"""The stages that turn clean documents into shards of tokens: counting, encoding and packing."""
 
+import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest, xxh3_128
 
-from chinese_electra.corpus.encoding import DocumentEncoder
-from chinese_electra.corpus.stages.jobs import Executor, Stage, run_stage
-from chinese_electra.corpus.stages.reading import Chunk
-from chinese_electra.corpus.stages.spool import write_tokens
-from chinese_electra.corpus.stages.tally import Result, Tally, log_to_json
-from chinese_electra.corpus.store import SPLITS
-from chinese_electra.readers.documents import Document, DropLog
-from chinese_electra.text.segmenters import SegmenterSettings, load_segmenter
-from chinese_electra.text.vocabulary import Vocabulary
+from chinese_electra.common.storage import atomic_file, flush_to_disk
+from chinese_electra.corpus.cleaning.batch import in_batches
+from chinese_electra.corpus.plan import digest
+from chinese_electra.corpus.shards import SPLITS, Shard, id_dtype
+from chinese_electra.corpus.stages.chunking import Chunk
+from chinese_electra.corpus.stages.stage import (
+    Executor,
+    Result,
+    Stage,
+    Tally,
+    log_to_json,
+    read_tokens,
+    run_stage,
+    write_tokens,
+)
+from chinese_electra.readers.records import Document, DropLog
+from chinese_electra.text.segmenters import Segmenter, SegmenterSettings, load_segmenter
+from chinese_electra.text.vocabulary import LookupTokenizer, Vocabulary
 from chinese_electra.text.vocabulary_building import TextCounts, build_vocabulary
+
+# --- Documents to token ids and word starts.
+
+# Large enough to hide NumPy's cost per call, small enough for the arrays to stay in the processor's cache.
+_BATCH_CHARACTERS = 1 << 16
+# A longer document is taken in sections, so that memory stays flat. One ends before a line feed or a mark; if there is
+# none for as long again, before a space or a Han character, which may part a word but never changes an id.
+_SECTION = re.compile(rf"(?s:.{{1,{_BATCH_CHARACTERS}}})[^\n。，]{{0,{_BATCH_CHARACTERS}}}[^\n。， \u4e00-\u9fff]*")
+
+
+@dataclass(frozen=True)
+class Encoded:
+    ids: NDArray[Any]
+    """[SEP] follows each document that has a token."""
+    starts: NDArray[np.bool_]
+    lengths: NDArray[np.intp]
+    """Each document's tokens, without its [SEP]."""
+    unknown: Counter[str]
+    """The character to blame for each [UNK]."""
+
+
+class DocumentEncoder:
+    """A token starts a word if the segmenter starts one there or a space precedes it. A ## piece never does."""
+
+    def __init__(self, vocabulary: Vocabulary, segmenter: Segmenter) -> None:
+        self.segmenter = segmenter
+        self._tokenizer = LookupTokenizer(vocabulary)
+        self._separator = vocabulary.special.sep
+        self._dtype = id_dtype(len(vocabulary))
+        self._may_start = np.array([not token.startswith("##") for token in vocabulary.tokens])
+
+    def encode(self, texts: Sequence[str]) -> Encoded:
+        sections = [_SECTION.findall(text) if len(text) > _BATCH_CHARACTERS else [text] for text in texts]
+        ids, starts, section_ends = [np.empty(0, self._dtype)], [np.empty(0, np.bool_)], [np.zeros(1, np.intp)]
+        unknown: Counter[str] = Counter()
+        for batch in in_batches(chain.from_iterable(sections), len, _BATCH_CHARACTERS):
+            text = "\n".join(batch)
+            tokens = self._tokenizer.encode(text)
+            at_character = self.segmenter.word_starts(text)
+            at_character[1:] |= tokens.spaces[:-1]
+            ids.append(tokens.ids.astype(self._dtype))
+            starts.append(at_character.take(tokens.offsets) & self._may_start.take(tokens.ids))
+            character_ends = np.cumsum([len(section) + 1 for section in batch])
+            section_ends.append(section_ends[-1][-1] + np.searchsorted(tokens.offsets, character_ends))
+            unknown.update(tokens.unknown)
+
+        ends = np.concatenate(section_ends)[np.cumsum(list(map(len, sections)), dtype=np.intp)]
+        lengths = np.diff(ends, prepend=0)
+        blamed: Counter[str] = Counter()
+        for text, count in unknown.items():
+            blamed[self._tokenizer.missing_character(text)] += count
+        return Encoded(
+            np.insert(np.concatenate(ids), ends[lengths > 0], self._separator),
+            np.insert(np.concatenate(starts), ends[lengths > 0], True),
+            lengths,
+            blamed,
+        )
+
+
+# --- Count the text for a built vocabulary, and turn each chunk into the tokens of its two splits.
 
 
 @dataclass(frozen=True)
@@ -102,3 +176,87 @@ def encode_chunks(executor: Executor, stage: Encode, chunks: list[Chunk], tally:
 
 def _by_name(chunks: list[Chunk]) -> dict[str, Chunk]:
     return {chunk.path.name: chunk for chunk in chunks}
+
+
+# --- Join the chunks' tokens into few, large shards, cut at fixed lengths: no trace stays of how the input was divided.
+
+SHARD_FOLDER = "shards"
+SHARD_TOKENS = 1 << 28
+
+Span = tuple[Path, int, int]
+
+
+@dataclass(frozen=True)
+class PackJob:
+    source: str
+    split: str
+    name: str
+    spans: list[Span]
+
+
+@dataclass(frozen=True)
+class Pack(Stage):
+    out: Path
+    vocabulary: Vocabulary
+
+    def do(self, job: PackJob) -> Result:
+        id_hash, start_hash = xxh3_128(), xxh3_128()
+        length = documents = 0
+        spare_bits = np.empty(0, np.bool_)
+        with (
+            atomic_file(self.out / f"{job.name}.ids") as partial_ids,
+            atomic_file(self.out / f"{job.name}.starts") as partial_starts,
+            partial_ids.open("wb") as id_file,
+            partial_starts.open("wb") as start_file,
+        ):
+            for number, (path, first, stop) in enumerate(job.spans, 1):
+                ids, starts = (array[first:stop] for array in read_tokens(path, id_dtype(len(self.vocabulary))))
+                bits = np.concatenate((spare_bits, starts))
+                ready = len(bits) if number == len(job.spans) else len(bits) // 8 * 8
+                packed, spare_bits = np.packbits(bits[:ready], bitorder="little"), bits[ready:]
+                for file, running_hash, array in ((id_file, id_hash, ids), (start_file, start_hash, packed)):
+                    file.write(array.data)
+                    running_hash.update(array.view(np.uint8).data)
+                length += len(ids)
+                documents += int(np.count_nonzero(ids == self.vocabulary.special.sep))
+        return {"length": length, "documents": documents, "hash": id_hash.hexdigest() + start_hash.hexdigest()}
+
+
+def pack_parts(
+    executor: Executor, stage: Pack, parts: list[Part]
+) -> tuple[dict[str, dict[str, tuple[Shard, ...]]], str]:
+    """Return the shards by source and split, and a fingerprint of all that they hold."""
+    jobs = {}
+    names = list(dict.fromkeys(part.source for part in parts))
+    for number, source in enumerate(names):
+        train, heldout = ([part for part in parts if (part.source, part.split) == (source, split)] for split in SPLITS)
+        # A source of a few documents may have them all fall on the held-out side.
+        for split, chosen in zip(SPLITS, (train, heldout) if train else (heldout, []), strict=True):
+            for index, spans in enumerate(_cut(chosen)):
+                key = f"{number:02d}-{split}-{index:04d}"
+                jobs[key] = PackJob(source, split, f"{SHARD_FOLDER}/{key}", spans)
+
+    (stage.out / SHARD_FOLDER).mkdir(exist_ok=True)
+    shards: dict[str, dict[str, tuple[Shard, ...]]] = {source: dict.fromkeys(SPLITS, ()) for source in names}
+    hashes = [stage.vocabulary.fingerprint]
+    for job, result in zip(jobs.values(), run_stage(executor, "Writing shards", stage, jobs), strict=True):
+        shards[job.source][job.split] += (Shard(job.name, result["length"], result["documents"]),)
+        hashes += [job.name, result["hash"]]
+    flush_to_disk(stage.out / SHARD_FOLDER)
+    return shards, digest(hashes)
+
+
+def _cut(parts: list[Part]) -> Iterator[list[Span]]:
+    spans: list[Span] = []
+    room = SHARD_TOKENS
+    for part in parts:
+        first = 0
+        while first < part.length:
+            stop = min(part.length, first + room)
+            spans.append((part.path, first, stop))
+            first, room = stop, room - (stop - first)
+            if not room:
+                yield spans
+                spans, room = [], SHARD_TOKENS
+    if spans:
+        yield spans

@@ -14,9 +14,8 @@ from chinese_electra.readers.columns import (
     names_an_outcome,
     repeats_like_labels,
 )
-from chinese_electra.readers.formats.framing import Parsed, Skipped
-from chinese_electra.readers.inputs import Input, Layout, Purpose
-from chinese_electra.readers.records import SAMPLE_SIZE, quote
+from chinese_electra.readers.inputs import Input, Layout, ReadPurpose
+from chinese_electra.readers.records import SAMPLE_SIZE, Parsed, Skipped, quote
 
 Row = tuple[int, int, list[str]]
 """The first line, the last line and the cells."""
@@ -34,7 +33,7 @@ def shape_of(cell: str) -> str:
     return _DIGITS.sub("0", cell.strip())
 
 
-def layout_of(rows: Sequence[Row], width: int, purpose: Purpose, unit: str) -> Layout:
+def layout_of(rows: Sequence[Row], width: int, purpose: ReadPurpose, unit: str) -> Layout:
     """`rows` are the first that hold something."""
     known = header_names([*purpose.given, *purpose.likely])
     stripped = [[cell.strip() for cell in cells] for _, _, cells in rows]
@@ -137,7 +136,7 @@ def shows_columns(rows: Sequence[list[str]], header: int | None, known: set[str]
     return named > 1 or "".join(names).isascii() or is_keyed
 
 
-def heads_a_lone_column(text: str, purpose: Purpose) -> bool:
+def heads_a_lone_column(text: str, purpose: ReadPurpose) -> bool:
     """Whether the first line of a file that nothing else shows to be a table is a header."""
     first, *rest = text.lstrip().split("\n", SAMPLE_SIZE)[:SAMPLE_SIZE]
     if len(first) > 100:

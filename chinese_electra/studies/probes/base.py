@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from chinese_electra.bench.cells import Entrant, Trial
+from chinese_electra.bench.eval_jobs import ModelRef, TaskConfig
 from chinese_electra.pretraining.settings import Settings
 
 
 @dataclass(frozen=True)
 class Subject:
-    entrant: Entrant
+    model_ref: ModelRef
     seed: int
     settings: Settings | None
     """None for a model that the study did not pretrain."""
@@ -26,7 +26,7 @@ class Probe(ABC):
         """Whatever, beside the model and the tasks, decides the figures. A change makes stored ones stale."""
         return 1
 
-    def trials(self, trials: Sequence[Trial]) -> list[Trial]:
+    def task_configs(self, task_configs: Sequence[TaskConfig]) -> list[TaskConfig]:
         """Those of the suite's that it uses."""
         return []
 
@@ -35,4 +35,4 @@ class Probe(ABC):
         return nullcontext()
 
     @abstractmethod
-    def measure(self, subject: Subject, trials: Sequence[Trial]) -> dict[str, float]: ...
+    def measure(self, subject: Subject, task_configs: Sequence[TaskConfig]) -> dict[str, float]: ...

@@ -11,21 +11,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from chinese_electra.readers.columns import (
-    ANSWER_NAMES,
-    LABEL_NAMES,
-    PASSAGE_NAMES,
-    QUESTION_NAMES,
-    Columns,
-    fold,
-)
+from chinese_electra.readers.columns import ANSWER_NAMES, LABEL_NAMES, PASSAGE_NAMES, QUESTION_NAMES, Columns, fold
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
-from chinese_electra.tasks.kinds.base import Kind, Prediction
-from chinese_electra.tasks.kinds.matching import as_records, match
-from chinese_electra.tasks.rows import Row, RowMaker, windows
+from chinese_electra.tasks.features import FeatureEncoder, Features, windows
+from chinese_electra.tasks.kinds.base import Kind, Prediction, as_records, match
+from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
-from chinese_electra.tasks.tallies import Mark
 
 _LETTERS = string.ascii_uppercase
 _LIST_NAMES = ("choice", "choices", "options", "candidates", "选项", "選項")
@@ -153,26 +145,30 @@ class Choice(Kind[ChoiceQuestion]):
         return list(_LETTERS[: max(len(example.choices) for example in examples)])
 
     def encode(
-        self, examples: Sequence[ChoiceQuestion], maker: RowMaker, settings: FinetuneSettings
-    ) -> list[list[Row]]:
-        room = maker.room(settings.max_length, 2) - len(maker.separator)
+        self, examples: Sequence[ChoiceQuestion], feature_encoder: FeatureEncoder, settings: FinetuneSettings
+    ) -> list[list[Features]]:
+        room = feature_encoder.room(settings.max_length, 2) - len(feature_encoder.separator)
         longest = min(settings.max_question_tokens, room // 4)
-        passages = maker.tokenize([example.passage for example in examples])
+        passages = feature_encoder.tokenize([example.passage for example in examples])
         groups = []
         for example, passage in zip(examples, passages, strict=True):
-            whole = [tokens.ids for tokens in maker.tokenize([example.question, *example.choices])]
+            whole = [tokens.ids for tokens in feature_encoder.tokenize([example.question, *example.choices])]
             question, *choices = (ids[:longest] for ids in whole)
             asked = {pair for ids in whole for pair in pairwise(ids)}
             kept = _nearest_window(passage.ids, asked, room - len(question) - max(map(len, choices)))
-            rows = [maker.row(kept, question + maker.separator + choice) for choice in choices]
+            rows = [feature_encoder.encode(kept, question + feature_encoder.separator + choice) for choice in choices]
             truncated = len(kept) < len(passage.ids) or max(map(len, whole)) > longest
             groups.append([replace(max(rows, key=lambda row: len(row.ids)), choices=rows, truncated=truncated)])
         return groups
 
-    def training_rows(
-        self, examples: Sequence[ChoiceQuestion], maker: RowMaker, labels: Sequence[str], settings: FinetuneSettings
-    ) -> tuple[list[Row], dict[str, int]]:
-        rows = [row for _, (row,) in self.encoded(examples, maker, settings)]
+    def training_features(
+        self,
+        examples: Sequence[ChoiceQuestion],
+        feature_encoder: FeatureEncoder,
+        labels: Sequence[str],
+        settings: FinetuneSettings,
+    ) -> tuple[list[Features], dict[str, int]]:
+        rows = [row for _, (row,) in self.encoded(examples, feature_encoder, settings)]
         for example, row in zip(examples, rows, strict=True):
             assert example.answer is not None
             row.targets = [example.answer]
@@ -181,7 +177,7 @@ class Choice(Kind[ChoiceQuestion]):
     def decode(
         self,
         example: ChoiceQuestion,
-        outputs: Sequence[tuple[Row, np.ndarray]],
+        outputs: Sequence[tuple[Features, np.ndarray]],
         labels: Sequence[str],
         settings: FinetuneSettings,
     ) -> Prediction:
@@ -192,7 +188,7 @@ class Choice(Kind[ChoiceQuestion]):
     def choose(self, example: ChoiceQuestion, position: int) -> Prediction:
         return {"id": example.id, "question": example.question, "answer": example.choices[position], "choice": position}
 
-    def marks(self, metric: str, example: ChoiceQuestion, prediction: Prediction) -> Iterator[Mark]:
+    def metric_terms(self, metric: str, example: ChoiceQuestion, prediction: Prediction) -> Iterator[MetricTerm]:
         assert example.answer is not None
         yield "", prediction["answer"] == example.choices[example.answer], 1  # by text: a few repeat a choice
 

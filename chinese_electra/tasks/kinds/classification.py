@@ -13,11 +13,10 @@ import numpy as np
 from chinese_electra.readers.columns import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, Columns, repeats_like_labels
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
-from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of
-from chinese_electra.tasks.kinds.matching import as_records, match
-from chinese_electra.tasks.rows import Row, RowMaker
+from chinese_electra.tasks.features import FeatureEncoder, Features
+from chinese_electra.tasks.kinds.base import Kind, Prediction, as_records, id_of, match
+from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
-from chinese_electra.tasks.tallies import Mark
 from chinese_electra.text.letters import text_key
 
 _BLANK = " \t\r\n\xa0\u3000\u200b\ufeff"
@@ -32,7 +31,7 @@ _LANGUAGE_CODE = re.compile(r"(cmn|yue|wuu|hak|gan|hsn|cjy|cdo|cpx|mnp|lzh|zho|z
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class TextExample:
     text: str
     label: str | None = None
     pair: str | None = None
@@ -65,7 +64,7 @@ def _name_other_texts(file: DataFile, text: str, label: str | None) -> None:
         )
 
 
-class Classification(Kind[Text]):
+class Classification(Kind[TextExample]):
     name = "classification"
     auto_class = "AutoModelForSequenceClassification"
     predicts = "row"
@@ -78,7 +77,7 @@ class Classification(Kind[Text]):
         "tiny": {"learning_rate": 2e-4, "head_learning_rate": 3e-4, "token_learning_rate": 1e-2}
     }
 
-    def defaults_for(self, examples: Sequence[Text]) -> SettingsTable:
+    def defaults_for(self, examples: Sequence[TextExample]) -> SettingsTable:
         # A pair's label lies in how its texts relate. Quick tokens memorise the training pairs before that is learnt.
         if any(example.pair is not None for example in examples):
             return {**self.defaults, "tiny": {**self.defaults["tiny"], "token_learning_rate": 2e-4}}
@@ -108,7 +107,7 @@ class Classification(Kind[Text]):
             file.note(f"the labels {quote(doubtful)} are read as classes. If they mean no label, empty those cells.")
         return Columns(text, pair, label)
 
-    def read(self, file: DataFile, columns: Columns) -> Iterator[Text]:
+    def read(self, file: DataFile, columns: Columns) -> Iterator[TextExample]:
         assert columns.text
         # SNLI and OCNLI mark a pair on which their annotators disagreed with "-".
         no_label = {"", "-"} if columns.pair and "entailment" in file.finder.values(columns.label or "") else {""}
@@ -116,12 +115,12 @@ class Classification(Kind[Text]):
         for record in file:
             label = _read_label(record, columns.label, is_language=is_language) if columns.label else ""
             pair = record.text(columns.pair).strip() if columns.pair else None
-            yield Text(record.text(columns.text).strip(), None if label in no_label else label, pair, record.id)
+            yield TextExample(record.text(columns.text).strip(), None if label in no_label else label, pair, record.id)
 
-    def is_labelled(self, example: Text) -> bool:
+    def is_labelled(self, example: TextExample) -> bool:
         return example.label is not None and bool(example.text or example.pair)
 
-    def read_predictions(self, file: DataFile, examples: Sequence[Text]) -> list[Prediction]:
+    def read_predictions(self, file: DataFile, examples: Sequence[TextExample]) -> list[Prediction]:
         file = as_records(file, examples)
         finder = file.finder
         name = finder.predicted() or finder.by_name("--predictions", None, LABEL_NAMES)
@@ -140,43 +139,57 @@ class Classification(Kind[Text]):
             )
         return predictions
 
-    def labels(self, examples: Sequence[Text]) -> list[str]:
+    def labels(self, examples: Sequence[TextExample]) -> list[str]:
         # Numbers in their own order, so that the label "10" is output 10.
         found = {example.label for example in examples if example.label is not None}
         return sorted(found, key=lambda label: (len(label) if label.isdecimal() else np.inf, label))
 
-    def encode(self, examples: Sequence[Text], maker: RowMaker, settings: FinetuneSettings) -> list[list[Row]]:
+    def encode(
+        self, examples: Sequence[TextExample], feature_encoder: FeatureEncoder, settings: FinetuneSettings
+    ) -> list[list[Features]]:
         if settings.long_texts == "cut" or any(example.pair is not None for example in examples):
-            return self._cut_rows(examples, maker, settings)
-        texts = maker.tokenize([example.text for example in examples])
-        return [maker.window_rows(tokens, settings.max_length, settings.window_overlap) for tokens in texts]
+            return self._cut_rows(examples, feature_encoder, settings)
+        texts = feature_encoder.tokenize([example.text for example in examples])
+        return [
+            feature_encoder.window_features(tokens, settings.max_length, settings.window_overlap) for tokens in texts
+        ]
 
-    def _cut_rows(self, examples: Sequence[Text], maker: RowMaker, settings: FinetuneSettings) -> list[list[Row]]:
-        firsts = maker.tokenize([example.text for example in examples])
-        seconds = maker.tokenize([example.pair or "" for example in examples])
+    def _cut_rows(
+        self, examples: Sequence[TextExample], feature_encoder: FeatureEncoder, settings: FinetuneSettings
+    ) -> list[list[Features]]:
+        firsts = feature_encoder.tokenize([example.text for example in examples])
+        seconds = feature_encoder.tokenize([example.pair or "" for example in examples])
         groups = []
         for example, first, second in zip(examples, firsts, seconds, strict=True):
-            room = maker.room(settings.max_length, 1 if example.pair is None else 2)
+            room = feature_encoder.room(settings.max_length, 1 if example.pair is None else 2)
             # The longer text gives way first.
             kept = first.ids[: max(room - len(second.ids), (room + 1) // 2)]
-            row = maker.row(kept) if example.pair is None else maker.row(kept, second.ids[: room - len(kept)])
+            row = (
+                feature_encoder.encode(kept)
+                if example.pair is None
+                else feature_encoder.encode(kept, second.ids[: room - len(kept)])
+            )
             row.truncated = len(first.ids) + len(second.ids) > room
             groups.append([row])
         return groups
 
-    def training_rows(
-        self, examples: Sequence[Text], maker: RowMaker, labels: Sequence[str], settings: FinetuneSettings
-    ) -> tuple[list[Row], dict[str, int]]:
+    def training_features(
+        self,
+        examples: Sequence[TextExample],
+        feature_encoder: FeatureEncoder,
+        labels: Sequence[str],
+        settings: FinetuneSettings,
+    ) -> tuple[list[Features], dict[str, int]]:
         label_ids: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
-        rows = [row for _, (row,) in self.encoded(examples, maker, replace(settings, long_texts="cut"))]
+        rows = [row for _, (row,) in self.encoded(examples, feature_encoder, replace(settings, long_texts="cut"))]
         for example, row in zip(examples, rows, strict=True):
             row.targets = [label_ids[example.label]]
         return rows, {"truncated_texts": sum(row.truncated for row in rows)}
 
     def decode(
         self,
-        example: Text,
-        outputs: Sequence[tuple[Row, np.ndarray]],
+        example: TextExample,
+        outputs: Sequence[tuple[Features, np.ndarray]],
         labels: Sequence[str],
         settings: FinetuneSettings,
     ) -> Prediction:
@@ -187,25 +200,25 @@ class Classification(Kind[Text]):
         score = round(float(probabilities[best]), 4)
         return {**texts, "label": labels[best], "score": score, "truncated": row.truncated}
 
-    def marks(self, metric: str, example: Text, prediction: Prediction) -> list[Mark]:
+    def metric_terms(self, metric: str, example: TextExample, prediction: Prediction) -> list[MetricTerm]:
         hit = example.label == prediction["label"]
         if metric == "accuracy":
             return [("", hit, 1)]
         return [(str(label), hit, 1) for label in (example.label, prediction["label"])]
 
-    def majority(self, train: Sequence[Text], examples: Sequence[Text]) -> list[Prediction]:
+    def majority(self, train: Sequence[TextExample], examples: Sequence[TextExample]) -> list[Prediction]:
         ((commonest, _),) = Counter(example.label for example in train).most_common(1)
         return [{"label": commonest} for _ in examples]
 
-    def group(self, example: Text) -> str:
+    def group(self, example: TextExample) -> str:
         return f"{example.text}\t{example.pair or ''}"
 
-    def near_copy_key(self, example: Text) -> str:
+    def near_copy_key(self, example: TextExample) -> str:
         """Pairs are often added a second time in the other order."""
         return "\t".join(sorted(map(text_key, filter(None, (example.text, example.pair)))))
 
-    def label_counts(self, examples: Sequence[Text]) -> Counter[str]:
+    def label_counts(self, examples: Sequence[TextExample]) -> Counter[str]:
         return Counter(example.label for example in examples if example.label is not None)
 
-    def stratum(self, example: Text) -> str:
+    def stratum(self, example: TextExample) -> str:
         return example.label or ""

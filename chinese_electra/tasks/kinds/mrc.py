@@ -15,11 +15,10 @@ from chinese_electra.common.progress import say
 from chinese_electra.readers.columns import ANSWER_NAMES, PASSAGE_NAMES, QUESTION_NAMES, Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
-from chinese_electra.tasks import cmrc
+from chinese_electra.tasks.features import FeatureEncoder, Features, trim_span
 from chinese_electra.tasks.kinds.base import Kind, Prediction, is_visible
-from chinese_electra.tasks.rows import Row, RowMaker, trim_span
+from chinese_electra.tasks.metrics import MetricTerm, exact_match, f1
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
-from chinese_electra.tasks.tallies import Mark
 
 _GUESS_LENGTHS = (4, 8, 16, 32, 64)
 _GUESS_SAMPLE = 1000
@@ -153,22 +152,30 @@ class Mrc(Kind[Question]):
     def labels(self, examples: Sequence[Question]) -> list[str]:
         return ["start", "end"]
 
-    def encode(self, examples: Sequence[Question], maker: RowMaker, settings: FinetuneSettings) -> list[list[Row]]:
-        longest_question = min(settings.max_question_tokens, maker.room(settings.max_length, 2) // 2)
-        questions = maker.tokenize([example.question for example in examples])
-        passages = maker.tokenize([example.passage for example in examples])
+    def encode(
+        self, examples: Sequence[Question], feature_encoder: FeatureEncoder, settings: FinetuneSettings
+    ) -> list[list[Features]]:
+        longest_question = min(settings.max_question_tokens, feature_encoder.room(settings.max_length, 2) // 2)
+        questions = feature_encoder.tokenize([example.question for example in examples])
+        passages = feature_encoder.tokenize([example.passage for example in examples])
         return [
-            maker.window_rows(passage, settings.max_length, settings.window_overlap, question.ids[:longest_question])
+            feature_encoder.window_features(
+                passage, settings.max_length, settings.window_overlap, question.ids[:longest_question]
+            )
             for question, passage in zip(questions, passages, strict=True)
         ]
 
-    def training_rows(
-        self, examples: Sequence[Question], maker: RowMaker, labels: Sequence[str], settings: FinetuneSettings
-    ) -> tuple[list[Row], dict[str, int]]:
-        rows: list[Row] = []
+    def training_features(
+        self,
+        examples: Sequence[Question],
+        feature_encoder: FeatureEncoder,
+        labels: Sequence[str],
+        settings: FinetuneSettings,
+    ) -> tuple[list[Features], dict[str, int]]:
+        rows: list[Features] = []
         too_long = windowed = 0
         sampler = Random(0)
-        for example, group in self.encoded(examples, maker, settings):
+        for example, group in self.encoded(examples, feature_encoder, settings):
             windowed += len(group) > 1
             if example.span is None:
                 continue
@@ -180,7 +187,7 @@ class Mrc(Kind[Question]):
                     row.targets = [row.first + first, row.first + stop - 1]
                     answering.append(row)
                 else:
-                    row.targets = [maker.cls_position(row)] * 2
+                    row.targets = [feature_encoder.cls_position(row)] * 2
                     empty.append(row)
             if settings.empty_windows is not None:
                 empty = sampler.sample(empty, min(settings.empty_windows, len(empty)))
@@ -196,7 +203,7 @@ class Mrc(Kind[Question]):
     def decode(
         self,
         example: Question,
-        outputs: Sequence[tuple[Row, np.ndarray]],
+        outputs: Sequence[tuple[Features, np.ndarray]],
         labels: Sequence[str],
         settings: FinetuneSettings,
     ) -> Prediction:
@@ -214,15 +221,15 @@ class Mrc(Kind[Question]):
         answer = {"answer": example.passage[start:end], "start": start, "end": end, "score": round(best, 4)}
         return {"id": example.id, "question": example.question, **answer}
 
-    def marks(self, metric: str, example: Question, prediction: Prediction) -> list[Mark]:
-        rule = cmrc.exact_match if metric == "em" else cmrc.f1
+    def metric_terms(self, metric: str, example: Question, prediction: Prediction) -> list[MetricTerm]:
+        rule = exact_match if metric == "em" else f1
         return [("", 0 if prediction["answer"] is None else rule(prediction["answer"], example.answers), 1)]
 
     def majority(self, train: Sequence[Question], examples: Sequence[Question]) -> list[Prediction]:
         """The passage's opening, at the length that suits train. F1 gives any span some credit, so a guess that is
         no span, such as the commonest answer, is beaten even by an untrained head."""
         sample = train[:: len(train) // _GUESS_SAMPLE + 1]
-        length = max(_GUESS_LENGTHS, key=lambda n: sum(cmrc.f1(each.passage[:n], each.answers) for each in sample))
+        length = max(_GUESS_LENGTHS, key=lambda n: sum(f1(each.passage[:n], each.answers) for each in sample))
         return [{"id": example.id, "answer": example.passage[:length]} for example in examples]
 
     def group(self, example: Question) -> str:

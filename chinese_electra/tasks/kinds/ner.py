@@ -12,14 +12,20 @@ import numpy as np
 
 from chinese_electra.readers.columns import ENTITY_NAMES, TEXT_NAMES, Columns, fold
 from chinese_electra.readers.data_file import DataFile
-from chinese_electra.readers.offsets import counts_differ, find_mention, in_characters, written_spans
 from chinese_electra.readers.records import Record, quote
-from chinese_electra.readers.tags import Span, likeliest_well_formed, tags_to_spans
-from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of
-from chinese_electra.tasks.kinds.matching import as_records, match
-from chinese_electra.tasks.rows import IGNORED, Offsets, Row, RowMaker, trim_span
+from chinese_electra.readers.spans import (
+    Span,
+    counts_differ,
+    find_mention,
+    in_characters,
+    likeliest_well_formed,
+    tags_to_spans,
+    written_spans,
+)
+from chinese_electra.tasks.features import IGNORED, FeatureEncoder, Features, Offsets, trim_span
+from chinese_electra.tasks.kinds.base import Kind, Prediction, as_records, id_of, match
+from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
-from chinese_electra.tasks.tallies import Mark
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ def entity_prediction(text: str, spans: Iterable[Span]) -> Prediction:
     return {"text": text, "entities": entities}
 
 
-def _owned_offsets(rows: Iterable[Row]) -> Offsets:
+def _owned_offsets(rows: Iterable[Features]) -> Offsets:
     return Offsets(offset for row in rows for offset in row.offsets[row.owned.start : row.owned.stop])
 
 
@@ -148,16 +154,24 @@ class Ner(Kind[TaggedText]):
         kinds = sorted({kind for example in examples for _, _, kind in example.entities})
         return ["O", *(f"{role}-{kind}" for kind in kinds for role in "BI")]
 
-    def encode(self, examples: Sequence[TaggedText], maker: RowMaker, settings: FinetuneSettings) -> list[list[Row]]:
-        texts = maker.tokenize([example.text for example in examples])
-        return [maker.window_rows(tokens, settings.max_length, settings.window_overlap) for tokens in texts]
+    def encode(
+        self, examples: Sequence[TaggedText], feature_encoder: FeatureEncoder, settings: FinetuneSettings
+    ) -> list[list[Features]]:
+        texts = feature_encoder.tokenize([example.text for example in examples])
+        return [
+            feature_encoder.window_features(tokens, settings.max_length, settings.window_overlap) for tokens in texts
+        ]
 
-    def training_rows(
-        self, examples: Sequence[TaggedText], maker: RowMaker, labels: Sequence[str], settings: FinetuneSettings
-    ) -> tuple[list[Row], dict[str, int]]:
+    def training_features(
+        self,
+        examples: Sequence[TaggedText],
+        feature_encoder: FeatureEncoder,
+        labels: Sequence[str],
+        settings: FinetuneSettings,
+    ) -> tuple[list[Features], dict[str, int]]:
         label_ids = {label: index for index, label in enumerate(labels)}
         rows, inexact, windowed = [], 0, 0
-        for example, group in self.encoded(examples, maker, settings):
+        for example, group in self.encoded(examples, feature_encoder, settings):
             offsets = _owned_offsets(group)
             tags = tag_tokens(example, offsets)
             inexact += len(set(example.entities) - set(tagged_spans(example.text, offsets, tags)))
@@ -173,7 +187,7 @@ class Ner(Kind[TaggedText]):
     def decode(
         self,
         example: TaggedText,
-        outputs: Sequence[tuple[Row, np.ndarray]],
+        outputs: Sequence[tuple[Features, np.ndarray]],
         labels: Sequence[str],
         settings: FinetuneSettings,
     ) -> Prediction:
@@ -186,7 +200,7 @@ class Ner(Kind[TaggedText]):
         offsets = _owned_offsets(row for row, _ in outputs)
         return id_of(example) | entity_prediction(example.text, tagged_spans(example.text, offsets, tags))
 
-    def marks(self, metric: str, example: TaggedText, prediction: Prediction) -> list[Mark]:
+    def metric_terms(self, metric: str, example: TaggedText, prediction: Prediction) -> list[MetricTerm]:
         gold = set(example.entities)
         guessed = {(entity["start"], entity["end"], entity["type"]) for entity in prediction["entities"]}
         if metric == "mention_macro_f1":

@@ -10,8 +10,8 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.schema import build, override
 from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings
 from chinese_electra.corpus.cleaning.batch import TextBatch
-from chinese_electra.corpus.cleaning.repetition import REPEAT_NGRAM, repeated_share
-from chinese_electra.readers.documents import Document, DropLog
+from chinese_electra.corpus.cleaning.filters import REPEAT_NGRAM, repeated_share
+from chinese_electra.readers.records import Document, DropLog
 
 PROSE = "清晨的菜市场已经很热闹，卖豆腐的老人把木板擦了一遍又一遍，等着第一位客人。"
 MORE = "河对岸新修了一条步道，傍晚常有人带着孩子去看水鸟。"

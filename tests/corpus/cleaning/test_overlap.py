@@ -7,8 +7,8 @@ import pytest
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index, evaluation_sets
-from chinese_electra.corpus.cleaning.benchmarks import named_sets
-from chinese_electra.readers.documents import Document, DropLog
+from chinese_electra.corpus.cleaning.overlap import named_sets
+from chinese_electra.readers.records import Document, DropLog
 
 PASSAGE = "这座灯塔建于1903年，守塔人每天黄昏爬上一百二十级台阶，点亮那盏从远方运来的煤油灯。"
 HEADLINE = "小镇面包店连续十年只卖一种面包"

@@ -1,1 +1,0 @@
-"""The leaderboard's tables, built once in both languages, and written for a terminal, Markdown or LaTeX."""

@@ -1,7 +1,0 @@
-"""What commands put on standard output."""
-
-import json
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(value, ensure_ascii=False))

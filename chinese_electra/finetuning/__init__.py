@@ -1,0 +1,1 @@
+"""Load a model, fine-tune it, predict with it, and detect wrong characters. Private."""

@@ -1,0 +1,255 @@
+"""`check-data`: what `finetune` would make of a labelled file with a model's tokenizer, and what is wrong with it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import median_low
+from types import SimpleNamespace
+from typing import Any, get_args
+
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
+
+from chinese_electra.common.paths import user_path
+from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.finetuning.model_folder import load_defaults
+from chinese_electra.readers.columns import Columns
+from chinese_electra.readers.data_file import DataFile
+from chinese_electra.readers.records import quote
+from chinese_electra.tasks.checks import check_dev_labels, check_labels, check_leaks, check_repeats, check_rows
+from chinese_electra.tasks.features import FeatureEncoder
+from chinese_electra.tasks.findings import CheckedFile, Finding, Level, Place, finding, read_all, share, texts_of
+from chinese_electra.tasks.kinds import detect_kind, find_kind
+from chinese_electra.tasks.own_files import open_dev
+from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, resolve_settings
+from chinese_electra.tasks.task_data import BY_FLAG, require_plain_classes
+from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
+from chinese_electra.text.vocabulary_sources import load_vocabulary
+
+# --- What a tokenizer makes of the texts: which are too long for a row, and which characters it does not know.
+
+_STANDARD_MODEL = "google-bert/bert-base-chinese"
+_STANDARD_TRAITS = ModelTraits("bert", hidden_size=768, positions=None, longest_sequence=None)
+_TEXTS_AT_ONCE = 2000
+_CHARACTERS_SHOWN = 10
+_MOST_SPECIAL_TOKENS = 5
+_NOTABLE_SHARE = 0.01
+"""Above this, cut texts and unknown tokens are a warning. A few of each are normal."""
+
+
+@dataclass(frozen=True)
+class TokenCounter:
+    name: str
+    feature_encoder: FeatureEncoder
+    settings: FinetuneSettings
+    has_vocabulary: bool = True
+
+
+def choose_token_counter(reading: CheckedFile, model: str | Path | None, max_length: int | None) -> TokenCounter:
+    """The model's tokenizer. Without a model nothing is downloaded, and torch is not imported."""
+    kind = reading.kind
+    changes = {} if max_length is None else {"max_length": max_length}
+    if model is not None:
+        source, _ = locate_model(model)
+        from chinese_electra.finetuning import loading
+
+        config = loading.load_config(source)
+        tables = [kind.defaults, load_defaults(source).table(kind, reading.examples)]
+        settings = resolve_settings(loading.model_traits(config), tables, changes)
+        return TokenCounter(str(model), FeatureEncoder(loading.load_tokenizer(source, config)), settings)
+
+    from huggingface_hub import try_to_load_from_cache
+
+    settings = resolve_settings(_STANDARD_TRAITS, [kind.defaults], changes)
+    if isinstance(cached := try_to_load_from_cache(_STANDARD_MODEL, "vocab.txt"), str):
+        vocabulary = load_vocabulary(Path(cached))
+        return TokenCounter(_STANDARD_MODEL, _as_bert(vocabulary.plain_tokenizer(), vocabulary), settings)
+    vocabulary = Vocabulary(SPECIAL_TOKENS)
+    by_character = Tokenizer(models.WordLevel(vocabulary.ids, unk_token="[UNK]"))
+    by_character.pre_tokenizer = pre_tokenizers.Split(Regex(r"\S"), "removed", invert=True)
+    return TokenCounter("characters", _as_bert(by_character, vocabulary), settings, has_vocabulary=False)
+
+
+def _as_bert(backend: Tokenizer, vocabulary: Vocabulary) -> FeatureEncoder:
+    special = vocabulary.special
+    backend.post_processor = processors.BertProcessing(("[SEP]", special.sep), ("[CLS]", special.cls))
+    return FeatureEncoder(
+        SimpleNamespace(
+            backend_tokenizer=backend,
+            cls_token_id=special.cls,
+            sep_token_id=special.sep,
+            unk_token_id=special.unknown,
+            pad_token_id=special.pad,
+            padding_side="right",
+            model_input_names=["token_type_ids"],
+        )
+    )
+
+
+class TokenCounts:
+    def __init__(self, reading: CheckedFile, token_counter: TokenCounter) -> None:
+        self._reading, self._ruler = reading, token_counter
+        uses = Counter(text for example in reading.examples for text in texts_of(example))
+        sizes = {} if token_counter.has_vocabulary else {text: len("".join(text.split())) for text in uses}
+        self._unknown: Counter[str] = Counter()
+        self._first_text: dict[str, str] = {}
+        remaining = (text for text in uses if text not in sizes)
+        while texts := list(islice(remaining, _TEXTS_AT_ONCE)):
+            for text, tokens in zip(texts, token_counter.feature_encoder.tokenize(texts), strict=True):
+                sizes[text] = len(tokens.ids)
+                if token_counter.feature_encoder.unknown_id in tokens.ids:
+                    for token, (start, end) in zip(tokens.ids, tokens.offsets, strict=True):
+                        if token == token_counter.feature_encoder.unknown_id:
+                            character = self._culprit(text[start:end])
+                            self._unknown[character] += uses[text]
+                            self._first_text.setdefault(character, text)
+        self._lengths = [sum(sizes[text] for text in texts_of(example)) for example in reading.examples]
+        self._total = sum(self._lengths)
+        self._cut, self._windowed = self._find_long()
+
+    def summary(self) -> dict[str, Any]:
+        rate = self._unknown.total() / max(self._total, 1)
+        commonest = self._unknown.most_common(_CHARACTERS_SHOWN)
+        return {
+            "tokenizer": self._ruler.name,
+            "max_length": self._ruler.settings.max_length,
+            "median": median_low(self._lengths),
+            "longest": max(self._lengths),
+            "truncated": len(self._cut),
+            "windowed": len(self._windowed),
+            "unknown_rate": rate if self._ruler.has_vocabulary else None,
+            "unknown": [{"text": text, "count": count, "rate": count / self._total} for text, count in commonest],
+        }
+
+    def findings(self) -> Iterator[Finding]:
+        rows, limit = len(self._lengths), f"a row of {self._ruler.settings.max_length} tokens"
+        yield from finding(
+            "truncated",
+            "warning" if len(self._cut) > _NOTABLE_SHARE * rows else "note",
+            self._cut,
+            f"Examples that are cut to fit {limit} ({share(len(self._cut), rows)})",
+            "Raise --max-length if the model allows, or shorten them so that what matters is kept.",
+        )
+        yield from finding(
+            "windowed",
+            "note",
+            self._windowed,
+            f"Examples that do not fit {limit} ({share(len(self._windowed), rows)})",
+            "They are read in overlapping windows, which takes longer and loses no text.",
+        )
+        total = self._unknown.total()
+        yield from finding(
+            "unknown_characters",
+            "warning" if total > _NOTABLE_SHARE * self._total else "note",
+            [self._unknown_place(*each) for each in self._unknown.most_common(_CHARACTERS_SHOWN)],
+            f"Tokens that are not in the vocabulary ({share(total, self._total)})",
+            "The model sees each as [UNK]. Replace those that carry meaning, or use a model that has them.",
+            total,
+        )
+
+    def _find_long(self) -> tuple[list[Place], list[Place]]:
+        """The kind's own encoding decides, for those examples that come near a limit."""
+        reading, settings = self._reading, self._ruler.settings
+        safe = settings.max_length - _MOST_SPECIAL_TOKENS
+        if reading.kind.predicts == "choice":  # a question and each choice have limits of their own
+            safe = min(settings.max_question_tokens, safe // 4)
+        near = ((item, length) for item, length in zip(reading.items, self._lengths, strict=True) if length > safe)
+        cut, windowed = list[Place](), list[Place]()
+        while chunk := list(islice(near, _TEXTS_AT_ONCE)):
+            groups = reading.kind.encode([item.example for item, _ in chunk], self._ruler.feature_encoder, settings)
+            for (item, length), rows in zip(chunk, groups, strict=True):
+                if rows[0].truncated or len(rows) > 1:
+                    (cut if rows[0].truncated else windowed).append(reading.place(item.record, f"{length:,} tokens"))
+        return cut, windowed
+
+    def _culprit(self, word: str) -> str:
+        """WordPiece gives up a whole word for one character that it lacks."""
+        feature_encoder = self._ruler.feature_encoder
+        if len(word) == 1:
+            return word
+        found = zip(word, feature_encoder.tokenize(list(word)), strict=True)
+        return next((character for character, tokens in found if feature_encoder.unknown_id in tokens.ids), word)
+
+    def _unknown_place(self, character: str, count: int) -> Place:
+        text = self._first_text[character]
+        record = next(item.record for item in self._reading.items if text in texts_of(item.example))
+        return self._reading.place(record, f"{quote(character)} {count:,} times ({share(count, self._total)})")
+
+
+# --- Run every check over a labelled file, and over its dev file.
+
+
+def check_data(
+    file: str | Path,
+    *,
+    dev: str | Path | None = None,
+    kind: str | None = None,
+    model: str | Path | None = None,
+    max_length: int | None = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str | None = None,
+    offsets: str | None = None,
+) -> dict[str, Any]:
+    """Report what `finetune` would make of a labelled file, and what is wrong with it.
+
+    Args:
+        file: Any format that `finetune` reads. `book.xlsx:Sheet2` names a sheet.
+        dev: A file to score on. It is checked too, and searched for rows of `file`.
+        kind: `classification`, `ner`, `mrc` or `choice`, where it should not be told from `file`.
+        model: Whose tokenizer and row length to measure by. Without it, bert-base-chinese's vocabulary is used if it
+            is already cached, and else each character counts as a token.
+        max_length: Tokens in a row. By default the model's own, or 512.
+        text_column, pair_column, label_column, encoding, offsets: As for `finetune`.
+
+    Returns:
+        `kind`, `rows` (the examples with a text and a label), `labels` (label or entity type → count), how the file
+        was read, `tokens`, and `findings`, the gravest first. `dev` holds the same for that file.
+        docs/own-data.md describes each key.
+
+    Raises:
+        UserError: A file cannot be read at all, its columns cannot be told, or its labels are several to a cell or
+            continuous. Findings raise nothing.
+    """
+    opened = DataFile(
+        file, Columns(text_column, pair_column, label_column), encoding=encoding, offsets=offsets, quiet=True
+    )
+    task_kind = find_kind(kind) if kind else detect_kind(opened)
+    train = read_all(opened, task_kind, task_kind.find_columns(opened, labelled=True))
+    if not kind:
+        require_plain_classes(task_kind, opened, train.columns, train.examples, BY_FLAG)
+    held_out = None
+    if dev is not None:
+        dev_file, columns = open_dev(user_path(dev), opened, task_kind, train.columns, encoding, quiet=True)
+        held_out = read_all(dev_file, task_kind, columns)
+        if not kind:
+            require_plain_classes(task_kind, dev_file, columns, train.examples + held_out.examples, BY_FLAG)
+    token_counter = choose_token_counter(train, model, max_length)
+    report = _report(train, token_counter, list(check_labels(train)))
+    if held_out:
+        report["dev"] = _report(
+            held_out, token_counter, [*check_leaks(train, held_out), *check_dev_labels(train, held_out)]
+        )
+    return report
+
+
+def _report(reading: CheckedFile, token_counter: TokenCounter, findings: list[Finding]) -> dict[str, Any]:
+    file, tokens = reading.file, TokenCounts(reading, token_counter)
+    findings = [*check_rows(reading), *findings, *check_repeats(reading), *tokens.findings()]
+    findings.sort(key=lambda found: get_args(Level).index(found.level))
+    return {
+        "file": str(file.path),
+        "kind": reading.kind.name,
+        "rows": len(reading.items),
+        "rows_left_out": len(reading.unlabelled) + len(reading.bad_rows),
+        "labels": dict(reading.kind.label_counts(reading.examples).most_common()),
+        "format": file.format,
+        "encoding": file.encoding,
+        "sheet": file.sheet,
+        "columns": asdict(reading.columns),
+        "notes": file.notes,
+        "tokens": tokens.summary(),
+        "findings": [asdict(found) for found in findings],
+    }

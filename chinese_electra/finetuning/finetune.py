@@ -1,0 +1,219 @@
+"""Fine-tune an encoder on a task, and save it in stock Transformers classes."""
+
+import gc
+import json
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.hub_reach import is_on_hub
+from chinese_electra.common.paths import user_path
+from chinese_electra.common.progress import progress, say
+from chinese_electra.common.storage import check_output_folder, claimed_folder, describe_changes, write_text
+from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.finetuning.model_folder import FINETUNED, load_defaults
+from chinese_electra.readers.columns import Columns
+from chinese_electra.tasks.baselines import baselines_for, run_baseline
+from chinese_electra.tasks.catalog import Task, load_task
+from chinese_electra.tasks.evaluation import analyse
+from chinese_electra.tasks.own_files import task_from_files
+from chinese_electra.tasks.subsets import with_split
+
+if TYPE_CHECKING:
+    from chinese_electra.finetuning.training import Experiment
+
+_MISTAKES_KEPT = 20
+# No published protocol binds a user's own file, which may be far smaller than a benchmark and its texts far longer.
+_OWN_FILE_SETTINGS = {
+    "fewest_steps": 100,
+    "fewest_steps_to_group": 1000,
+    "long_texts": "windows",
+    "bias_correction": True,
+}
+
+
+def finetune(
+    model: str | Path,
+    *,
+    out: str | Path | None = None,
+    task: str | Path | None = None,
+    train: str | Path | None = None,
+    dev: str | Path | None = None,
+    kind: str | None = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str | None = None,
+    offsets: str | None = None,
+    split: str | None = None,
+    rows: Mapping[str, int] | None = None,
+    seed: int = 0,
+    epochs: float | None = None,
+    learning_rate: float | None = None,
+    batch_size: int | None = None,
+    max_length: int | None = None,
+    precision: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    baselines: bool | None = None,
+) -> dict[str, Any]:
+    """Fine-tune `model` on a named `task` or on the file `train`, and score it.
+
+    Args:
+        model: A folder or hub name that the `Auto*` classes load, or a folder written by `export`.
+        out: Where to save the model, `finetune.json`, `predictions.jsonl` and `mistakes.jsonl`. None saves nothing.
+            The same call again returns the stored result; a different one is refused.
+        task: A task of `benchmarks/tasks`, or a YAML file of that form.
+        train: A labelled file: CSV, TSV, Excel, JSON Lines, fastText, CoNLL, span JSON or SQuAD.
+        dev: The file to score on. Without it, a stratified tenth of `train` is held out.
+        kind: `classification`, `ner`, `mrc` or `choice`, where it should not be told from `train`.
+        text_column: The text or passage, by name or by number from 1.
+        pair_column: The second text of a pair, or the question.
+        label_column: The label, entities or answers.
+        encoding: Of `train` and `dev`, where it should not be detected.
+        offsets: How their entities' offsets count, where they do not show it: `characters`, `utf16`, `doccano` or
+            `crlf-as-one`.
+        split: The split to score: `tune` to choose settings. The default is the one that the task reports.
+        rows: Use a fixed random sample of some splits, as in `{"train": 1000}`.
+        seed: For the new head, the order of batches and dropout.
+        epochs, learning_rate, batch_size, max_length, precision: Override the defaults of the model and the task.
+        settings: Any other setting of docs/finetuning.md, by name.
+        baselines: Whether to fit TF-IDF or word overlap beside the majority guess. By default, only with `train`.
+
+    Returns:
+        The result. `metrics` holds the scores, from 0 to 100, and `baselines` those to beat. `per_class`, `confusion`
+        and `worst_mistakes` show where it goes wrong. The other keys record how it came about.
+
+    Raises:
+        UserError: A file, model or setting cannot be used. The message says what to do.
+    """
+    named = {
+        "epochs": epochs,
+        "learning_rate": learning_rate,
+        "batch_size": batch_size,
+        "max_length": max_length,
+        "precision": precision,
+    }
+    changes = {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}
+    if not 0 <= seed < 2**32:
+        raise UserError(f"--seed should be from 0 to {2**32 - 1}; found {seed}.")
+    folder = None if out is None else user_path(out)
+    earlier = check_output_folder(folder, FINETUNED) if folder else None
+    columns = Columns(text_column, pair_column, label_column)
+    # A stored model keeps the dev split that it was scored on.
+    near_copies = earlier.get("near_copies_together", False) if earlier and "metrics" in earlier else True
+    data, split = with_split(_load_data(task, train, dev, kind, columns, encoding, offsets, near_copies), split)
+    data = data.sliced(rows or {})
+    source, fingerprint = locate_model(model)
+
+    # Imported late, so that a mistake in a file or flag is reported without waiting for torch.
+    from chinese_electra.finetuning.training import Experiment
+
+    experiment = Experiment(source, data, split, seed, changes, load_defaults(source))
+    request = {
+        "model_fingerprint": fingerprint,
+        "kind": data.kind.name,
+        "split": split,
+        "data": data.describe("train", split),
+        "seed": seed,
+        "settings": asdict(experiment.settings),
+    }
+    is_main = experiment.accelerator.is_main_process
+    stored = None
+    if folder and earlier and "metrics" in earlier and any(folder.glob("*.safetensors")):
+        stored = _stored_result(folder, earlier, request, changes)
+    fits_baselines = is_main and (train is not None if baselines is None else baselines)
+    fitted = stored["baselines"] if stored else ["majority"]
+    to_fit = [name for name in baselines_for(data) if fits_baselines and name not in fitted]
+    if stored and not to_fit:
+        return stored
+
+    folder = folder if is_main else None
+    with claimed_folder(folder, FINETUNED, earlier) if folder else nullcontext():
+        if (result := stored) is None:
+            result = {"model": str(model), "task": data.name, "task_version": data.spec.version, **request}
+            result |= {"given_settings": sorted(changes), "licence": data.spec.licence or None}
+            result["near_copies_together"] = near_copies
+            result["hub_model"] = str(model) if is_on_hub(model) else None
+            result |= {"columns": asdict(data.spec.columns), "headline": data.spec.headline}
+            result["reshaping"] = {"join": data.spec.join, "marks": list(map(asdict, data.spec.marks))}
+            result = _train_and_save(experiment, result, folder)
+            experiment.accelerator.wait_for_everyone()
+        # Last, because on a large file this takes minutes: the model is safe by now, and the other processes may go.
+        for name in to_fit:
+            gc.collect()  # what training left in reference cycles
+            scores = ", ".join(f"{metric} {value:.2f}" for metric, value in result["metrics"].items())
+            say(f"The model's scores on {split}: {scores}.\nFitting the {name} baseline.")
+            result["baselines"][name] = data.kind.score(data.splits[split], run_baseline(name, data, split)[0])
+            if folder:
+                FINETUNED.write(folder, result)
+    return result
+
+
+def _stored_result(
+    folder: Path, earlier: Mapping[str, Any], request: Mapping[str, Any], given: Collection[str]
+) -> dict[str, Any]:
+    """The command that made a model still matches it when the defaults have changed since. Any other is refused."""
+    stored, wanted = {key: earlier.get(key) for key in request}, dict(request)
+    differences = describe_changes(stored, wanted)
+    if set(earlier.get("given_settings", given)) == set(given):
+        wanted["settings"] = (stored["settings"] or {}) | {name: request["settings"][name] for name in given}
+    if conflicts := describe_changes(stored, wanted):
+        raise UserError(
+            f"{folder} holds a model that was fine-tuned another way ({'; '.join(conflicts[:3])}). "
+            "Nothing was changed. Give --out a new folder."
+        )
+    say(f"{folder} already holds this model.")
+    if differences:
+        say(f"It keeps its stored settings. In a new --out, these would change: {'; '.join(differences)}.")
+    return {key: value for key, value in earlier.items() if key not in ("format", "version")}
+
+
+def _train_and_save(experiment: "Experiment", result: dict[str, Any], folder: Path | None) -> dict[str, Any]:
+    from chinese_electra.finetuning.loading import save_model
+    from chinese_electra.model.stock_files import read_finetune_defaults
+
+    defaults = read_finetune_defaults(experiment.source)
+    if folder:
+        FINETUNED.write(folder, result)  # marks the folder as ours, so that an interrupted run can be repeated
+    with progress("Fine-tuning", total=int(experiment.accelerator.is_main_process)) as advance:
+        outcome = experiment.run(advance)
+    analysis = analyse(experiment.task.kind, experiment.task.splits[experiment.split], outcome.predictions)
+    mistakes = analysis.pop("mistakes")
+    result = result | outcome.result | analysis | {"baselines": {"majority": outcome.result["majority"]}}
+    result |= {"mistakes": len(mistakes), "worst_mistakes": mistakes[:_MISTAKES_KEPT]}
+    if folder:
+        save_model(outcome.runner.model, experiment.tokenizer, experiment.settings.max_length, folder, defaults)
+        _write_lines(folder / "predictions.jsonl", outcome.predictions)
+        _write_lines(folder / "mistakes.jsonl", mistakes)
+        FINETUNED.write(folder, result)
+    return result
+
+
+def _write_lines(path: Path, values: Iterable[Mapping[str, Any]]) -> None:
+    write_text(path, "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values))
+
+
+def _load_data(
+    task: str | Path | None,
+    train: str | Path | None,
+    dev: str | Path | None,
+    kind: str | None,
+    columns: Columns,
+    encoding: str | None,
+    offsets: str | None,
+    near_copies: bool,
+) -> Task:
+    if train is not None and task is None:
+        files = user_path(train), None if dev is None else user_path(dev)
+        own = task_from_files(*files, kind, columns, encoding, offsets=offsets, near_copies=near_copies)
+        return replace(own, spec=replace(own.spec, settings={"all": _OWN_FILE_SETTINGS}))
+    if task is None or train is not None:
+        raise UserError("Give either --task NAME or --train FILE.")
+    if dev or kind or encoding or offsets or columns.given():
+        raise UserError(
+            "--dev, --kind, --encoding, --offsets and the column flags go with --train. A task describes its own files."
+        )
+    return load_task(task)

@@ -1,0 +1,264 @@
+"""Fit the micro-batch, precision and compilation to the machine."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor
+
+from chinese_electra.common.devices import describe_device, has_native_bf16, resolve_precision
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.progress import format_bytes, say
+from chinese_electra.model.kernels import reset_compiler
+from chinese_electra.objectives.base import Objective, UpdateSize
+from chinese_electra.objectives.masking import SequenceBatch
+from chinese_electra.pretraining.cost import RunCost
+from chinese_electra.pretraining.settings import SWITCHES, Settings
+from chinese_electra.pretraining.step import Execution, Stepper, autocast, configure
+from chinese_electra.text.vocabulary import SpecialIds
+
+MADE_UP_SPECIAL_IDS = SpecialIds(0, 1, 2, 3, 4)
+# Past these a device is no busier, and on a CPU a step falls out of the cache.
+_MOST_TOKENS = {"cpu": 2048, "cuda": 65536}
+_MOST_COMPILED_TOKENS = _MOST_TOKENS | {"cpu": 4096}
+# Weights, gradients, two moments, and 16-bit copies or gradient buckets.
+_BYTES_PER_WEIGHT = 20
+# Temporaries of the backward pass, and fragmentation.
+_ACTIVATION_MARGIN = 1.3
+_USABLE_SHARE = 0.85
+_FEWEST_STEPS_TO_COMPILE = 1000
+# Five to ten minutes of a core, of which compiling saves a third or more, and costs one or two.
+_FEWEST_FLOPS_TO_COMPILE_PER_CORE = 5e13
+# Tokens × width of a micro-batch. Up to here an H100 is estimated to run kernels faster than they are launched.
+_MOST_STATES_FOR_GRAPHS = 10**7
+_FOLLOWING_COMPILE = ("compile_loss", "compile_heads", "compile_muon")
+
+
+class DoesNotFit(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class AutotuneResult:
+    execution: Execution
+    needed_bytes: int
+    free_bytes: int
+
+
+def random_batch(settings: Settings, count: int, device: torch.device) -> SequenceBatch:
+    """Random rows cost what real ones do, since every shape is static."""
+    shape, generator = (count, settings.seq_len), torch.Generator().manual_seed(0)
+    ids = torch.randint(
+        min(5, settings.embeddings.vocabulary - 1), settings.embeddings.vocabulary, shape, generator=generator
+    )
+    rows = SequenceBatch(ids, torch.zeros_like(ids), torch.rand(shape, generator=generator) < 0.6, torch.arange(count))
+    return SequenceBatch(*(field.to(device) for field in rows))
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    free = psutil.virtual_memory().available
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and (limit := container_limit.read_text(encoding="ascii").strip()).isdigit():
+        free = min(free, int(limit))
+    return free // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def stored_execution(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A switch that the record does not name was off."""
+    return dict.fromkeys(SWITCHES, False) | record["execution"]
+
+
+def with_stored_execution(
+    settings: Settings, record: Mapping[str, Any] | None, device: torch.device, processes: int
+) -> Settings:
+    """A resumed run computes as it did before, unless told otherwise.
+
+    On other devices only its precisions are kept, and not even those if they would have to be emulated.
+    """
+    if record is None:
+        return settings
+    stored = stored_execution(record)
+    if (record["device"], record["processes"]) != (describe_device(device), processes):
+        is_native = {"fp32": True, "bf16": has_native_bf16(device), "fp16": device.type == "cuda"}
+        stored = {name: stored[name] for name in ("precision", "bf16_residual") if is_native[stored["precision"]]}
+    elif settings.compile not in (None, stored["compile"]):
+        stored = {name: value for name, value in stored.items() if name not in _FOLLOWING_COMPILE}
+    return replace(
+        settings, **{name: value for name, value in stored.items() if getattr(settings, name) in (None, "auto")}
+    )
+
+
+def fit(
+    objective: Objective, settings: Settings, device: torch.device, processes: int, try_compiling: bool = True
+) -> AutotuneResult:
+    """Choose what `settings` leave open. `objective` must be on `device`; its weights are not changed."""
+    if settings.batch_size < processes:
+        raise UserError(
+            f"A batch of {settings.batch_size} rows cannot be shared by {processes} processes. "
+            "Raise --batch-size, or start fewer."
+        )
+    rows = math.ceil(settings.batch_size / processes)
+    precision = resolve_precision(settings.precision, device, emulate_fp16=True)
+    reset_compiler()
+    free = free_memory(device)
+    fixed = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in objective.parameters())
+    switched = with_switches(Execution(precision, 1), settings, device, processes)
+    most_tokens = (_MOST_COMPILED_TOKENS if switched.compile else _MOST_TOKENS)[device.type]
+    wanted = min(rows, settings.micro_batch or max(1, most_tokens // settings.seq_len))
+
+    needed, bytes_per_row = fixed, _bytes_per_row(objective, settings, precision, device)
+    for recompute in (
+        (False, True) if settings.activation_checkpointing is None else (settings.activation_checkpointing,)
+    ):
+        per_row = _ACTIVATION_MARGIN * bytes_per_row[recompute]
+        room = int((_USABLE_SHARE * free - fixed) // per_row)
+        least = wanted if settings.micro_batch else 1
+        needed = int((fixed + least * per_row) / _USABLE_SHARE)
+        if room >= least:
+            micro_batch = wanted if settings.micro_batch else _even_share(rows, min(wanted, room))
+            execution = replace(switched, micro_batch=micro_batch, activation_checkpointing=recompute)
+            if device.type == "cuda" and not settings.micro_batch:
+                execution = shrink_until_it_runs(objective, settings, execution, rows)
+            if execution.compiles and try_compiling:
+                execution = _try_compiling(objective, settings, execution, device)
+            if wants_graphs(settings, execution, device):
+                execution = _try_graphs(objective, settings, execution, device)
+            return AutotuneResult(execution, int(fixed + execution.micro_batch * per_row), free)
+    raise DoesNotFit(
+        f"Training needs about {format_bytes(needed)} of memory, and {format_bytes(free)} is free. "
+        f"Use a smaller {'micro_batch, ' if settings.micro_batch else ''}--preset or --seq-len."
+    )
+
+
+def with_switches(execution: Execution, settings: Settings, device: torch.device, processes: int) -> Execution:
+    """Turn on those that pay here, unless `settings` say otherwise. CUDA graphs wait for the micro-batch's size."""
+
+    def chosen(name: str, pays: bool) -> bool:
+        return pays if getattr(settings, name) is None else getattr(settings, name)
+
+    on_gpu, has_muon = device.type == "cuda", settings.optimizer.muon_learning_rate is not None
+    compiled = settings.compile
+    if compiled is None:
+        compiled = _compiling_pays(settings, device, execution.precision, processes)
+    compile_loss = chosen("compile_loss", compiled)
+    return replace(
+        execution,
+        compile=compiled,
+        # Uncompiled, its casts would be further passes over the states.
+        bf16_residual=chosen("bf16_residual", compiled) and execution.precision == "bf16",
+        compile_loss=compile_loss,
+        compile_heads=chosen("compile_heads", compiled and on_gpu),
+        pad_vocabulary=chosen("pad_vocabulary", compile_loss or on_gpu),
+        compile_muon=chosen("compile_muon", compiled and on_gpu) and has_muon,
+        shard_muon=chosen("shard_muon", True) and has_muon and processes > 1,
+    )
+
+
+def shrink_until_it_runs(objective: Objective, settings: Settings, execution: Execution, rows: int) -> Execution:
+    """A GPU says when it is out of memory, so there the estimate is put to the test."""
+    device = next(objective.parameters()).device
+    while True:
+        try:
+            # Two micro-batches, since the second runs beside the first's gradients.
+            trial_rows = random_batch(settings, min(rows, 2 * execution.micro_batch), device)
+            Stepper(objective, settings, execution.uncompiled(), MADE_UP_SPECIAL_IDS).accumulate(trial_rows, 0)
+            return execution
+        except torch.OutOfMemoryError:
+            if execution.micro_batch > 1:
+                execution = replace(execution, micro_batch=_even_share(rows, execution.micro_batch // 2))
+            elif not execution.activation_checkpointing:
+                execution = replace(execution, activation_checkpointing=True)
+            else:
+                raise DoesNotFit(
+                    "One row does not fit the GPU's memory. Use a smaller --preset or --seq-len."
+                ) from None
+        finally:
+            objective.zero_grad()
+        torch.cuda.empty_cache()
+
+
+def _try_compiling(objective: Objective, settings: Settings, execution: Execution, device: torch.device) -> Execution:
+    """Compiling needs a C compiler, and on a GPU Python's headers too, which a cluster's image may lack."""
+    from torch._dynamo.exc import ShortenTraceback
+
+    try:
+        stepper = Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
+        stepper.accumulate(random_batch(settings, execution.micro_batch, device), 0)
+        if execution.compile_muon:
+            stepper.optimizer.rate_share = 0.0  # which leaves the weights as they are
+            stepper.optimizer.step()
+    except ShortenTraceback as error:  # the base of the compiler's failures
+        problem = "torch.compile does not work here ({})".format(str(error).strip().partition("\n")[0])
+        if asked := [name for name in ("compile", *_FOLLOWING_COMPILE) if getattr(settings, name)]:
+            raise UserError(f"{problem}. Install a C++ compiler, or add --set {asked[0]}=false.") from error
+        say(f"Warning: {problem}, so the steps run uncompiled.")
+        return replace(execution.uncompiled(), bf16_residual=execution.bf16_residual and bool(settings.bf16_residual))
+    finally:
+        objective.zero_grad()
+    return execution
+
+
+def wants_graphs(settings: Settings, execution: Execution, device: torch.device) -> bool:
+    if settings.cuda_graphs is not None:
+        return settings.cuda_graphs
+    states = execution.micro_batch * settings.seq_len * settings.model.hidden
+    return device.type == "cuda" and settings.steps >= _FEWEST_STEPS_TO_COMPILE and states <= _MOST_STATES_FOR_GRAPHS
+
+
+def _try_graphs(objective: Objective, settings: Settings, execution: Execution, device: torch.device) -> Execution:
+    stepper = Stepper(objective, settings, replace(execution, cuda_graphs=True), MADE_UP_SPECIAL_IDS)
+    if stepper.execution.cuda_graphs:
+        stepper.accumulate(random_batch(settings, execution.micro_batch, device), 0)
+        objective.zero_grad()
+    return stepper.execution
+
+
+def _even_share(rows: int, most: int) -> int:
+    """A size up to `most` that divides `rows`, keeping shapes static, unless every such size is much smaller."""
+    divisor = max(size for size in range(1, most + 1) if rows % size == 0)
+    return divisor if 2 * divisor >= most else math.ceil(rows / math.ceil(rows / most))
+
+
+def _compiling_pays(settings: Settings, device: torch.device, precision: str, processes: int) -> bool:
+    """Compiling takes a minute or two. On a GPU it needs Triton, which needs a card of 2017 or later."""
+    if device.type == "cpu":
+        # In fp32 the products are most of a step, and compiled they would lose the oneDNN detour.
+        least_flops = _FEWEST_FLOPS_TO_COMPILE_PER_CORE * torch.get_num_threads() * processes
+        return precision == "bf16" and has_native_bf16(device) and RunCost(settings).whole.flops >= least_flops
+    return (
+        settings.steps >= _FEWEST_STEPS_TO_COMPILE
+        and find_spec("triton") is not None
+        and torch.cuda.get_device_capability(device) >= (7, 0)
+    )
+
+
+def _bytes_per_row(objective: Objective, settings: Settings, precision: str, device: torch.device) -> dict[bool, int]:
+    """What a row holds for the backward pass, without and with activation checkpointing.
+
+    It is the difference between two rows and one, which leaves out the weights. Nothing is kept while counting.
+    """
+    configure(objective.train(), Execution(precision, 1))
+    totals = [0, 0]
+
+    def count(tensor: Tensor) -> None:
+        totals[row_count - 1] += tensor.numel() * tensor.element_size()
+
+    for row_count in (1, 2):
+        rows = objective.mask(random_batch(settings, row_count, device), settings.masking, MADE_UP_SPECIAL_IDS)
+        with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)), autocast(device, precision):
+            objective(rows, UpdateSize(settings.seq_len, rows.weights.sum()))
+    plain = totals[1] - totals[0]
+    # Checkpointing keeps each layer's fp32 input, and one layer at a time in full, beside the heads.
+    stacks = [encoder.config for encoder in objective.encoders()]
+    if not stacks:  # the stock XLNet has no checkpointing
+        return {False: plain, True: plain}
+    inputs = sum(4 * settings.seq_len * encoder_config.hidden * encoder_config.layers for encoder_config in stacks)
+    return {False: plain, True: min(plain, inputs + 2 * plain // settings.model.layers)}

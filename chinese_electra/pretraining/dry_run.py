@@ -1,0 +1,164 @@
+"""What a run will cost on this machine, from a few timed steps, before anything is spent."""
+
+import math
+import statistics
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from chinese_electra.common.devices import describe_device
+from chinese_electra.common.progress import format_bytes, format_duration
+from chinese_electra.objectives.base import Objective
+from chinese_electra.pretraining.autotune import (
+    MADE_UP_SPECIAL_IDS,
+    AutotuneResult,
+    fit,
+    random_batch,
+    with_stored_execution,
+)
+from chinese_electra.pretraining.building import build_objective
+from chinese_electra.pretraining.checkpoints import saved_step
+from chinese_electra.pretraining.cost import RunCost, step_cost, synchronize
+from chinese_electra.pretraining.presets import EVIDENCE
+from chinese_electra.pretraining.run_folder import RUN_RECORD
+from chinese_electra.pretraining.settings import Settings
+from chinese_electra.pretraining.step import Execution, Stepper
+
+_TIMING_SECONDS = 2.0
+_MOST_CPU_FLOPS_TO_TIME = 3 * 10**11
+# Below this, launching the kernels of `base` takes longer than running them on an H100 (an estimate).
+_FEWEST_TOKENS_A_GPU = 16_000
+_MOST_PASSES = 50
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    settings: Settings
+    parameters: dict[str, int]
+    device: str
+    processes: int
+    fit: AutotuneResult
+    steps_left: int
+    seconds_per_step: float
+    disk_bytes: int
+    on_gpus: bool = False
+
+    @property
+    def seconds_left(self) -> float:
+        return self.steps_left * self.seconds_per_step
+
+    def summary(self) -> dict[str, Any]:
+        cost = RunCost(self.settings).whole
+        return {
+            "settings": asdict(self.settings),
+            "execution": asdict(self.fit.execution),
+            "parameters": self.parameters,
+            "tokens": cost.tokens,
+            "flops": cost.flops,
+            "memory_bytes": self.fit.needed_bytes,
+            "disk_bytes": self.disk_bytes,
+            "seconds_left": self.seconds_left,
+        }
+
+    def lines(self, corpus_tokens: int | None) -> dict[str, str]:
+        settings, execution, cost = self.settings, self.fit.execution, RunCost(self.settings).whole
+        tokens, is_even = cost.tokens, cost.tokens == settings.steps * settings.batch_size * settings.seq_len
+        sizes = ", ".join(f"{name} {count / 1e6:.1f}M" for name, count in self.parameters.items())
+        warnings = [warning for warning in (self._idle_gpus(), repetition_warning(settings, corpus_tokens)) if warning]
+        return {
+            "Model": f"{settings.init_from or settings.preset}, {settings.model.layers} layers of "
+            f"{settings.model.hidden} ({sizes}); {settings.objective}, {settings.recipe} recipe",
+            "Recipe": EVIDENCE[settings.recipe],
+            "Tokens": f"{tokens:,} {'=' if is_even else 'in at most'} {settings.steps:,} steps × "
+            f"{settings.batch_size} rows × {settings.seq_len}"
+            + (f"; {tokens / corpus_tokens:,.2f} passes over the corpus" if corpus_tokens else ""),
+            "FLOPs": f"{cost.flops:.3g}",
+            "Devices": f"{self.processes} × {self.device}: {execution}",
+            "Memory": f"about {format_bytes(self.fit.needed_bytes)} of {format_bytes(self.fit.free_bytes)} free",
+            "Disk": f"{format_bytes(self.disk_bytes)} for checkpoints",
+            "Time left": f"{format_duration(self.seconds_left)} for {self.steps_left:,} steps at "
+            f"{self.seconds_per_step:.3g} s"
+            + (", or less once compiled" if execution.compiles and not self.on_gpus else "")
+            + (", before communication between devices" if self.processes > 1 else ""),
+        } | ({"Warning": " Also, ".join(warnings)} if warnings else {})
+
+    def _idle_gpus(self) -> str | None:
+        tokens = self.settings.batch_size * self.settings.seq_len // self.processes
+        if not self.on_gpus or self.processes == 1 or tokens >= _FEWEST_TOKENS_A_GPU:
+            return None
+        return (
+            f"each GPU gets {tokens:,} tokens a step. Below about {_FEWEST_TOKENS_A_GPU:,} it mostly waits "
+            "for kernel launches and for the other GPUs. Use fewer GPUs, or raise --batch-size."
+        )
+
+
+def repetition_warning(settings: Settings, corpus_tokens: int | None) -> str | None:
+    """A run that asks for repeats by `repeats` is not warned of them."""
+    tokens = RunCost(settings).whole.tokens
+    if settings.repeats or not corpus_tokens or tokens <= _MOST_PASSES * corpus_tokens:
+        return None
+    most_steps = max(1, settings.steps * _MOST_PASSES * corpus_tokens // tokens)
+    return (
+        f"the run passes over its corpus {tokens / corpus_tokens:,.0f} times. Past about {_MOST_PASSES}, a model gains "
+        f"little and may memorise the text. Prepare more text, or lower --steps to {most_steps:,}."
+    )
+
+
+def format_plan(lines: dict[str, str]) -> str:
+    return "\n".join(f"  {label:<10} {text}" for label, text in lines.items())
+
+
+def make_plan(settings: Settings, run: Path, device: torch.device, processes: int) -> TrainingPlan:
+    """Train a scratch model on noise for a moment. What `run` has already done is taken into account."""
+    record = RUN_RECORD.read(run) if RUN_RECORD.exists(run) else None
+    objective = build_objective(settings).to(device)
+    # On a CPU, compiling would make the plan take minutes, so there the time is that of uncompiled steps.
+    on_gpus = device.type == "cuda"
+    fitted = fit(objective, with_stored_execution(settings, record, device, processes), device, processes, on_gpus)
+    timed = fitted.execution if on_gpus else replace(fitted.execution.uncompiled(), bf16_residual=False)
+    weights = sum(weight.numel() for weight in objective.parameters())
+    steps_left = max(0, settings.steps - (saved_step(run) or 0))
+    # Steps of another shape or stage are taken to cost in proportion to their FLOPs.
+    flops_left = RunCost(settings).between(settings.steps - steps_left, settings.steps).flops
+    full_steps = flops_left / step_cost(settings).flops
+    return TrainingPlan(
+        settings,
+        {
+            name: sum(weight.numel() for weight in network.parameters())
+            for name, network in objective.networks().items()
+        },
+        describe_device(device),
+        processes,
+        fitted,
+        steps_left,
+        _time_step(objective, settings, timed, processes) * full_steps / steps_left if steps_left else 0.0,
+        # Weights and two moments; one more than is kept exists while a new one is written.
+        12 * weights * (settings.keep_checkpoints + 1),
+        on_gpus=on_gpus,
+    )
+
+
+def _time_step(objective: Objective, settings: Settings, execution: Execution, processes: int) -> float:
+    """Time one micro-batch and one update, a few times over, and scale up to the whole batch."""
+    stepper = Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
+    row_count = execution.micro_batch
+    if stepper.device.type == "cpu":
+        row_flops = step_cost(settings).model_flops // settings.batch_size
+        row_count = min(row_count, max(1, _MOST_CPU_FLOPS_TO_TIME // row_flops))
+    rows = random_batch(settings, row_count, stepper.device)
+    passes = math.ceil(settings.batch_size / processes) / row_count
+    timings: list[float] = []
+    deadline = math.inf
+    while len(timings) < 2 or (len(timings) < 6 and time.perf_counter() < deadline):
+        started = time.perf_counter()
+        stepper.accumulate(rows, 0)
+        synchronize(stepper.device)
+        accumulated = time.perf_counter()
+        stepper.update(0)
+        synchronize(stepper.device)
+        timings.append(passes * (accumulated - started) + time.perf_counter() - accumulated)
+        deadline = min(deadline, time.perf_counter() + _TIMING_SECONDS)
+    return statistics.median(timings[1:])  # the first pays for allocation and compilation

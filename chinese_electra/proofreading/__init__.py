@@ -1,1 +1,0 @@
-"""Find the characters of a text that look wrong, with a discriminator. Private."""

@@ -1,0 +1,258 @@
+"""A study's results as a table, as rows of `results.csv`, and as a plot."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from chinese_electra.bench.summary import records_csv
+from chinese_electra.bench.tables import escape
+from chinese_electra.common.storage import atomic_file
+from chinese_electra.studies.estimates import (
+    Saving,
+    arm_estimates,
+    curves,
+    failed_to_learn,
+    flops_saving,
+    has_learnt,
+    mean_score,
+    seconds_by_device,
+    task_score,
+    time_saving,
+    weighted_sum,
+)
+from chinese_electra.studies.folder import Findings, Replicate
+
+# --- A study's table, and the rows that it adds to `results.csv`.
+
+_HELDOUT = {"mlm_accuracy": "MLM accuracy", "auc": "AUC"}
+_RESULT_COLUMNS = ["model", "task", "seed", "metric", "value", "study", "scale", "split", "flops", "tokens", "code"]
+
+
+def summarise(findings: Findings) -> pd.DataFrame:
+    """A row for each arm. `difference`, `low` and `high` are against the first arm; the time is on `device`."""
+    estimates, rows = arm_estimates(findings), []
+    for arm, found in findings.arms.items():
+        row: dict[str, Any] = {"arm": arm, "seeds": len(found)}
+        if runs := [each.run for each in found if each.run]:
+            row |= {name: fmean(run["cost"][name] for run in runs) for name in ("flops", "tokens")}
+            row["device"], row["seconds"] = next(iter(seconds_by_device(found).items()))
+            row["cpu_seconds"] = seconds_by_device(found, "cpu_seconds")[row["device"]]
+            row |= {
+                name: fmean(run["heldout"][name] for run in runs) for name in _HELDOUT if name in runs[0]["heldout"]
+            }
+            learnt = [has_learnt(each) for each in found]
+            row["learnt"] = None if None in learnt else all(learnt)
+        row |= {task: fmean(task_score(each, task) for each in found) for task in findings.listing["tasks"]}
+        if estimates:
+            row |= {"mean": estimates[arm].mean, "spread": stdev(map(mean_score, found)) if len(found) > 1 else None}
+            if (baseline := findings.listing["baseline"]) != arm and baseline in estimates:
+                difference = weighted_sum([(1, estimates[arm]), (-1, estimates[baseline])])
+                row |= {"difference": difference.value, "low": difference.low, "high": difference.high}
+                row["one_seed"] = difference.one_seed
+        rows.append(row | {name: fmean(each.probes[name] for each in found) for name in found[0].probes})
+    return pd.DataFrame(rows)
+
+
+def markdown(findings: Findings, summary: pd.DataFrame) -> str:
+    listing = findings.listing
+    heading = [f"# {escape(listing['name'])}, at the scale {listing['scale']}", "", escape(listing["description"]), ""]
+    rows = [{name: value for name, value in row.items() if pd.notna(value)} for row in summary.to_dict("records")]
+    marks = _device_marks(findings)
+    lines = heading + _table([_main_cells(row, findings, marks) for row in rows])
+    if savings := list(_savings(findings, {row["arm"]: _arm_label(row) for row in rows})):
+        lines += ["", *_table(savings)]
+    if figures := list(dict.fromkeys(name for found in findings.arms.values() for name in found[0].probes)):
+        probed = [{"Probe": name} | {row["arm"]: f"{row[name]:.4g}" for row in rows if name in row} for name in figures]
+        lines += ["", *_table(probed)]
+    return "\n".join([*lines, "", *(f"- {note}" for note in _notes(findings, rows))]) + "\n"
+
+
+def _device_marks(findings: Findings) -> dict[str, str]:
+    devices = sorted({device for found in findings.arms.values() for each in found for device in each.devices})
+    return {device: f" [{number}]" * (len(devices) > 1) for number, device in enumerate(devices, 1)}
+
+
+def _has_gpu_run(findings: Findings) -> bool:
+    return any(each.run and each.run.get("on_gpu") for found in findings.arms.values() for each in found)
+
+
+def _arm_label(row: dict[str, Any]) -> str:
+    return row["arm"] + " ‡" * (row.get("learnt") is False)
+
+
+def _collapsed(replicates: Sequence[Replicate], task: str) -> bool:
+    return any(each.cells[task].get("collapsed") for each in replicates)
+
+
+def _main_cells(row: dict[str, Any], findings: Findings, device_marks: dict[str, str]) -> dict[str, str]:
+    listing, replicates = findings.listing, findings.arms[row["arm"]]
+    cells = {"Arm": _arm_label(row), "Seeds": str(row["seeds"])}
+    if "flops" in row:
+        cells |= {"FLOPs": f"{row['flops']:.2g}", "Tokens": f"{row['tokens'] / 1e6:,.1f}M"}
+        title = "Minutes" if _has_gpu_run(findings) else "CPU minutes"
+        cells[title] = f"{row['seconds'] / 60:.1f}" + device_marks[row["device"]]
+    cells |= {title: f"{row[name]:.1f}" for name, title in _HELDOUT.items() if name in row}
+    cells |= {task: f"{row[task]:.1f}" + " !" * _collapsed(replicates, task) for task in listing["tasks"]}
+    if "mean" in row:
+        cells["Mean"] = f"{row['mean']:.1f}" + (f" ± {row['spread']:.1f}" if "spread" in row else "")
+    if "difference" in row:
+        interval = f"{row['difference']:+.1f} ({row['low']:+.1f} to {row['high']:+.1f})"
+        cells[f"Against {listing['baseline']}"] = interval + " †" * bool(row["one_seed"])
+    return cells
+
+
+def _savings(findings: Findings, labels: dict[str, str]) -> Iterator[dict[str, str]]:
+    """Each point of the later curves, against the first curve."""
+    found = curves(findings)
+    first = next(iter(found), "")
+    for point in (point for name, points in found.items() if name != first for point in points):
+        yield {
+            "Point": labels[point.arm],
+            "Mean": f"{point.score:.1f}",
+            f"Its FLOPs ÷ {first}'s for that score": _ratio(flops_saving(point, found[first])),
+            f"The same in {'time' if _has_gpu_run(findings) else 'CPU time'}": _ratio(time_saving(point, found[first])),
+        }
+
+
+def _ratio(saving: Saving | None) -> str:
+    """A bound is rounded outwards, so that it stays true."""
+    if saving is None:
+        return "timed on different devices"
+    if not saving.bound:
+        return f"{saving.ratio:,.2f}"
+    outwards = math.floor if saving.bound == "≥" else math.ceil
+    return f"{saving.bound} {outwards(saving.ratio * 100) / 100:,.2f}"
+
+
+def _table(rows: Sequence[dict[str, str]]) -> list[str]:
+    columns = list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
+    lines = [
+        map(escape, columns),
+        ["---"] * len(columns),
+        *([escape(row.get(name, "")) for name in columns] for row in rows),
+    ]
+    return [f"| {' | '.join(line)} |" for line in lines] if rows else []
+
+
+def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    listing, replicates = findings.listing, [each for found in findings.arms.values() for each in found]
+    if listing["tasks"]:
+        splits = ", ".join(sorted({cell["split"] for each in replicates for cell in each.cells.values()}))
+        yield f"Suite {escape(listing['suite'])}, split {splits}. ± is the deviation over seeds; intervals are 95%."
+    if any(each.run for each in replicates):
+        yield "FLOPs and time include the generator, the optimiser and the starting weights."
+    if marks := _device_marks(findings):
+        yield f"Timed on: {'; '.join(device + mark for device, mark in marks.items())}."
+    if _has_gpu_run(findings):
+        yield "Minutes are wall time on a GPU, and CPU time on a CPU."
+    if len(marks) > 1 and any(each.run for each in replicates):
+        yield "An arm's time is the mean of its seeds on the device marked. A ratio of times stays on one device."
+    if any(row.get("one_seed") for row in rows):
+        yield "† One side has a single seed, so the interval leaves out the noise between seeds, and is too narrow."
+    if any(row.get("learnt") is False for row in rows):
+        yield "‡ Pretraining did not clearly beat a guess that ignores the context. A comparison with it is no result."
+    if any(_collapsed(replicates, task) for task in listing["tasks"]):
+        yield "! With at least one seed, fine-tuning did hardly better than always giving the commonest answer."
+    if factors := listing["rate_factors"]:
+        yield "Learning rates, chosen on the tune split: " + ", ".join(
+            f"{escape(arm)} ×{factor:g}" for arm, factor in factors.items()
+        )
+    if passes := listing.get("passes"):
+        yield describe_passes({escape(arm): count for arm, count in passes.items()})
+    if waiting := len(listing["replicates"]) - len(replicates):
+        yield f"Not finished, and left out: {waiting} of {len(listing['replicates'])} runs."
+
+
+def describe_passes(passes: Mapping[str, float]) -> str:
+    counts = ", ".join(f"{arm} {count:,g}" for arm, count in passes.items())
+    return f"Text is repeated, since a run is longer than its corpus. Passes over it: {counts}."
+
+
+def results_csv(studies: Sequence[Findings]) -> str:
+    rows = [
+        (each.arm, task, each.seed, metric, float(value), findings.listing["name"], findings.listing["scale"], *rest)
+        for findings in studies
+        for found in findings.arms.values()
+        for each in found
+        for task, metric, value, *rest in _figures(each)
+    ]
+    return records_csv(pd.DataFrame(rows, columns=_RESULT_COLUMNS))
+
+
+def _figures(replicate: Replicate) -> Iterator[tuple[Any, ...]]:
+    cost = [float(replicate.run["cost"][name]) if replicate.run else None for name in ("flops", "tokens")]
+    for task, cell in replicate.cells.items():
+        for metric, value in cell["metrics"].items():
+            yield task, metric, value, cell["split"], *cost, cell["code"]
+    for metric, value in replicate.probes.items():
+        yield "probe", metric, value, None, *cost, None
+
+
+# --- A study's plot: scores against FLOPs where its arms form curves, and else each arm's seeds side by side.
+
+_NOT_LEARNT = "did not clearly learn"
+
+
+def draw_study(path: Path, findings: Findings) -> None:
+    with atomic_file(path) as partial:
+        study_figure(findings).savefig(partial, format="png", dpi=110)
+
+
+def study_figure(findings: Findings) -> Figure:
+    listing = findings.listing
+    has_curves = any(len(points) > 1 for points in curves(findings).values())
+    figure = Figure(figsize=(7, 4.2 if has_curves else 1.3 + 0.3 * len(findings.arms)), layout="constrained")
+    axes = figure.subplots()
+    (_draw_curves if has_curves else _draw_arms)(axes, findings)
+    axes.set_title(f"{listing['name']} ({listing['scale']})", parse_math=False)
+    axes.grid(alpha=0.3)
+    return figure
+
+
+def _axis_label(findings: Findings, arm: str) -> str:
+    """A plot is often shown without its table, so it carries the table's warning too."""
+    return f"{arm} ({_NOT_LEARNT})" if failed_to_learn(findings.arms[arm]) else arm
+
+
+def _draw_curves(axes: Any, findings: Findings) -> None:
+    """An arm that is on no curve, such as the starting weights, is a level line."""
+    on_curves, crossed = set(), []
+    for name, points in curves(findings).items():
+        on_curves |= {point.arm for point in points}
+        crossed += [(point.flops, point.score) for point in points if failed_to_learn(findings.arms[point.arm])]
+        costs, scores = [point.flops for point in points], [point.score for point in points]
+        (line,) = axes.plot(costs, scores, "o-", label=name.replace("$", r"\$"))
+        for point in points:
+            axes.plot([point.flops] * len(point.scores), point.scores, ".", color=line.get_color(), alpha=0.4)
+    if crossed:
+        axes.plot(*zip(*crossed, strict=True), "x", color="black", markersize=9, label=_NOT_LEARNT)
+    others = [arm for arm, found in findings.arms.items() if arm not in on_curves and found[0].cells]
+    for arm, style in zip(others, cycle([":", "--", "-."])):
+        score = fmean(map(mean_score, findings.arms[arm]))
+        label = _axis_label(findings, arm).replace("$", r"\$")
+        axes.axhline(score, color="grey", linestyle=style, linewidth=1, label=label)
+    axes.set(xscale="log", xlabel="Pretraining FLOPs", ylabel=f"Mean score on {findings.listing['suite']}")
+    axes.legend()
+
+
+def _draw_arms(axes: Any, findings: Findings) -> None:
+    figure_name = next((name for found in findings.arms.values() for name in found[0].probes), None)
+    for place, found in enumerate(findings.arms.values()):
+        if findings.listing["tasks"]:
+            values = list(map(mean_score, found))
+        else:
+            values = [each.probes[figure_name] for each in found if figure_name and figure_name in each.probes]
+        if values:
+            axes.plot(values, [place] * len(values), ".", color="grey")
+            axes.plot([fmean(values)], [place], "D", color="tab:blue")
+    axes.set_yticks(range(len(findings.arms)), [_axis_label(findings, arm) for arm in findings.arms], parse_math=False)
+    axes.invert_yaxis()
+    axes.set_xlabel(
+        f"Mean score on {findings.listing['suite']}; dots are seeds" if findings.listing["tasks"] else figure_name
+    )

@@ -1,0 +1,189 @@
+"""From text to model rows, for any tokenizer, keeping each token's place in the original characters."""
+
+import math
+import re
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
+from typing import Any, TypeVar
+
+from tokenizers import Tokenizer
+
+IGNORED = -100
+"""A target that carries no loss."""
+_CHARACTERS_AT_ONCE = 100_000
+# A long text is tokenized in pieces, cut where a token ends anyway: before a space, else after a mark or a Chinese
+# character. Only a SentencePiece tokenizer can tell, by the sign of a word's start that it puts before each piece.
+_PIECE = re.compile(
+    r"(?s).{1,20000}\Z|.{10000,20000}(?=[ \n])|.{10000,20000}(?<=[。！？，.!?,])|.{10000,20000}(?<=[一-鿿])|.{20000}"
+)
+
+
+class Offsets(Sequence[tuple[int, int]]):
+    """The start and end of each token, in 8 bytes where a tuple of two numbers takes 120."""
+
+    __slots__ = ("_edges",)
+
+    def __init__(self, pairs: Iterable[tuple[int, int]] = ()) -> None:
+        self._edges = array("I", chain.from_iterable(pairs))
+
+    def __len__(self) -> int:
+        return len(self._edges) // 2
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        edges = iter(self._edges)
+        return zip(edges, edges, strict=True)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            return self._edges[2 * index], self._edges[2 * index + 1]
+        start, stop, step = index.indices(len(self))
+        assert step == 1
+        part = Offsets()
+        part._edges = self._edges[2 * start : 2 * stop]
+        return part
+
+    def extend(self, pairs: Iterable[tuple[int, int]]) -> None:
+        self._edges.extend(chain.from_iterable(pairs))
+
+
+@dataclass(frozen=True, slots=True)
+class TokenizedText:
+    ids: list[int]
+    offsets: Offsets
+
+
+@dataclass(slots=True)
+class Features:
+    ids: list[int]
+    type_ids: list[int]
+    first: int
+    """Where the last of the row's texts starts. It is the one that is cut into windows."""
+    offsets: Sequence[tuple[int, int]] = ()
+    """The characters of each token in the window."""
+    owned: range = range(0)
+    """The window's tokens that no other window sees with more context."""
+    targets: list[int] = field(default_factory=list)
+    truncated: bool = False
+    choices: Sequence["Features"] = ()
+    """In multiple choice, the rows that compete. This one then only stands for the longest."""
+
+
+@dataclass(frozen=True)
+class Window:
+    tokens: slice
+    owned: range
+    """Counted from the window's start."""
+
+
+def windows(length: int, room: int, overlap_share: float) -> list[Window]:
+    """Cover `length` tokens with the fewest windows that fit `room`, of equal size so that little is repeated."""
+    if length <= room:
+        return [Window(slice(0, length), range(length))]
+    overlap = int(room * overlap_share)
+    count = math.ceil((length - overlap) / (room - overlap))
+    size = math.ceil((length - overlap) / count) + overlap
+    starts = [index * (length - size) // (count - 1) for index in range(count)]
+    borders = [0, *((start + size + following) // 2 for start, following in pairwise(starts)), length]
+    return [
+        Window(slice(start, start + size), range(left - start, right - start))
+        for start, (left, right) in zip(starts, pairwise(borders), strict=True)
+    ]
+
+
+class FeatureEncoder:
+    """Wraps a Transformers tokenizer. The layout of special tokens is learnt from it, since families differ."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True  # a literal "[MASK]" in a text is text
+        self._layouts = {1: self._layout(None), 2: self._layout("0")}
+        self._shared_ids = list(range(max(self._backend.get_vocab().values()) + 1))  # or each use is an object
+        self._cls_id = tokenizer.cls_token_id
+        self.unknown_id: int | None = tokenizer.unk_token_id
+        self.separator: list[int] = [] if tokenizer.sep_token_id is None else [tokenizer.sep_token_id]
+        self.pad_id: int = tokenizer.pad_token_id or 0
+        self.pads_left: bool = tokenizer.padding_side == "left"
+        self.uses_type_ids = "token_type_ids" in tokenizer.model_input_names
+
+    def _layout(self, second: str | None) -> list[tuple[int | None, int, int]]:
+        """Each piece of a row in order: the index of a text or None, a special token's id, and the segment id."""
+        encoding = self._backend.encode("0", second)
+        pieces: list[tuple[int | None, int, int]] = []
+        for text, token, type_id in zip(encoding.sequence_ids, encoding.ids, encoding.type_ids, strict=True):
+            if text is None or not pieces or pieces[-1][0] != text:
+                pieces.append((text, token, type_id))
+        return pieces
+
+    def tokenize(self, texts: Sequence[str]) -> list[TokenizedText]:
+        """The tokenizer holds hundreds of bytes for each token, so it is given a little at a time."""
+        found = {text: TokenizedText([], Offsets()) for text in texts}
+        pieces = ((tokens, piece) for text, tokens in found.items() for piece in _PIECE.finditer(text))
+        for chunk in chunks(pieces, lambda each: each[1].end() - each[1].start(), _CHARACTERS_AT_ONCE):
+            # Copies, since Python keeps the UTF-8 of any string that the tokenizer reads. Lying among the rows, those
+            # bytes would keep the rows' memory from ever going back to the system.
+            copies = [piece[0].encode().decode() for _, piece in chunk]
+            encodings = self._backend.encode_batch(copies, add_special_tokens=False)
+            for (tokens, piece), encoding in zip(chunk, encodings, strict=True):
+                shift, offsets = piece.start(), encoding.offsets
+                tokens.ids.extend(map(self._shared_ids.__getitem__, encoding.ids))
+                tokens.offsets.extend([(start + shift, end + shift) for start, end in offsets] if shift else offsets)
+        return [found[text] for text in texts]
+
+    def room(self, max_length: int, texts: int) -> int:
+        """Tokens left for the texts themselves."""
+        return max_length - (len(self._layouts[texts]) - texts)
+
+    def encode(self, *texts: list[int]) -> Features:
+        row = Features([], [], first=0)
+        for text, token, type_id in self._layouts[len(texts)]:
+            if text is not None:
+                row.first = len(row.ids)
+            piece = [token] if text is None else texts[text]
+            row.ids += piece
+            row.type_ids += [type_id] * len(piece)
+        return row
+
+    def window_features(
+        self, tokens: TokenizedText, max_length: int, overlap: float, *before: list[int]
+    ) -> list[Features]:
+        """One row for each window of `tokens`, each led by the text `before`, if there is one."""
+        room = self.room(max_length, len(before) + 1) - sum(map(len, before))
+        rows = []
+        for window in windows(len(tokens.ids), room, overlap):
+            row = self.encode(*before, tokens.ids[window.tokens])
+            row.offsets, row.owned = tokens.offsets[window.tokens], window.owned
+            rows.append(row)
+        return rows
+
+    def cls_position(self, row: Features) -> int:
+        return row.ids.index(self._cls_id) if self._cls_id in row.ids else 0
+
+
+def trim_span(text: str, start: int, end: int) -> tuple[int, int]:
+    """Leave out the spaces at either end, which SentencePiece counts as part of a token."""
+    span = text[start:end]
+    start += len(span) - len(span.lstrip())
+    return start, start + len(span.strip())
+
+
+Item = TypeVar("Item")
+
+
+def chunks(
+    items: Iterable[Item], size_of: Callable[[Item], int], size: int, most_items: int | None = None
+) -> Iterator[list[Item]]:
+    """Runs of `items`, each ending once it reaches `size` or has `most_items`, so that memory stays bounded."""
+    chunk, total = [], 0
+    for item in items:
+        chunk.append(item)
+        total += size_of(item)
+        if total >= size or len(chunk) == most_items:
+            yield chunk
+            chunk, total = [], 0
+    if chunk:
+        yield chunk

@@ -1,1 +1,0 @@
-"""From a task's YAML file to its examples: find the files, download those that are absent, read them."""
