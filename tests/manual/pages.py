@@ -9,6 +9,7 @@ from tests.tasks import toy
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+CHINESE_PAGES = [page for page in PAGES if page.stem.endswith("_zh")]
 _SCRIPTS = {"scripts/quickstart.sh": "quickstart", "scripts/pretrain_180g.sh": "pipeline"}
 
 
@@ -16,15 +17,39 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"))
 
 
-def commands(page):
-    """The arguments of each call of the program, or of a script that stands for one. A synopsis is left out."""
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
+
+
+def shell_lines(page):
+    """The words of each line of the page's bash blocks, without its comment or leading environment variables."""
     for block in blocks(page, "bash"):
         for line in block.replace("\\\n", " ").splitlines():
-            words = shlex.split(line, comments=True)
-            if words[:1] == ["chinese-electra"] and "[--" not in line:
-                yield words[1:]
-            elif words[:1] == ["bash"] and words[1] in _SCRIPTS:
-                yield [_SCRIPTS[words[1]], *words[2:]]
+            yield shlex.split(re.sub(r"^([A-Z_]+=\S+ )+", "", line), comments=True)
+
+
+def commands(page):
+    """The arguments of each call of the program, or of a script that stands for one."""
+    for words in shell_lines(page):
+        if words[:1] == ["chinese-electra"]:
+            yield words[1:]
+        elif words[:1] == ["bash"] and words[1] in _SCRIPTS:
+            yield [_SCRIPTS[words[1]], *words[2:]]
+
+
+def tables(page, heading=None):
+    """The cells of each table on the page, or directly under one heading. The first row is the header."""
+    text = prose(page)
+    if heading:
+        (text,) = re.findall(rf"(?ms)^#+ {re.escape(heading)}\n(.*?)(?=^#|\Z)", text)
+    return [
+        [
+            [cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]]
+            for line in table.splitlines()
+            if "--" not in line[:4]
+        ]
+        for table in re.findall(r"(?m)(?:^\|.*\n)+", text)
+    ]
 
 
 def write_comments(path):

@@ -29,21 +29,15 @@ RUN_WHOLE_ELSEWHERE = ("quickstart", "pipeline")
 # What each page takes for granted, and is given.
 NEEDS = {
     "README.md": {SHIPPED_MODEL: "shipped"},
-    "docs/continuing.md": {},
-    "docs/detect.md": {},
-    "docs/shipped-model.md": {},
+    "docs/which-encoder.md": {},
     "docs/releasing.md": {"runs/tiny": "run", "runs/comments": "tuned"},
-    "docs/objectives.md": {"runs/corpus": "prepared"},
     "docs/pretraining.md": {"runs/corpus": "prepared"},
     "docs/from-chinese-electra.md": {"runs/corpus": "prepared"},
     "docs/studies.md": {"runs/corpus": "prepared"},
     "docs/finetuning.md": {},
-    "docs/benchmarks.md": {"runs/export": "pair"},
-    "docs/api.md": {},
-    "docs/own-data.md": {},
+    "docs/benchmarks.md": {"runs/export": "pair", "results-2": "scores"},
+    "docs/api.md": {"results": "scores", "results-2": "scores"},
     "docs/corpus.md": {"crawl": "my_text", "books/old": "my_text"},
-    "docs/cleaning.md": {"crawl": "my_text"},
-    "docs/leaderboard.md": {"results": "scores", "results-2": "scores"},
 }
 
 
@@ -80,8 +74,7 @@ def users_files(tmp_path_factory):
 
 
 def shortened(name, arguments):
-    stand_ins = {"google-bert/bert-base-chinese": "bert"} | ({"ocnli_3k": "mood"} if name == "bench" else {})
-    arguments = [stand_ins.get(word, word) for word in arguments]
+    arguments = ["bert" if word == "google-bert/bert-base-chinese" else word for word in arguments]
     shape = SMALL_SHAPE if name == "pretrain" and "--init-from" not in arguments and "--set" not in arguments else []
     cleaning = ["--no-clean"] if name == "prepare" and "--set" not in arguments else []
     vocabulary = ["--vocab", "bert"] if name == "prepare" and "--vocab" not in arguments else []
@@ -100,6 +93,6 @@ def test_its_examples_run(page, users_files, tmp_path, monkeypatch):
             result = CliRunner().invoke(app, shortened(name, [word for word in arguments if word != ">"]))
             assert result.exit_code == 0, f"{name} {arguments}: {result.exception!r}\n{result.output}"
             output.write_text(result.stdout, encoding="utf-8")
-    if page in ("README.md", "docs/api.md", "docs/leaderboard.md"):
+    if page in ("README.md", "docs/api.md"):
         for code in blocks(ROOT / page, "python"):
             exec(code, {"__name__": "__main__"})

@@ -1,0 +1,126 @@
+"""The manual's tables show the committed results."""
+
+import json
+import re
+from functools import cache
+
+import pandas as pd
+import pytest
+
+from chinese_electra import leaderboard
+from chinese_electra.bench.published import published_scores
+from tests.manual.pages import ROOT, tables
+
+RESULTS = ROOT / "benchmarks" / "results"
+PAGE = ROOT / "docs" / "results.md"
+
+
+def numbers(*cells):
+    return re.findall(r"-?\d+(?:\.\d+)?", " ".join(cells).replace("−", "-").replace(",", ""))
+
+
+def assert_shows(cells, values):
+    """The cells hold these values, in order, each rounded to the digits that it is shown with."""
+    for shown, value in zip(numbers(*cells), values, strict=True):
+        assert abs(float(shown) - value) <= 0.5001 * 10 ** -len(shown.partition(".")[2]), (cells, values)
+
+
+def stored(name):
+    return pd.read_csv(RESULTS / f"{name}.csv")
+
+
+@cache
+def summary(suite):
+    return leaderboard(RESULTS / suite).set_index(["model", "task"]).sort_index()
+
+
+@pytest.mark.parametrize(("suite", "heading"), [("cpu", "The cpu suite"), ("cpu-full", "The shipped model")])
+def test_a_suites_scores(suite, heading):
+    ((header, *rows),) = tables(PAGE, heading)
+    for model, average, *scores in rows:
+        found = summary(suite).loc[model]
+        assert_shows([average], found[["average", "average_std"]].iloc[0].dropna())
+        for task, score in zip(header[2:], scores, strict=True):
+            assert_shows([score], found.loc[task, ["mean", "std"]].dropna())
+
+
+@pytest.mark.parametrize("name", ["README.md", "README_zh.md"])
+def test_the_readmes_headlines(name):
+    scores, speeds, _ = tables(ROOT / name)
+    for row, model in zip(scores[1:], ["bert-base-chinese", "chinese-electra-tiny", "best-baseline"], strict=True):
+        found = summary("cpu").loc[model]
+        assert_shows(row[1:2], found["parameters"].dropna()[:1] / 1e6)
+        assert_shows(row[2:], [found["average"].iloc[0], *found.loc[["chnsenticorp", "cluener", "cmrc2018"], "mean"]])
+    expected = [
+        json.loads((RESULTS / "prepare_speed.json").read_text("utf-8"))["speed"]["clean"]["times_baseline"],
+        *stored("pretrain_step")
+        .query("preset == 'small' and precision == 'bf16' and arm == 'ours'")
+        .against_best_stock,
+        *stored("finetune_tiny").query("arm == 'ours'").speed,
+        *sorted(stored("serving").query("model == 'electra-small' and runtime == 'onnx-int8'").against_stock_bert),
+    ]
+    assert_shows([row[-1] for row in speeds[1:]], expected)
+
+
+def test_the_quickstarts_scores():
+    scores = stored("quickstart").query("metric in ['f1', 'accuracy']").groupby(["model", "task"])["value"]
+    ((header, *rows),) = tables(PAGE, "The quickstart")
+    for model, *cells in rows:
+        for task, cell in zip(header[1:], cells, strict=True):
+            assert_shows([cell], scores.get_group((model, task)).agg(["mean", "std"]).dropna())
+
+
+def test_what_compute_buys():
+    ((header, *rows),) = tables(PAGE, "What compute buys")
+    for row, run in zip(rows, stored("scaling").to_dict("records"), strict=True):
+        assert_shows(row[1:], [run["tokens"] / 1e6, run["mean"], *(run[task] for task in header[3:])])
+
+
+def test_the_effect_of_each_choice():
+    (_, *rows), _ = tables(PAGE, "What each choice is worth")
+    for row, effect in zip(rows, stored("recipe_effects").to_dict("records"), strict=True):
+        assert_shows(row[1:], [effect["cluener"], effect["mean"]])
+
+
+def test_the_pretraining_steps_speed():
+    ((_, *rows),) = tables(PAGE, "The pretraining step")
+    for row, (_, arms) in zip(rows, stored("pretrain_step").groupby(["preset", "precision"], sort=False), strict=True):
+        stock = arms[arms.arm.str.startswith("stock")].nsmallest(1, "seconds").iloc[0]
+        ours = arms.query("arm == 'ours'").iloc[0]
+        without = arms.query("arm == 'ours, without oneDNN'").against_best_stock
+        memory = ours.peak_megabytes / stock.peak_megabytes
+        assert_shows(row[2:], [stock.seconds, ours.seconds, ours.against_best_stock, *without, memory])
+
+
+def test_the_speed_of_serving():
+    ((_, *rows),) = tables(PAGE, "Serving")
+    for row, (_, pair) in zip(rows, stored("serving").groupby(["batch", "runtime"], sort=False), strict=True):
+        ratios = pair[["against_bert_in_this_runtime", "against_stock_bert"]].iloc[1]
+        assert_shows(row[2:], [*pair.sentences_a_second, *ratios])
+
+
+def test_the_typos_found():
+    ((_, *rows),) = tables(PAGE, "Finding wrong characters")
+    for row, (_, kinds) in zip(rows, stored("proofreading").groupby("threshold"), strict=True):
+        real = kinds[["right_among_suggestions", "alarms_in_1000_clean_characters"]].iloc[0]
+        assert_shows(row[1:], [*kinds[["precision", "recall"]].to_numpy().flat, *real])
+
+
+def test_every_claim_has_its_intervals_and_verdict():
+    (_, *rows), *_ = tables(ROOT / "docs" / "claims.md")
+    for (name, _, measured, verdict), claim in zip(rows, stored("claims").itertuples(), strict=True):
+        assert f"`{claim.claim}`" in name and verdict.strip("*") == claim.verdict
+        differences = [contrast.rpartition(": ")[2] for contrast in claim.measured.split("; ")]
+        expected = [numbers(*pair) for pair in zip(differences, claim.interval.split("; "), strict=True)]
+        assert [numbers(contrast.rpartition(": ")[2]) for contrast in measured.split("<br>")] == expected
+
+
+@pytest.mark.parametrize("name", ["which-encoder.md", "which-encoder_zh.md"])
+def test_the_published_scores(name):
+    scores = published_scores().query(
+        "split == 'test' and metric != 'em' and source in ['chinese_electra', 'macbert'] and statistic != 'best of 10'"
+    )
+    _, (header, *rows) = tables(ROOT / "docs" / name)
+    for model, _, *cells in rows:
+        found = scores[scores["model"] == model].set_index("task")["value"]
+        assert_shows(cells, [found[task] for task in header[2:]])
