@@ -37,7 +37,9 @@ def benchmark_flags(module):
     """The flags that a program of `benchmarks/` declares. Its source is read, since importing it would load torch."""
     path = ROOT.joinpath(*module.split("."))
     source = path / "__main__.py" if path.is_dir() else path.with_suffix(".py")
-    return set(re.findall(r'"(--[a-z-]+)"', source.read_text(encoding="utf-8")))
+    text = source.read_text(encoding="utf-8")
+    switches = re.findall(r'"--([a-z-]+)",\s+action=argparse.BooleanOptionalAction', text)
+    return {*re.findall(r'"(--[a-z-]+)"', text), *(f"--no-{name}" for name in switches)}
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
