@@ -1,10 +1,12 @@
+import multiprocessing
 import os
-import subprocess
-import sys
+import re
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.processes import forked_or_spawned_process, run_python
 
 # Tests hold results to a CPU's bit-for-bit repeatability. `benchmarks.speed.gpu` checks a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -12,10 +14,31 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+SLOW = re.compile(r"workflows/|manual/test_examples\.py|/test_page\.py|/test_wheel\.py|::test_(ray|transformers_4)_")
+"""Tests that run whole workflows, or need a browser, a wheel, Ray or Transformers 4. Others carry the marker."""
 
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out by `scripts/test.sh --quick`")
+    config.addinivalue_line("markers", "cold_start: its worker processes are really spawned, not forked from a server")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by marker
 def pytest_collection_modifyitems(items):
-    """The workflows' few tests are the longest. Left to the end, they would keep one process busy alone."""
+    for item in items:
+        if SLOW.search(item.nodeid):
+            item.add_marker(pytest.mark.slow)
+    # The workflows' few tests are the longest. Left to the end, they would keep one process busy alone.
     items.sort(key=lambda item: item.path.parent.name != "workflows")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """The project's workers come from the fork server of `tests.processes`. As a hook, it covers all fixtures."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("cold_start"):
+            patch.setattr(multiprocessing.get_context("spawn"), "Process", forked_or_spawned_process)
+        return (yield)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -51,15 +74,10 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def run_cli():
-    """Run the program in a new process and check its exit status."""
+    """Run the program in a process of its own and check its exit status. `env` and `cold` are `run_python`'s."""
 
-    def run(*arguments, expect=0, env=None):
-        result = subprocess.run(
-            [sys.executable, "-m", "chinese_electra", *map(str, arguments)],
-            capture_output=True,
-            encoding="utf-8",
-            env={**os.environ, **(env or {})},
-        )
+    def run(*arguments, expect=0, env=None, cold=False):
+        result = run_python("-m", "chinese_electra", *arguments, env=env, cold=cold)
         assert result.returncode == expect, result.stderr
         assert "Traceback" not in result.stderr
         return result

@@ -14,7 +14,7 @@ import json
 import re
 import tempfile
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -87,7 +87,7 @@ def loss_curve(inputs, case, seed, changes=None):
     with (
         tempfile.TemporaryDirectory() as run,
         patch("torch.linalg.eigh", eigh_with_fixed_signs),
-        patch("matplotlib.figure.Figure.draw"),  # drawing curves.png takes longer than the training
+        patch.multiple("matplotlib.figure.Figure", draw=Mock(), add_subplot=Mock()),  # curves.png is slow to draw
     ):
         options = {"preset": "tiny", "recipe": recipe, "steps": STEPS, "seed": seed, "settings": settings}
         pretrain(corpus=inputs / "corpus", out=run, **options)
