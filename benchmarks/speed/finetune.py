@@ -19,10 +19,10 @@ import torch
 import transformers
 
 from benchmarks.speed.report import report
-from chinese_electra.common.devices import describe_device
+from chinese_electra.common.resolver import find_model
 from chinese_electra.finetuning import loading
-from chinese_electra.finetuning.locate import locate_model
 from chinese_electra.finetuning.training import Experiment, make_optimizer
+from chinese_electra.model.devices import describe_device
 from chinese_electra.tasks.catalog import load_task
 
 PUBLISHED_MAX_LENGTH = 256
@@ -77,7 +77,7 @@ def measure(arm: str, options: argparse.Namespace) -> dict[str, Any]:
     sizes = {"train": options.train_rows, "test": options.test_rows}
     task = load_task("chnsenticorp").sliced({split: count for split, count in sizes.items() if count})
     changes = {"epochs": options.epochs, "max_length": PUBLISHED_MAX_LENGTH, "precision": options.precision}
-    plan = Experiment(locate_model(options.model)[0], task, "test", options.seed, changes)
+    plan = Experiment(find_model(options.model), task, "test", options.seed, changes)
     _ = transformers.Trainer, getattr(transformers, task.kind.auto_class)  # imported on first use: not to be timed
 
     started, started_cpu = time.perf_counter(), time.process_time()

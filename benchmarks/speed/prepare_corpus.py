@@ -32,8 +32,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from chinese_electra.common.log import logger
 from chinese_electra.common.machine import code_version, cpu_name, usable_cores
-from chinese_electra.common.progress import say
 from chinese_electra.common.storage import write_json
 
 VOCABULARY = "google-bert/bert-base-chinese"
@@ -195,7 +195,7 @@ def main() -> None:
 
     results = json.loads(options.out.read_bytes()) if options.out and options.out.exists() else {}
     for row in options.rows:
-        say(f"Measuring {row}")
+        logger.info(f"Measuring {row}")
         with tempfile.TemporaryDirectory() as scratch:
             figures = ROWS[row](options, Path(scratch) / "input.jsonl")
         machine = {"cpu": cpu_name(), "cores": usable_cores(), "load_average": round(os.getloadavg()[1], 1)}

@@ -22,7 +22,7 @@ from typing import Any
 import torch
 
 from benchmarks.speed.report import report
-from chinese_electra.common.devices import default_device, describe_device, has_native_bf16
+from chinese_electra.model.devices import default_device, describe_device, has_native_bf16
 from chinese_electra.model.kernels import ONEDNN_SWITCH, onednn_is_faster
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.building import build_objective

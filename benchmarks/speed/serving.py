@@ -18,9 +18,9 @@ import torch
 import transformers
 
 from benchmarks.speed.report import report
-from chinese_electra.common.devices import resolve_precision
 from chinese_electra.common.machine import cpu_name
 from chinese_electra.finetuning.model_folder import ONNX_FILES, OnnxNetwork
+from chinese_electra.model.devices import resolve_precision
 from chinese_electra.pretraining.presets import PRESETS
 from chinese_electra.release.onnx_files import write_onnx
 from chinese_electra.tasks.catalog import load_task

@@ -23,11 +23,11 @@ from chinese_electra.bench.store import (
 from chinese_electra.bench.summary import BEST_BASELINE
 from chinese_electra.bench.workers import Failure, default_workers, run_cells, stored_weight_bytes, visible_gpus
 from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.log import NOTICE, logger, progress
 from chinese_electra.common.paths import one_or_many, user_path
-from chinese_electra.common.progress import progress, say
+from chinese_electra.common.resolver import locate_model
 from chinese_electra.common.schema import override
-from chinese_electra.common.storage import check_output_folder, claimed_folder
-from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.common.storage import OutputFolder
 from chinese_electra.finetuning.model_folder import load_defaults
 from chinese_electra.tasks.baselines import BASELINES, baselines_for
 from chinese_electra.tasks.settings import FinetuneSettings
@@ -71,8 +71,7 @@ def bench(
         first_seed: Where seeds are counted from. Give each machine its own, and merge the folders with `leaderboard`.
         tasks: Only these of the suite's tasks. A table that lacks some is marked as partial.
         baseline: The name of the model that the others are compared with.
-        workers: One-thread processes. By default one for each core, and at most eight for a GPU. They are spawned,
-            so a script must make this call under `if __name__ == "__main__":`.
+        workers: One-thread processes. By default one for each core, and at most eight for a GPU.
         split: The split to score: `tune` to choose settings. By default, the one that each task reports.
         settings: Fine-tuning settings for every model and task, over their defaults.
         costs: Whether to measure each model's speed and memory, once, before any cell runs.
@@ -91,7 +90,8 @@ def bench(
     names = [entry.name for entry in loaded.tasks]
     for name in (tasks := one_or_many(tasks)):
         require_choice(f"task of {path.stem}", name, names)
-    earlier = check_output_folder(folder, BENCH) or {}
+    output = OutputFolder(folder, BENCH)
+    earlier = output.earlier or {}
     if earlier and (held := earlier["suite"]["name"]) != path.stem:
         raise UserError(f"{folder} holds the suite '{held}'. Nothing was changed. Give --out a new folder.")
     model_refs = _entrants(models)
@@ -120,7 +120,7 @@ def bench(
     waiting = {entry["key"] for entry in listing} - {cell.key for cell in cells}
     old_failures = [failure for failure in earlier.get("failures", []) if failure["key"] in waiting]
 
-    with claimed_folder(folder, BENCH, earlier or None):
+    with output.locked():
         BENCH.write(folder, record | {"failures": old_failures})
         if costs:
             _measure_missing_costs(model_refs, folder)
@@ -174,7 +174,7 @@ def _measure_missing_costs(model_refs: Sequence[ModelRef], folder: Path) -> None
             try:
                 save_costs(folder, model_ref.fingerprint, measure_costs(model_ref.source))
             except Exception as error:  # as with a cell, one model's failure must not end the rest
-                say(f"The costs of {model_ref.name} could not be measured: {error}")
+                logger.log(NOTICE, f"The costs of {model_ref.name} could not be measured: {error}")
 
 
 def _listing(cells: Sequence[EvalJob], earlier: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -208,7 +208,7 @@ def _listing(cells: Sequence[EvalJob], earlier: Sequence[dict[str, Any]]) -> lis
         else:
             kept.append(entry)
     for message, count in stale.items():
-        say(f"{message} ({count} cells).")
+        logger.info(f"{message} ({count} cells).")
     return kept + [entry for entry in current if entry not in kept]
 
 
@@ -219,7 +219,7 @@ def _run_missing(cells: Sequence[EvalJob], folder: Path, workers: int | None) ->
     gpus = [] if all(cell.model_ref.is_baseline for cell in missing) else visible_gpus()
     sizes = map(stored_weight_bytes, {cell.model_ref.source for cell in missing if not cell.model_ref.is_baseline})
     workers = min(workers or default_workers(sizes, gpus), len(missing))
-    say(f"Benchmark: {len(missing)} of {len(cells)} cells to run, {workers} at a time.")
+    logger.info(f"Benchmark: {len(missing)} of {len(cells)} cells to run, {workers} at a time.")
     failures = []
     with (
         progress("Benchmark", len(missing)) as advance,
@@ -230,9 +230,9 @@ def _run_missing(cells: Sequence[EvalJob], folder: Path, workers: int | None) ->
                 failures.append(
                     {"cell": str(cell), "key": cell.key, "message": outcome.message, "details": outcome.details}
                 )
-                say(f"  {cell} failed: {outcome.message}")
+                logger.log(NOTICE, f"  {cell} failed: {outcome.message}")
             else:
                 save_result(folder, cell.key, outcome)
                 score = f"{outcome['headline']} {outcome['metrics'][outcome['headline']]:.1f}"
-                say(f"  {cell}: {score}" + " (collapsed)" * outcome.get("collapsed", False))
+                logger.info(f"  {cell}: {score}" + " (collapsed)" * outcome.get("collapsed", False))
     return failures

@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from chinese_electra.common.devices import DTYPES, default_device, describe_device, one_thread, resolve_precision
 from chinese_electra.finetuning import loading
+from chinese_electra.model.devices import DTYPES, default_device, describe_device, one_thread, resolve_precision
 from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.presets import customise, preset_settings
 

@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError, require_positive
+from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import code_version, cpu_name
-from chinese_electra.common.paths import FINETUNE_DEFAULTS_FILE, find_yaml, shipped_files
-from chinese_electra.common.progress import Advance
+from chinese_electra.common.paths import find_yaml, shipped_files
+from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE
 from chinese_electra.common.schema import build, override, read_yaml
+from chinese_electra.common.storage import short_digest
 from chinese_electra.tasks.baselines import run_baseline
 from chinese_electra.tasks.catalog import NO_DEFAULTS, CheckpointDefaults, Task, load_task, missing_data
 from chinese_electra.tasks.evaluation import assess

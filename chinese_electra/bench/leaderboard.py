@@ -11,9 +11,9 @@ from chinese_electra.bench.page import GENERATOR, to_page
 from chinese_electra.bench.store import read_failures, read_results
 from chinese_electra.bench.summary import Report, records_csv, results_csv
 from chinese_electra.bench.tables import LANGUAGES, to_latex, to_markdown, to_terminal
-from chinese_electra.common.errors import UserError, printable, require_choice
+from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.log import NOTICE, logger, printable
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.progress import say
 from chinese_electra.common.storage import write_text
 
 # --- Put the results of several bench folders together, and keep apart those that cannot be compared.
@@ -47,7 +47,10 @@ class _Table:
                 )
         self.conditions[task] = result["conditions"]
         if self.cells.setdefault((model, task, seed), result)["metrics"] != result["metrics"]:
-            say(printable(f"{model} on {task}, seed {seed}: {folder} repeats it with another score. The first counts."))
+            logger.log(
+                NOTICE,
+                printable(f"{model} on {task}, seed {seed}: {folder} repeats it with another score. The first counts."),
+            )
 
 
 def merge_folders(folders: Sequence[Path]) -> tuple[list[Result], list[str]]:
@@ -58,7 +61,7 @@ def merge_folders(folders: Sequence[Path]) -> tuple[list[Result], list[str]]:
         results = read_results(folder)
         failures += read_failures(folder)
         if not results:
-            say(printable(f"{folder} has no finished results yet."))
+            logger.info(printable(f"{folder} has no finished results yet."))
             continue
         table = next((table for table in tables if table.accepts(results)), None)
         if table is None:
@@ -179,7 +182,7 @@ def make_report(
         raise UserError(f"No finished results in {', '.join(map(str, folders))}. Run `bench` first.")
     report = Report.of(results, baseline=baseline, published=published, failures=failures)
     if published and report.published.empty:
-        say("No published score is on the same whole task, split and metric as these results.")
+        logger.info("No published score is on the same whole task, split and metric as these results.")
     if out is not None:
         write_files(user_path(out), report, language)
     return report

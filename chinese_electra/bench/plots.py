@@ -11,7 +11,7 @@ from scipy.optimize import isotonic_regression
 
 from chinese_electra.bench import result_tables
 from chinese_electra.bench.tables import NOT_CLEARED, AnyText, Phrase, with_spread
-from chinese_electra.common.errors import printable
+from chinese_electra.common.log import printable
 
 WIDTH, LEFT, RIGHT, TOP, BELOW = 460, 34, 290, 12, 26
 """Labels stand in the margin beyond RIGHT, one under another, so that they cannot cover each other or a point."""

@@ -17,7 +17,8 @@ from chinese_electra.bench.published import comparable_scores, published_scores,
 from chinese_electra.bench.result_tables import measured_tables
 from chinese_electra.bench.store import in_suite_order
 from chinese_electra.bench.tables import Table, to_terminal
-from chinese_electra.common.errors import UserError, printable, require_choice
+from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.log import printable
 from chinese_electra.tasks.catalog import is_marked
 
 # --- From finished cells to one DataFrame, which holds all that any format shows of scores, ranks and costs.

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from chinese_electra.common.errors import printable
+from chinese_electra.common.log import printable
 
 # --- A table as every format gets it. All its text is plain: escaping is each format's job.
 

@@ -13,9 +13,9 @@ from typing import Any, Protocol, TypeVar
 import psutil
 
 from chinese_electra.common.errors import Interrupted, UserError
+from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.pool import Worker, finished_workers, tell_parent
-from chinese_electra.common.progress import Advance
 from chinese_electra.finetuning.batches import GPU_SHARE_FOR_A_PASS
 
 _BYTES_PER_PROCESS = 800 << 20
@@ -160,7 +160,4 @@ def _outcome(worker: Worker) -> dict[str, Any] | Failure:
     except Interrupted:
         return Failure("its process was told to stop, and saved its work.")
     except BrokenProcessPool:
-        return Failure(
-            f"its process died with status {worker.process.exitcode}. If memory ran out, lower --workers. "
-            'A script must make this call under `if __name__ == "__main__":`.'
-        )
+        return Failure(f"its process died with status {worker.process.exitcode}. If memory ran out, lower --workers.")

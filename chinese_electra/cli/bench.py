@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import NOTICE, logger
 
 
 def command(
@@ -49,9 +49,12 @@ def command(
         costs=costs,
     )
     print(format_leaderboard(result.summary))
-    say(f"Wrote {result.results_csv} and {result.page}.")
+    logger.info(f"Wrote {result.results_csv} and {result.page}.")
     if result.failures:
-        say(f"{len(result.failures)} cells failed; see {out / 'bench.json'}. The same command again retries them.")
+        logger.log(
+            NOTICE,
+            f"{len(result.failures)} cells failed; see {out / 'bench.json'}. The same command again retries them.",
+        )
         raise typer.Exit(1)
 
 

@@ -6,8 +6,7 @@ from typer import Argument, Option
 
 from chinese_electra.cli import shared
 from chinese_electra.cli.shared import print_json
-from chinese_electra.common.errors import printable
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import NOTICE, logger, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -35,7 +34,7 @@ def command(
     from chinese_electra.finetuning.detect import detect, proofread
 
     if text and os.path.isfile(text):  # noqa: PTH113, because Path's raises on a long text
-        say("TEXT is the name of a file, and the name is what is checked. For its contents, use --file.")
+        logger.log(NOTICE, "TEXT is the name of a file, and the name is what is checked. For its contents, use --file.")
     if as_json:
         print_json(detect(model, text, file=file, threshold=threshold, suggestions=suggestions, encoding=encoding))
         return
@@ -44,7 +43,7 @@ def command(
         if flags or file is None:  # of a file, only the lines to look at
             _show(console, passage, flags)
         count += len(flags)
-    say(f"Flagged at {threshold:g} or more: {count:,}.")
+    logger.info(f"Flagged at {threshold:g} or more: {count:,}.")
 
 
 def _show(console: "Console", passage: "Passage", flags: list[dict[str, Any]]) -> None:

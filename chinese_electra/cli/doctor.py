@@ -4,8 +4,8 @@ from typer import Option
 
 from chinese_electra.cli import shared
 from chinese_electra.cli.shared import print_json
+from chinese_electra.common.log import format_bytes
 from chinese_electra.common.machine import install_command
-from chinese_electra.common.progress import format_bytes
 
 _DATA_STATES = {"present": "here", "downloadable": "downloaded when needed", "manual": "to fetch yourself"}
 

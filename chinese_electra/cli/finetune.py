@@ -7,7 +7,7 @@ import typer
 
 from chinese_electra.cli import shared
 from chinese_electra.cli.shared import print_json
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import logger
 
 
 def command(
@@ -72,7 +72,7 @@ def command(
     if os.environ.get("RANK", "0") != "0":
         return
     if result["collapsed"]:
-        say("Warning: hardly better than the majority guess. Try more --epochs or another --learning-rate.")
+        logger.warning("hardly better than the majority guess. Try more --epochs or another --learning-rate.")
     if as_json:
         print_json(result)
         return

@@ -5,7 +5,7 @@ import typer
 
 from chinese_electra.cli.shared import Json
 from chinese_electra.common.errors import UserError, require_choice
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import NOTICE, logger
 
 
 def command(
@@ -37,6 +37,6 @@ def command(
     report = make_report(folders or [], baseline=baseline, published=published, out=out, language=language)
     print(render(report, form, language), end="")
     if report.failures:
-        say(f"Cells that failed: {len(report.failures)}. Each folder's bench.json says why.")
+        logger.log(NOTICE, f"Cells that failed: {len(report.failures)}. Each folder's bench.json says why.")
     if out is not None:
-        say(f"Wrote {out / 'leaderboard.html'}, and the other formats beside it.")
+        logger.info(f"Wrote {out / 'leaderboard.html'}, and the other formats beside it.")

@@ -16,6 +16,7 @@ import typer
 
 from chinese_electra import __version__
 from chinese_electra.common.errors import Interrupted, UserError, is_disk_full
+from chinese_electra.common.log import logger
 
 COMMANDS = (
     "quickstart",
@@ -125,5 +126,5 @@ def main() -> None:
     except Exception as error:
         if (message := _explain(error)) is None:
             raise
-        print(f"Error: {message}", file=sys.stderr)
+        logger.error(message)
         sys.exit(2)

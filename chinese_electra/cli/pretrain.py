@@ -30,13 +30,13 @@ def command(
 
     Example: chinese-electra pretrain --preset tiny --corpus runs/corpus --out runs/tiny
     """
-    from chinese_electra.common.orphans import exit_with_parent
-    from chinese_electra.common.progress import say
+    from chinese_electra.common.log import logger
+    from chinese_electra.common.pool import exit_with_parent
     from chinese_electra.common.schema import parse_assignments
 
     if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun's workers would outlive it
         exit_with_parent()
-    from chinese_electra.common.devices import leave_process_group
+    from chinese_electra.model.devices import leave_process_group
     from chinese_electra.pretraining.pretrain import pretrain
 
     result = pretrain(
@@ -61,4 +61,4 @@ def command(
     if as_json:
         print_json(result)
     elif not dry_run:
-        say(f"{out}: {result['step']:,} steps, loss {result['loss']:.3f}. Curves: {out / 'curves.png'}")
+        logger.info(f"{out}: {result['step']:,} steps, loss {result['loss']:.3f}. Curves: {out / 'curves.png'}")

@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from chinese_electra.common.log import NOTICE
+
 
 def command(
     name: Annotated[str, Argument(help="A study of benchmarks/studies, such as rtd-beats-mlm, or FILE.yaml.")],
@@ -26,7 +28,7 @@ def command(
 
     Example: chinese-electra study rtd-beats-mlm --out runs/studies --dry-run
     """
-    from chinese_electra.common.progress import say
+    from chinese_electra.common.log import logger
     from chinese_electra.common.schema import parse_assignments
     from chinese_electra.studies.study import study
 
@@ -47,8 +49,8 @@ def command(
     )
     print(result.summary.to_json(orient="records", force_ascii=False) if as_json else result.text.rstrip())
     if result.table:
-        say(f"Written: {result.table}, {result.picture}, {result.results_csv}")
+        logger.info(f"Written: {result.table}, {result.picture}, {result.results_csv}")
     for failure in result.failures:
-        say(f"Failed: {failure}")
+        logger.log(NOTICE, f"Failed: {failure}")
     if result.failures:
         raise Exit(1)

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 import typer
 
 from chinese_electra.cli.shared import Json, print_json
-from chinese_electra.common.errors import UserError, blank_unprintable
-from chinese_electra.common.progress import say
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import NOTICE, logger, table_lines
 
 
 def command(
@@ -30,7 +30,7 @@ def command(
     failed = [task for task in lacking if download and (names or task["data"] != "manual")]
     for task in lacking:
         if (names or download) and task not in failed:
-            say(task["problem"])
+            logger.log(NOTICE, task["problem"])
     if failed:
         raise UserError("\n".join(task["problem"] for task in failed))
 
@@ -42,7 +42,4 @@ def _print_table(tasks: list[dict[str, Any]]) -> None:
         sizes = " / ".join("?" if count is None else f"{count:,}" if count else "-" for count in counts)
         reported = f"{task['report']} {task['metric']}"
         rows.append([task["name"], task["kind"], sizes, reported, task["data"], task["licence"] or "none stated"])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        print(blank_unprintable(line).rstrip())
+    print("\n".join(table_lines(rows)))

@@ -1,1 +1,1 @@
-"""What every stage needs: errors, paths, storage, settings, hub access, workers, progress and devices. Private."""
+"""What every stage needs: errors, settings, storage, paths, hub access, worker processes and logging. Private."""

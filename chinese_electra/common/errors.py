@@ -1,11 +1,9 @@
-"""Errors that are no fault of the program, and how users' text is made safe to show in them and elsewhere."""
+"""The errors that end a command without a traceback: a user's mistake, a signal, or a full disk."""
 
 import errno
 import os
 from collections.abc import Collection
 from difflib import get_close_matches
-
-# --- The ways that a command ends early without it being a fault in the program.
 
 
 class UserError(Exception):
@@ -24,7 +22,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """By the system's own words, which libraries in Rust or C++ pass on in errors of any type."""
+    """Matches the system's message, because libraries in Rust or C++ pass it on in errors of any type."""
     signs = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
     while error is not None:
         if not isinstance(error, UserError) and any(sign in str(error) for sign in signs):
@@ -43,19 +41,6 @@ def require_choice(what: str, found: object, choices: Collection[str]) -> None:
 
 
 def require_positive(flag: str, value: int | None) -> None:
-    """Refuse a count below 1. None stands for the default."""
+    """Refuse a count below 1. None, for a flag that was not given, is accepted."""
     if value is not None and value < 1:
         raise UserError(f"{flag} should be 1 or more; found {value}.")
-
-
-# --- Users' text, made safe to show.
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that the text cannot move the cursor, recolour the screen or break a line."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
-def blank_unprintable(text: str) -> str:
-    """As safe, with a space for each such character."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -16,8 +16,6 @@ from typing import Any
 from chinese_electra import __version__
 from chinese_electra.common.errors import UserError
 
-# --- What a result records about where it was measured. Imports no torch.
-
 
 def usable_cores() -> int:
     """Cores that this process may use, which under Slurm or taskset is fewer than the machine has."""
@@ -47,8 +45,6 @@ def code_version() -> str:
         return __version__
     return f"{__version__}+{commit}"
 
-
-# --- Our extras: whether each is installed, and what to say when one is needed and is not.
 
 EXTRAS = {
     "ltp": ("ltp",),
@@ -84,8 +80,6 @@ def _missing(extra: str, needed_for: str) -> UserError:
     return UserError(f"{needed_for} needs the '{extra}' extra. Run: {command}")
 
 
-# --- Keep the C allocator from handing large blocks back to the system between training steps.
-
 # From glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _USUAL_MMAP_MAX = 65536
@@ -94,7 +88,7 @@ _LARGEST_MMAP_THRESHOLD = 32 << 20
 
 @contextmanager
 def reusing_freed_memory() -> Iterator[None]:
-    """Otherwise each step of a base model on a CPU faults in gigabytes of fresh pages. Does nothing without glibc."""
+    """Make glibc keep freed memory, or each CPU step of a base model page-faults gigabytes back in."""
     if platform.libc_ver()[0] != "glibc":
         yield
         return
@@ -112,6 +106,6 @@ def reusing_freed_memory() -> Iterator[None]:
 
 
 def release_freed_memory() -> None:
-    """Hand the holes in the heap back to the system, before one large block that could not use them."""
+    """Return freed heap memory to the system, before a large allocation that could not reuse it."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

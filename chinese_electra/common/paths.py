@@ -1,4 +1,4 @@
-"""Where files are: paths that users give, files that ship with the package, task data, and a model's folder."""
+"""Where files are: paths that users give, files that ship with the package, and task data."""
 
 import os
 from collections.abc import Iterable
@@ -7,22 +7,18 @@ from typing import TypeVar
 
 from chinese_electra.common.errors import require_choice
 
-# --- How the public functions read the names and paths that they are given.
-
 Name = TypeVar("Name", bound=str | Path)
 
 
 def one_or_many(given: Name | Iterable[Name]) -> list[Name]:
-    """A string is one name, and not a sequence of one-letter names."""
+    """Accept one name or several. A string counts as one name, not as a sequence of characters."""
     return [given] if isinstance(given, str | Path) else list(given)
 
 
 def user_path(given: str | Path) -> Path:
-    """`~` is the home folder, also where no shell has said so: from Python, and in `--out=~/run`."""
+    """Expand `~`, which no shell does for a call from Python or for `--out=~/run`."""
     return Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib's raises on a name such as ~$draft.txt)
 
-
-# --- Find the files of `corpora/`, `benchmarks/` and `checkpoints/`, in an installed wheel or in a checkout.
 
 SHIPPED_MODEL = "checkpoints/chinese-electra-tiny"
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -33,7 +29,7 @@ def shipped_path(relative: str) -> Path:
 
 
 def model_path(given: str | Path) -> Path:
-    """The shipped model has the same name in any working folder, where it would otherwise pass for a hub name."""
+    """Like `user_path`, but finds the shipped model from any working directory."""
     path = user_path(given)
     return shipped_path(str(path)) if path.is_relative_to(SHIPPED_MODEL) and not path.exists() else path
 
@@ -52,8 +48,6 @@ def find_yaml(what: str, folder: str, name_or_path: str | Path) -> Path:
     return files[str(name_or_path)]
 
 
-# --- Where benchmark files lie: the user's own folder of them, and the cache of those that were downloaded.
-
 DATA_VARIABLE = "CHINESE_ELECTRA_DATA"
 CACHE_VARIABLE = "CHINESE_ELECTRA_CACHE"
 
@@ -65,16 +59,3 @@ def data_folder() -> Path | None:
 def download_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "chinese-electra")
     return user_path(os.environ.get(CACHE_VARIABLE) or default) / "tasks"
-
-
-# --- What a model's folder holds, and where an export keeps the model to fine-tune or continue.
-
-EXPORTED_ENCODERS = ("discriminator", "model")
-CONFIG_FILES = ("config.json", "bert_config.json")
-"""The second is Google's name, which Chinese-BERT-wwm's PyTorch downloads keep."""
-FINETUNE_DEFAULTS_FILE = "finetune_defaults.yaml"
-"""It is no part of a model's fingerprint: a result's key holds the settings that were used, wherever they came from."""
-
-
-def find_config(folder: Path) -> Path | None:
-    return next((folder / name for name in CONFIG_FILES if (folder / name).is_file()), None)

@@ -1,8 +1,10 @@
-"""Files that are whole or absent, versioned records, and output folders that are never someone else's."""
+"""Atomic writes, checksums, versioned records, and the opening and locking of output folders."""
 
+import copy
+import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +13,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import logger
 
 PARTIAL_SUFFIX = ".partial"
 _LOCK_NAME = ".lock"
 
 
 def flush_to_disk(path: Path) -> None:
-    """Make a file's contents, or a folder's list of names, survive a power cut."""
+    """`fsync` a file or a folder, so that it survives a power cut."""
     if os.name == "nt" and path.is_dir():
         return
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
@@ -29,7 +32,7 @@ def flush_to_disk(path: Path) -> None:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only if the block finishes."""
+    """Yield a temporary path, which replaces `path` only if the block finishes."""
     partial = path.with_name(path.name + PARTIAL_SUFFIX)
     try:
         yield partial
@@ -46,6 +49,25 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, ensure_ascii=False, indent=2) + "\n")
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def short_digest(value: object, *, sort_keys: bool = True) -> str:
+    """Stored results are named and matched by this hash, so the encoding must never change."""
+    return hashlib.sha256(json.dumps(value, sort_keys=sort_keys).encode()).hexdigest()[:16]
+
+
+def short_digest_of_list(items: Iterable[object]) -> str:
+    """`short_digest` of the list, with keys unsorted, for one that is too large to write out whole."""
+    digest = hashlib.sha256(b"[")
+    for index, item in enumerate(items):
+        digest.update(f"{', ' if index else ''}{json.dumps(item)}".encode())
+    digest.update(b"]")
+    return digest.hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -88,46 +110,62 @@ class RecordFormat:
         return f"chinese-electra {self.kind}"
 
 
-def check_output_folder(folder: Path, record: RecordFormat) -> dict[str, Any] | None:
-    """Return the record of earlier work in `folder`, or None if it is new or empty. Refuse anything else."""
-    if not folder.exists():
+class OutputFolder:
+    """The folder given to `--out`: new, empty, or holding one of `formats`. Anything else is refused.
+
+    Opening it writes nothing, so a command does that first, and locks it once its other inputs have been checked.
+    """
+
+    def __init__(self, path: Path, *formats: RecordFormat) -> None:
+        self.path, self._formats = path, formats
+        self._record_when_opened = self._read_record()
+        self.earlier = copy.deepcopy(self._record_when_opened)
+        """The record of earlier work in the folder, or None if it is new or empty."""
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder and keep other processes out. Refuse if one has written to it since it was opened."""
+        with locked_folder(self.path):
+            if self._read_record() != self._record_when_opened:
+                raise UserError(
+                    f"Another process has just written to {self.path}. Nothing was changed. "
+                    "Run the command again, or use another --out."
+                )
+            yield
+
+    def _read_record(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        if not self.path.is_dir():
+            raise UserError(f"{self.path} is a file. Give --out a new or empty folder.")
+        for record in self._formats:
+            if record.exists(self.path):
+                return record.read(self.path)
+        ignored = {_LOCK_NAME, "lost+found", ".DS_Store", *(each.file_name + PARTIAL_SUFFIX for each in self._formats)}
+        if foreign := sorted(entry.name for entry in self.path.iterdir() if entry.name not in ignored):
+            raise UserError(
+                f"{self.path} holds something else ({foreign[0]}), and no {self._formats[0].kind}. "
+                "Nothing was changed. Give --out a new or empty folder."
+            )
         return None
-    if not folder.is_dir():
-        raise UserError(f"{folder} is a file. Give --out a new or empty folder.")
-    if record.exists(folder):
-        return record.read(folder)
-    leftovers = {_LOCK_NAME, record.file_name + PARTIAL_SUFFIX, "lost+found", ".DS_Store"}
-    foreign = sorted(entry.name for entry in folder.iterdir() if entry.name not in leftovers)
-    if foreign:
-        raise UserError(
-            f"{folder} holds something else ({foreign[0]}), and no {record.kind}. Nothing was changed. "
-            "Give --out a new or empty folder."
-        )
-    return None
 
 
 @contextmanager
-def locked_folder(folder: Path) -> Iterator[None]:
-    """Create `folder` and keep other processes out. The system frees the lock when its holder dies."""
+def locked_folder(folder: Path, *, wait: bool = False) -> Iterator[None]:
+    """Create `folder` and lock it. If another process holds the lock, refuse or `wait`. A crash releases it."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK_NAME)
     try:
         lock.acquire(timeout=0)
     except Timeout as error:
-        raise UserError(f"Another process is working in {folder}. Wait for it, or use another --out.") from error
+        if not wait:
+            raise UserError(f"Another process is working in {folder}. Wait for it, or use another --out.") from error
+        logger.info(f"Waiting for another process, which is working in {folder}.")
+        lock.acquire()
     try:
         yield
     finally:
         lock.release()
-
-
-@contextmanager
-def claimed_folder(folder: Path, record: RecordFormat, earlier: Mapping[str, Any] | None) -> Iterator[None]:
-    """Lock a folder in which `check_output_folder` found `earlier`. Another run may have come and gone since then."""
-    with locked_folder(folder):
-        if check_output_folder(folder, record) != earlier:
-            raise UserError(f"Another process has just written to {folder}. Nothing was changed. Use another --out.")
-        yield
 
 
 def describe_changes(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> list[str]:

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.cells import cell_len
 
-from chinese_electra.common.errors import UserError, printable
-from chinese_electra.common.progress import format_bytes, format_duration
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import format_bytes, format_duration, printable, table_lines
 from chinese_electra.corpus.shards import CORPUS_RECORD, SPLITS, Corpus, Shard
 
 # --- What a prepared corpus holds: its figures, and its text.
@@ -240,12 +239,6 @@ def _example(summary: Summary, kind: str, reason: str) -> str:
     return summary[f"{kind}_samples"][reason][0]["text"][:_SAMPLE_CHARACTERS]
 
 
-def _table(header: Sequence[str], body: Iterable[Sequence[str]]) -> Iterator[str]:
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     """A name, then numbers, then free text. An empty table is left out."""
-    rows = [header, *([printable(cell) for cell in row] for row in body)]
-    if len(rows) > 1:
-        yield ""
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        for name, *numbers, note in rows:
-            cells = [number.rjust(width) for number, width in zip(numbers, widths[1:], strict=False)]
-            yield "  ".join([name + " " * (widths[0] - cell_len(name)), *cells, note]).rstrip()
+    return ["", *table_lines([header, *rows], right_aligned=range(1, len(header) - 1))] if rows else []

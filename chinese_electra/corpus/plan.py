@@ -8,10 +8,9 @@ from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.storage import describe_changes
+from chinese_electra.common.storage import describe_changes, short_digest
 from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.corpus.recipes import HUB_PREFIX, STARTER_PREFIX, Recipe
 from chinese_electra.readers import Input, find_inputs

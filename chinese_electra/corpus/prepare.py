@@ -10,11 +10,11 @@ from typing import Any
 
 from chinese_electra import __version__
 from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.log import format_bytes, logger
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.common.schema import override
-from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, check_output_folder, locked_folder
+from chinese_electra.common.storage import OutputFolder, RecordFormat
 from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.corpus.inspect import describe_shortfall, inspect
 from chinese_electra.corpus.plan import (
@@ -50,46 +50,39 @@ UNFINISHED_RECORD = RecordFormat("unfinished corpus", "unfinished.json", 1, "chi
 _CHANGES_NAMED = 5
 
 
-@dataclass(frozen=True)
-class Destination:
-    folder: Path
+class Destination(OutputFolder):
+    """The folder given to `prepare --out`: new, finished, or holding work that can be resumed."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, CORPUS_RECORD, UNFINISHED_RECORD)
 
     @property
     def work(self) -> Path:
-        return self.folder / "work"
-
-    def check(self) -> dict[str, Any] | None:
-        """Return the record of the earlier run, finished or not. Refuse a folder that holds something else."""
-        if CORPUS_RECORD.exists(self.folder):
-            return CORPUS_RECORD.read(self.folder)
-        half_written = self.folder / (UNFINISHED_RECORD.file_name + PARTIAL_SUFFIX)
-        if half_written.exists() or UNFINISHED_RECORD.exists(self.folder):
-            return check_output_folder(self.folder, UNFINISHED_RECORD)
-        return check_output_folder(self.folder, CORPUS_RECORD)
+        return self.path / "work"
 
     def with_stored_defaults(self, cleaning: CleaningSettings, chosen: frozenset[str]) -> CleaningSettings:
         """A setting that neither the first command nor this one gives keeps the value that the corpus began with."""
-        stored = (self.check() or {}).get("settings", {})
+        stored = (self.earlier or {}).get("settings", {})
         given = chosen | set(stored.get("chosen", ()))
         defaults = {key: value for key, value in (stored.get("cleaning") or {}).items() if key not in given}
-        settled = override(cleaning, defaults, str(self.folder))
+        settled = override(cleaning, defaults, str(self.path))
         if kept := [f"{key}={value}" for key, value in asdict(settled).items() if value != getattr(cleaning, key)]:
-            say(f"{self.folder} keeps the settings that it began with: {', '.join(kept)}.")
+            logger.info(f"{self.path} keeps the settings that it began with: {', '.join(kept)}.")
         return settled
 
     def begin(self, identity: dict[str, Any], overwrite: bool) -> bool:
         """Get ready to work, with the folder locked. Return False if the corpus is already there."""
-        earlier, finished = self.check(), CORPUS_RECORD.exists(self.folder)
+        earlier, finished = self.earlier, CORPUS_RECORD.exists(self.path)
         if earlier is not None and overwrite:
-            UNFINISHED_RECORD.write(self.folder, {"settings": {}})  # the folder stays ours if this is cut short
-            (self.folder / CORPUS_RECORD.file_name).unlink(missing_ok=True)
+            UNFINISHED_RECORD.write(self.path, {"settings": {}})  # the folder stays ours if this is cut short
+            (self.path / CORPUS_RECORD.file_name).unlink(missing_ok=True)
             self._remove(SHARD_FOLDER, "tokenizer", self.work.name)
         elif earlier is not None:
             changes = name_changes(earlier.get("settings", {}), identity)
             if changes and (finished or not has_only_read(self.work)):
                 more = f"; and {len(changes) - _CHANGES_NAMED} more" * (len(changes) > _CHANGES_NAMED)
                 raise UserError(
-                    f"{self.folder} holds {'a' if finished else 'an unfinished'} corpus made from other inputs or "
+                    f"{self.path} holds {'a' if finished else 'an unfinished'} corpus made from other inputs or "
                     f"settings ({'; '.join(changes[:_CHANGES_NAMED])}{more}). Nothing was changed. "
                     "Use another --out, or add --overwrite to replace it."
                 )
@@ -97,19 +90,19 @@ class Destination:
                 return False
             if changes:
                 overlap_index(self.work).unlink(missing_ok=True)
-            say(f"Going on with the unfinished work in {self.folder}.")
-        UNFINISHED_RECORD.write(self.folder, {"release": __version__, "settings": identity})
+            logger.info(f"Going on with the unfinished work in {self.path}.")
+        UNFINISHED_RECORD.write(self.path, {"release": __version__, "settings": identity})
         return True
 
     def clear_work(self) -> None:
-        if UNFINISHED_RECORD.exists(self.folder):
+        if UNFINISHED_RECORD.exists(self.path):
             self._remove(self.work.name)
-            (self.folder / UNFINISHED_RECORD.file_name).unlink()
+            (self.path / UNFINISHED_RECORD.file_name).unlink()
 
     def _remove(self, *names: str) -> None:
         for name in names:
-            if (self.folder / name).exists():
-                shutil.rmtree(self.folder / name)
+            if (self.path / name).exists():
+                shutil.rmtree(self.path / name)
 
 
 # --- The stages in order, from a plan to everything that the manifest records.
@@ -129,7 +122,7 @@ class StageResults:
 def run_stages(plan: CorpusPlan, executor: Executor, out: Path, work: Path) -> StageResults:
     chunks, tally = _read(plan, executor, work)
     for name, sizes in tally.short_sources.items():
-        say(f"Warning: {describe_shortfall(name, **sizes)} The corpus will be that much smaller.")
+        logger.warning(f"{describe_shortfall(name, **sizes)} The corpus will be that much smaller.")
     if chunks and plan.cleaning:
         chunks = clean_chunks(executor, work, chunks, plan.cleaning, tally)
     vocabulary = plan.vocabulary or vocabulary_of(executor, work, chunks)
@@ -148,10 +141,10 @@ def run_stages(plan: CorpusPlan, executor: Executor, out: Path, work: Path) -> S
 
 def _warn_of_heavy_loss(source: str, kept: int, dropped: int) -> None:
     if not kept:
-        say(f"Warning: no document of the source '{source}' was kept, so the corpus does not list it.")
+        logger.warning(f"no document of the source '{source}' was kept, so the corpus does not list it.")
     elif dropped > kept:
-        say(
-            f"Warning: {dropped:,} of the {kept + dropped:,} documents of the source '{source}' were dropped. "
+        logger.warning(
+            f"{dropped:,} of the {kept + dropped:,} documents of the source '{source}' were dropped. "
             "Read them with `inspect --drops`; if they were misread, set --format, --encoding or --text-field."
         )
 
@@ -164,7 +157,7 @@ def _read(plan: CorpusPlan, executor: Executor, work: Path) -> tuple[list[Chunk]
             executor, work, inputs, {name: plan.recipe.budget_bytes(name) for name in inputs}, tally
         ), tally
     except DividedOtherwiseError:
-        say("The inputs are now read in other pieces, so the work begins again, with its stored settings.")
+        logger.info("The inputs are now read in other pieces, so the work begins again, with its stored settings.")
         # In one step, so that a kill leaves no job that counts as done without its files.
         (work / "done").replace(tempfile.mkdtemp(dir=work))
         for folder in filter(Path.is_dir, work.iterdir()):
@@ -270,14 +263,13 @@ def prepare(
         raise UserError("--no-clean turns off the cleaning that --set changes. Leave one of them out.")
     if out is not None:
         destination = Destination(user_path(out).absolute())
-        destination.check()
-        refuse_output_among_inputs(recipe, destination.folder)
+        refuse_output_among_inputs(recipe, destination.path)
     if dry_run:
         return asdict(estimate_recipe(recipe, segmenter=segmenter, workers=placement.workers, clean=clean))
     if out is None:
         raise UserError("--out is missing. Name a folder for the corpus.")
 
-    placement.check_available(destination.folder)
+    placement.check_available(destination.path)
     vocab = recipe.vocab if vocab is None else vocab
     chosen = chosen_cleaning(inputs, overrides or {})
     cleaning = recipe.cleaning if overwrite or not clean else destination.with_stored_defaults(recipe.cleaning, chosen)
@@ -290,30 +282,30 @@ def prepare(
         chosen=chosen,
     )
     more_files = [*map(user_path, keep_out)]
-    with locked_folder(destination.folder):
+    with destination.locked():
         if destination.begin(identity := plan.identity(), overwrite):
             placement = _announce(plan, destination, placement, workers)
             cleared_of = begin_clearing(plan.cleaning, more_files, destination.work)
             _make_corpus(plan, {"settings": identity, "cleared_of": cleared_of}, destination, placement, seq_len)
         else:
-            check_clearing(plan.cleaning, more_files, Corpus(destination.folder))
-            _relabel_corpus(recipe, Corpus(destination.folder), seq_len)
+            check_clearing(plan.cleaning, more_files, Corpus(destination.path))
+            _relabel_corpus(recipe, Corpus(destination.path), seq_len)
         destination.clear_work()
-    return inspect(destination.folder)
+    return inspect(destination.path)
 
 
 def _announce(plan: CorpusPlan, destination: Destination, placement: Placement, asked_workers: int | None) -> Placement:
     """Say what was detected, and settle the number of workers."""
     for line in _detected(plan):
-        say(line)
+        logger.info(line)
     if repeated := plan.repeated_inputs():
         copies = "its second copy is dropped as duplicates" if plan.removes_duplicates else "it is stored twice"
-        say(f"Warning: more than one input names {repeated[0]}{' and others' * (len(repeated) > 1)}, so {copies}.")
+        logger.warning(f"more than one input names {repeated[0]}{' and others' * (len(repeated) > 1)}, so {copies}.")
     estimate = estimate_recipe(
         plan.recipe, segmenter=plan.segmenter.name, workers=1, clean=bool(plan.cleaning), inputs=plan.inputs
     )
-    if not destination.work.exists() and (free := shutil.disk_usage(destination.folder).free) < estimate.disk_bytes:
-        say(f"Warning: this may need {format_bytes(estimate.disk_bytes)} of disk, and {format_bytes(free)} is free.")
+    if not destination.work.exists() and (free := shutil.disk_usage(destination.path).free) < estimate.disk_bytes:
+        logger.warning(f"this may need {format_bytes(estimate.disk_bytes)} of disk, and {format_bytes(free)} is free.")
     if asked_workers is not None or any(map(is_remote, chain(*plan.inputs.values()))):  # whose size may be unknown
         return placement
     return replace(placement, workers=max(1, min(placement.workers, int(estimate.seconds / _SECONDS_WORTH_A_WORKER))))
@@ -328,23 +320,23 @@ def _make_corpus(
 ) -> None:
     try:
         with open_executor(placement, destination.work) as executor:
-            outcome = run_stages(plan, executor, destination.folder, destination.work)
+            outcome = run_stages(plan, executor, destination.path, destination.work)
     except EmptyCorpusError:
         destination.clear_work()
         raise
     details = details | {"report": {"detected": _detected(plan), **outcome.report}}
-    write_manifest(destination.folder, _labelled(outcome.sources, plan.recipe), outcome.fingerprint, seq_len, details)
+    write_manifest(destination.path, _labelled(outcome.sources, plan.recipe), outcome.fingerprint, seq_len, details)
 
 
 def _relabel_corpus(recipe: Recipe, corpus: Corpus, seq_len: int | None) -> None:
     """Another row length or mix needs only the manifest changed."""
     sources, seq_len = _labelled(corpus.sources, recipe), seq_len or corpus.seq_len
     if (sources, seq_len) == (corpus.sources, corpus.seq_len):
-        say(f"{corpus.folder} is already prepared.")
+        logger.info(f"{corpus.folder} is already prepared.")
     else:
         details = {key: value for key, value in corpus.manifest.items() if key in ("settings", "cleared_of", "report")}
         write_manifest(corpus.folder, sources, corpus.fingerprint, seq_len, details)
-        say(f"{corpus.folder} is already prepared; its row length and source weights are now the ones given.")
+        logger.info(f"{corpus.folder} is already prepared; its row length and source weights are now the ones given.")
 
 
 def _labelled(sources: Sequence[CorpusSource], recipe: Recipe) -> list[CorpusSource]:

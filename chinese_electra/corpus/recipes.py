@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import logger
 from chinese_electra.common.paths import find_yaml, one_or_many, shipped_files, shipped_path, user_path
-from chinese_electra.common.progress import say
 from chinese_electra.common.schema import build, override, read_yaml
 from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.readers import ReadOptions
@@ -129,7 +129,7 @@ def _names_recipe(spec: str | Path) -> bool:
 def _read_recipe(spec: str | Path) -> Recipe:
     path = find_yaml("corpus recipe", "corpora", spec)
     if path != Path(spec) and Path(spec).exists():
-        say(f"Using the corpus recipe '{spec}'. For the file or folder of that name, write ./{spec}.")
+        logger.info(f"Using the corpus recipe '{spec}'. For the file or folder of that name, write ./{spec}.")
     recipe = build(Recipe, read_yaml(path), path)
 
     def variable(found: re.Match[str]) -> str:

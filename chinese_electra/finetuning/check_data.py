@@ -11,8 +11,9 @@ from typing import Any, get_args
 
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
 
+from chinese_electra.common.hub import ModelRepository
 from chinese_electra.common.paths import user_path
-from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.common.resolver import find_model
 from chinese_electra.finetuning.model_folder import load_defaults
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
@@ -51,7 +52,7 @@ def choose_token_counter(reading: CheckedFile, model: str | Path | None, max_len
     kind = reading.kind
     changes = {} if max_length is None else {"max_length": max_length}
     if model is not None:
-        source, _ = locate_model(model)
+        source = find_model(model)
         from chinese_electra.finetuning import loading
 
         config = loading.load_config(source)
@@ -59,11 +60,9 @@ def choose_token_counter(reading: CheckedFile, model: str | Path | None, max_len
         settings = resolve_settings(loading.model_traits(config), tables, changes)
         return TokenCounter(str(model), FeatureEncoder(loading.load_tokenizer(source, config)), settings)
 
-    from huggingface_hub import try_to_load_from_cache
-
     settings = resolve_settings(_STANDARD_TRAITS, [kind.defaults], changes)
-    if isinstance(cached := try_to_load_from_cache(_STANDARD_MODEL, "vocab.txt"), str):
-        vocabulary = load_vocabulary(Path(cached))
+    if cached := ModelRepository(_STANDARD_MODEL).cached_file("vocab.txt"):
+        vocabulary = load_vocabulary(cached)
         return TokenCounter(_STANDARD_MODEL, _as_bert(vocabulary.plain_tokenizer(), vocabulary), settings)
     vocabulary = Vocabulary(SPECIAL_TOKENS)
     by_character = Tokenizer(models.WordLevel(vocabulary.ids, unk_token="[UNK]"))

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from chinese_electra.common.devices import default_device, without_cudnn_attention
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import NOTICE, logger
+from chinese_electra.common.resolver import find_model, find_pair
 from chinese_electra.finetuning import loading
 from chinese_electra.finetuning.batches import micro_batches
-from chinese_electra.finetuning.locate import locate_model
-from chinese_electra.pretraining.stock_models import find_pair
+from chinese_electra.model.devices import default_device, without_cudnn_attention
 from chinese_electra.tasks.features import FeatureEncoder, Features, TokenizedText
 from chinese_electra.text.word_counts import is_han
 
@@ -34,7 +33,7 @@ class Verdict(NamedTuple):
 class Detector:
     def __init__(self, model: str | Path, suggests: bool) -> None:
         name, generator_name = find_pair(str(model))
-        source, _ = locate_model(name if isinstance(model, str) else Path(name))
+        source = find_model(name if isinstance(model, str) else Path(name))
         config = loading.load_config(source)
         if config.model_type != "electra" or "ElectraForPreTraining" not in (
             config.architectures or ["ElectraForPreTraining"]
@@ -51,13 +50,13 @@ class Detector:
 
     def _load_generator(self, discriminator: str, name: str | None) -> Any:
         try:
-            if name is None or (Path(discriminator).exists() and not Path(name).exists()):
+            if name is None:
                 raise UserError(f"No generator comes with {discriminator}.")
-            generator = loading.load_whole(locate_model(name)[0], "ElectraForMaskedLM")
+            generator = loading.load_whole(find_model(name), "ElectraForMaskedLM")
             if generator.config.vocab_size != self._discriminator.config.vocab_size:
                 raise UserError(f"{name} has another vocabulary.")
         except UserError as error:
-            say(f"{error} Nothing will be suggested.")
+            logger.log(NOTICE, f"{error} Nothing will be suggested.")
             return None
         return generator.to(self._device)
 

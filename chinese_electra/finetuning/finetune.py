@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.hub_reach import is_on_hub
+from chinese_electra.common.log import logger, progress
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.progress import progress, say
-from chinese_electra.common.storage import check_output_folder, claimed_folder, describe_changes, write_text
-from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.common.resolver import is_on_hub, locate_model
+from chinese_electra.common.storage import OutputFolder, describe_changes, write_text
 from chinese_electra.finetuning.model_folder import FINETUNED, load_defaults
 from chinese_electra.readers.columns import Columns
 from chinese_electra.tasks.baselines import baselines_for, run_baseline
@@ -100,7 +99,8 @@ def finetune(
     if not 0 <= seed < 2**32:
         raise UserError(f"--seed should be from 0 to {2**32 - 1}; found {seed}.")
     folder = None if out is None else user_path(out)
-    earlier = check_output_folder(folder, FINETUNED) if folder else None
+    output = OutputFolder(folder, FINETUNED) if folder else None
+    earlier = output.earlier if output else None
     columns = Columns(text_column, pair_column, label_column)
     # A stored model keeps the dev split that it was scored on.
     near_copies = earlier.get("near_copies_together", False) if earlier and "metrics" in earlier else True
@@ -131,7 +131,7 @@ def finetune(
         return stored
 
     folder = folder if is_main else None
-    with claimed_folder(folder, FINETUNED, earlier) if folder else nullcontext():
+    with output.locked() if output and is_main else nullcontext():
         if (result := stored) is None:
             result = {"model": str(model), "task": data.name, "task_version": data.spec.version, **request}
             result |= {"given_settings": sorted(changes), "licence": data.spec.licence or None}
@@ -145,7 +145,7 @@ def finetune(
         for name in to_fit:
             gc.collect()  # what training left in reference cycles
             scores = ", ".join(f"{metric} {value:.2f}" for metric, value in result["metrics"].items())
-            say(f"The model's scores on {split}: {scores}.\nFitting the {name} baseline.")
+            logger.info(f"The model's scores on {split}: {scores}.\nFitting the {name} baseline.")
             result["baselines"][name] = data.kind.score(data.splits[split], run_baseline(name, data, split)[0])
             if folder:
                 FINETUNED.write(folder, result)
@@ -165,9 +165,9 @@ def _stored_result(
             f"{folder} holds a model that was fine-tuned another way ({'; '.join(conflicts[:3])}). "
             "Nothing was changed. Give --out a new folder."
         )
-    say(f"{folder} already holds this model.")
+    logger.info(f"{folder} already holds this model.")
     if differences:
-        say(f"It keeps its stored settings. In a new --out, these would change: {'; '.join(differences)}.")
+        logger.info(f"It keeps its stored settings. In a new --out, these would change: {'; '.join(differences)}.")
     return {key: value for key, value in earlier.items() if key not in ("format", "version")}
 
 

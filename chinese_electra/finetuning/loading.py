@@ -12,7 +12,7 @@ import transformers
 import yaml
 
 from chinese_electra.common.errors import UserError, is_disk_full
-from chinese_electra.common.paths import FINETUNE_DEFAULTS_FILE
+from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE
 from chinese_electra.common.storage import flush_to_disk, write_text
 from chinese_electra.model.stock_files import (
     load_config,

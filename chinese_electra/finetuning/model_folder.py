@@ -6,7 +6,7 @@ from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.machine import import_extra
-from chinese_electra.common.paths import FINETUNE_DEFAULTS_FILE
+from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE
 from chinese_electra.common.schema import build
 from chinese_electra.common.storage import RecordFormat
 from chinese_electra.tasks.catalog import CheckpointDefaults

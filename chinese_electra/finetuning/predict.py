@@ -87,9 +87,9 @@ def predict(
     # Imported late, so that a mistake in a file or flag is reported without waiting for torch.
     import torch
 
-    from chinese_electra.common.devices import default_device, resolve_precision
     from chinese_electra.finetuning import loading
     from chinese_electra.finetuning.runner import ModelRunner
+    from chinese_electra.model.devices import default_device, resolve_precision
     from chinese_electra.tasks.features import FeatureEncoder
 
     if onnx_file:

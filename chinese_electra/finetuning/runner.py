@@ -12,9 +12,9 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from chinese_electra.common.devices import DTYPES, without_cudnn_attention
 from chinese_electra.finetuning.batches import gpu_pass_tokens, micro_batches
 from chinese_electra.finetuning.model_folder import OnnxNetwork
+from chinese_electra.model.devices import DTYPES, without_cudnn_attention
 from chinese_electra.model.kernels import Dropout, Linear, onednn_is_faster
 from chinese_electra.tasks.features import IGNORED, FeatureEncoder, Features
 from chinese_electra.tasks.kinds.base import Kind, Prediction

@@ -15,14 +15,14 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import gather_object
 
-from chinese_electra.common.devices import describe_device, resolve_precision, start_accelerator
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import code_version, reusing_freed_memory
-from chinese_electra.common.progress import Advance
 from chinese_electra.common.schema import override
 from chinese_electra.finetuning import loading
 from chinese_electra.finetuning.batches import micro_batches, training_batches
 from chinese_electra.finetuning.runner import ModelRunner
+from chinese_electra.model.devices import describe_device, resolve_precision, start_accelerator
 from chinese_electra.pretraining.optimizer import STEP_PAST_CORRECTION
 from chinese_electra.tasks.catalog import NO_DEFAULTS, CheckpointDefaults, Task, is_cleared
 from chinese_electra.tasks.evaluation import assess, has_collapsed

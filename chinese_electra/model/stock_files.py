@@ -11,8 +11,8 @@ import transformers
 from safetensors import safe_open
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.paths import CONFIG_FILES, FINETUNE_DEFAULTS_FILE, find_config
-from chinese_electra.common.retries import with_retries
+from chinese_electra.common.hub import with_retries
+from chinese_electra.common.resolver import CONFIG_FILES, FINETUNE_DEFAULTS_FILE, find_config
 from chinese_electra.common.schema import read_yaml
 
 # --- Silence Transformers for a while, and leave the caller's own settings as they were.

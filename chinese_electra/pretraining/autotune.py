@@ -12,9 +12,9 @@ import psutil
 import torch
 from torch import Tensor
 
-from chinese_electra.common.devices import describe_device, has_native_bf16, resolve_precision
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import format_bytes, say
+from chinese_electra.common.log import format_bytes, logger
+from chinese_electra.model.devices import describe_device, has_native_bf16, resolve_precision
 from chinese_electra.model.kernels import reset_compiler
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import SequenceBatch
@@ -199,7 +199,7 @@ def _try_compiling(objective: Objective, settings: Settings, execution: Executio
         problem = "torch.compile does not work here ({})".format(str(error).strip().partition("\n")[0])
         if asked := [name for name in ("compile", *_FOLLOWING_COMPILE) if getattr(settings, name)]:
             raise UserError(f"{problem}. Install a C++ compiler, or add --set {asked[0]}=false.") from error
-        say(f"Warning: {problem}, so the steps run uncompiled.")
+        logger.warning(f"{problem}, so the steps run uncompiled.")
         return replace(execution.uncompiled(), bf16_residual=execution.bf16_residual and bool(settings.bf16_residual))
     finally:
         objective.zero_grad()

@@ -13,10 +13,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
-from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, flush_to_disk
+from chinese_electra.common.log import logger
+from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, file_sha256, flush_to_disk
 
 CHECKPOINT_RECORD = RecordFormat("checkpoint", "state.json", 1, "chinese-electra pretrain")
 _FOLDER = "checkpoints"
@@ -87,7 +86,7 @@ def newest_checkpoint(run: Path) -> Checkpoint | None:
         try:
             return _verified(folder)
         except (FileNotFoundError, KeyError, AttributeError, UserError) as error:
-            say(f"Warning: passing over the damaged checkpoint {folder.name}: {error}")
+            logger.warning(f"passing over the damaged checkpoint {folder.name}: {error}")
     if folders:
         raise UserError(f"Every checkpoint in {run / _FOLDER} is damaged. Restore one, or start a new run elsewhere.")
     return None

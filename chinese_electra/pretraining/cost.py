@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import torch
 
-from chinese_electra.common.devices import DTYPES
+from chinese_electra.model.devices import DTYPES
 from chinese_electra.model.kernels import product
 from chinese_electra.objectives.base import Objective, Stage
 from chinese_electra.pretraining.building import build_objective

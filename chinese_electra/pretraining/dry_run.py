@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from chinese_electra.common.devices import describe_device
-from chinese_electra.common.progress import format_bytes, format_duration
+from chinese_electra.common.log import format_bytes, format_duration
+from chinese_electra.model.devices import describe_device
 from chinese_electra.objectives.base import Objective
 from chinese_electra.pretraining.autotune import (
     MADE_UP_SPECIAL_IDS,

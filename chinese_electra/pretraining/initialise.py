@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.resolver import find_pair
 from chinese_electra.model import initialisation
 from chinese_electra.model.encoder import Embeddings, Encoder, EncoderConfig, ResidualEmbeddings
 from chinese_electra.model.initialisation import svd_embedding_init
@@ -19,7 +20,7 @@ from chinese_electra.objectives.distillation import DistillationConfig
 from chinese_electra.objectives.xlnet import PermutationModelling, reinitialise_xlnet
 from chinese_electra.pretraining.loader import SequenceLoader
 from chinese_electra.pretraining.settings import Settings
-from chinese_electra.pretraining.stock_models import find_pair, read_stock_model
+from chinese_electra.pretraining.stock_models import read_stock_model
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 

@@ -17,7 +17,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
 
 from chinese_electra.common.errors import Interrupted, UserError
-from chinese_electra.common.progress import progress, say
+from chinese_electra.common.log import NOTICE, logger, progress
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.masking import SequenceBatch
@@ -202,7 +202,7 @@ class Loop:
                     progress(f"Pretraining {self.run.name}", settings.steps, state.step)
                 )
                 if not self.held_out:
-                    say("The corpus has less than a row of held-out text, so only training metrics are logged.")
+                    logger.info("The corpus has less than a row of held-out text, so only training metrics are logged.")
             if settings.steps == 0:
                 self._log_start()
 
@@ -239,7 +239,7 @@ class Loop:
                 if signal_number and not is_last:
                     self.accelerator.wait_for_everyone()  # a launcher kills the rest when one process exits
                     if self.accelerator.is_main_process:
-                        say(f"Stopped, and saved step {state.step:,}. Run the same command to go on.")
+                        logger.log(NOTICE, f"Stopped, and saved step {state.step:,}. Run the same command to go on.")
                     raise Interrupted(signal_number)
                 sums, started, started_cpu = {}, time.perf_counter(), time.process_time()
         return stop.signal_number
@@ -321,7 +321,7 @@ class Loop:
         for kind, warning in warnings.items():
             if kind not in self._warned or self.state.step == self.settings.steps:
                 self._warned.add(kind)
-                say(f"Warning: {warning}")
+                logger.warning(warning)
 
     @torch.no_grad()
     def _log_start(self) -> None:

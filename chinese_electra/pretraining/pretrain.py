@@ -1,5 +1,6 @@
 """Start or resume a pretraining run."""
 
+import logging
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -11,14 +12,14 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, gather_object
 
-from chinese_electra.common.devices import describe_device, start_accelerator
 from chinese_electra.common.errors import Interrupted, UserError
-from chinese_electra.common.hub_reach import is_on_hub
+from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.common.machine import code_version, reusing_freed_memory
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.progress import say
-from chinese_electra.common.storage import check_output_folder, describe_changes, locked_folder
+from chinese_electra.common.resolver import is_on_hub
+from chinese_electra.common.storage import OutputFolder, describe_changes
 from chinese_electra.corpus.shards import Corpus
+from chinese_electra.model.devices import describe_device, start_accelerator
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.distillation import DistilledDetection
 from chinese_electra.pretraining.autotune import fit, stored_execution, with_stored_execution
@@ -72,14 +73,15 @@ def pretrain(
     )
     if dry_run:
         return job.plan()
-    with locked_folder(job.run) if job.accelerator.is_main_process else nullcontext():
+    with job.output.locked() if job.accelerator.is_main_process else nullcontext():
         return job.train()
 
 
 class _Job:
     def __init__(self, request: Request, corpus: Corpus, run: Path) -> None:
         self.corpus, self.run = corpus, run
-        self.earlier = check_output_folder(run, RUN_RECORD)
+        self.output = OutputFolder(run, RUN_RECORD)
+        self.earlier = self.output.earlier
         self.given = self.earlier.get("given", []) if self.earlier else request.given
         settled = request.settle(corpus, run, self.earlier)
         self.settings, self.inherited, self.warm_start = settled.settings, settled.inherited, settled.warm_start
@@ -97,14 +99,14 @@ class _Job:
     def plan(self) -> dict[str, Any]:
         plan = make_plan(self.settings, self.run, self.accelerator.device, self.accelerator.num_processes)
         corpus = f"{self.corpus.folder}: {self.loader.tokens:,} tokens, vocabulary of {len(self.corpus.vocabulary):,}"
-        self._say(format_plan({"Corpus": corpus} | plan.lines(self.loader.tokens)))
+        self._log(format_plan({"Corpus": corpus} | plan.lines(self.loader.tokens)))
         return plan.summary()
 
     def train(self) -> dict[str, Any]:
         is_main = self.accelerator.is_main_process
         (checkpoint,) = broadcast_object_list([self._checkpoint_to_resume() if is_main else None])
         if checkpoint and checkpoint.step == self.settings.steps and self.earlier and "result" in self.earlier:
-            self._say(f"{self.run} is already finished.")
+            self._log(f"{self.run} is already finished.")
             return self.earlier["result"]
 
         objective = build_objective(self.settings).to(self.accelerator.device)
@@ -113,7 +115,7 @@ class _Job:
         if checkpoint is None:
             (checkpoint,) = broadcast_object_list([self._save_start(record) if is_main else None])
         elif checkpoint.step:
-            self._say(f"Resuming {self.run} from step {checkpoint.step:,} of {self.settings.steps:,}.")
+            self._log(f"Resuming {self.run} from step {checkpoint.step:,} of {self.settings.steps:,}.", NOTICE)
         checkpoint.load("weights", dict(objective.named_parameters()))
 
         if self.teacher and isinstance(objective, DistilledDetection):
@@ -131,8 +133,6 @@ class _Job:
         return result
 
     def _checkpoint_to_resume(self) -> Checkpoint | None:
-        if self.earlier is None and RUN_RECORD.exists(self.run):
-            raise UserError(f"Another process has just started a run in {self.run}. Use another --out.")
         checkpoint = newest_checkpoint(self.run)
         if checkpoint is None and (self.run / METRICS_FILE).exists():
             raise UserError(
@@ -147,12 +147,14 @@ class _Job:
         fits = gather_object([fit(objective, settings, device, self.accelerator.num_processes).execution])
         execution = min(fits, key=lambda fitted: (not fitted.activation_checkpointing, fitted.micro_batch))
         if self.earlier and (changes := describe_changes(stored_execution(self.earlier), asdict(execution))):
-            self._say(f"Steps are now computed another way ({'; '.join(changes)}), so rounding and dropout differ.")
-        self._say(f"{self.accelerator.num_processes} × {describe_device(device)}: {execution}.")
+            self._log(f"Steps are now computed another way ({'; '.join(changes)}), so rounding and dropout differ.")
+        self._log(f"{self.accelerator.num_processes} × {describe_device(device)}: {execution}.")
         if warning := repetition_warning(settings, self.loader.tokens):
-            self._say(f"Warning: {warning}")
+            self._log(warning, logging.WARNING)
         if settings.ramp.short_rows_share and settings.ramp.short_row >= settings.seq_len:
-            self._say(f"Warning: no row is shortened. Set ramp.short_row below seq_len, which is {settings.seq_len}.")
+            self._log(
+                f"no row is shortened. Set ramp.short_row below seq_len, which is {settings.seq_len}.", logging.WARNING
+            )
         return execution
 
     def _write_record(self, execution: Execution, resumed_step: int) -> dict[str, Any]:
@@ -214,13 +216,13 @@ class _Job:
             self.warm_start.load_into(objective)
             rate = f"The schedule is new, with a peak learning rate of {self.settings.optimizer.learning_rate:.2g}."
             record["notes"] = [*self.warm_start.notes, rate]
-            self._say("\n".join(record["notes"]))
+            self._log("\n".join(record["notes"]))
             self.warm_start = None
         RUN_RECORD.write(self.run, record)
         weights = dict(objective.named_parameters())
         save_checkpoint(self.run, asdict(State()), {"weights": weights}, self.settings.keep_checkpoints)
         return newest_checkpoint(self.run)
 
-    def _say(self, message: str) -> None:
+    def _log(self, message: str, level: int = logging.INFO) -> None:
         if self.accelerator.is_main_process:
-            say(message)
+            logger.log(level, message)

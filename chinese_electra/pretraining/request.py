@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.resolver import find_pair, is_on_hub
 from chinese_electra.common.schema import build, override
 from chinese_electra.common.storage import describe_changes
 from chinese_electra.corpus.shards import Corpus
@@ -19,7 +20,7 @@ from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.presets import DEFAULT_RECIPE, customise, preset_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import DETECTING, FREE_TO_CHANGE, OBJECTIVES, Settings, with_present_names
-from chinese_electra.pretraining.stock_models import StockModel, find_pair, read_stock_model
+from chinese_electra.pretraining.stock_models import StockModel, read_stock_model
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 
@@ -111,13 +112,8 @@ def open_warm_start(name: str, objective: str, vocabulary: Vocabulary) -> WarmSt
     return start
 
 
-def main_model_name(name: str) -> str:
-    """The folder or hub name that holds the encoder to continue, and its vocabulary."""
-    return find_pair(name)[0]
-
-
 def _read_generator(name: str | None, main: StockModel, vocabulary: Vocabulary) -> StockModel:
-    if name is None or not (Path(name).is_dir() if Path(main.name).is_dir() else main.family == "electra"):
+    if name is None or (is_on_hub(name) and main.family != "electra"):
         raise UserError(f"No generator comes with {main.name}.")
     try:
         generator = read_stock_model(name, "AutoModelForMaskedLM")

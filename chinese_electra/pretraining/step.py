@@ -12,8 +12,8 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, distributed
 
-from chinese_electra.common.devices import DTYPES
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import logger
+from chinese_electra.model.devices import DTYPES
 from chinese_electra.model.kernels import Kernels
 from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import MaskedBatch, NoiseStream, SequenceBatch, mix, sequence_keys
@@ -82,7 +82,7 @@ class GraphedPasses:
                 self.has_failed = True
                 self._graphs.clear()
                 reason = str(error).strip().partition("\n")[0]
-                say(f"Warning: CUDA graphs do not work here ({reason}), so kernels are launched one by one.")
+                logger.warning(f"CUDA graphs do not work here ({reason}), so kernels are launched one by one.")
         if self.has_failed:
             return plain(rows, size)
         graph = self._graphs[key]

@@ -1,14 +1,12 @@
 """Read the weights of a stock ELECTRA or BERT, from a folder or the hub."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.hub_reach import could_be_hub_name, generator_beside, model_source
-from chinese_electra.common.paths import EXPORTED_ENCODERS, find_config, model_path
+from chinese_electra.common.resolver import find_model
 from chinese_electra.model.encoder import LAYER_NORM_EPS, EmbeddingConfig, EncoderConfig
 from chinese_electra.model.stock import FAMILIES, configs_of
 
@@ -28,24 +26,10 @@ class StockModel:
     """The keys of the evaluation sets that its corpus is known to have been cleared of."""
 
 
-def find_pair(name: str) -> tuple[str, str | None]:
-    """The main model of an export, or `name` itself; and where its generator would be."""
-    folder = model_path(name)
-    if folder.is_dir():
-        name = str(next((folder / part for part in EXPORTED_ENCODERS if (folder / part).is_dir()), folder))
-    elif could_be_hub_name(name):
-        return name, generator_beside(name)
-    before, found, after = name.rpartition("discriminator")
-    return name, f"{before}generator{after}" if found and "/" not in after.rstrip("/") else None
-
-
 def read_stock_model(name: str, auto_class: str) -> StockModel:
     from chinese_electra.model import stock_files  # a run from a random start needs no Transformers
 
-    is_local = Path(name).exists() or not could_be_hub_name(name)
-    if is_local and not find_config(Path(name)):
-        raise UserError(f"{name} is not a model folder (config.json is missing). If it is a run, `export` it first.")
-    source = name if is_local else model_source(name, "Give a local folder.")
+    source = find_model(name)
     config = stock_files.load_config(source)
     _require_our_computation(name, config)
     model, report = stock_files.load_weights(source, auto_class, config)

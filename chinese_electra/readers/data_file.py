@@ -10,8 +10,8 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.progress import say
 from chinese_electra.readers import exports
 from chinese_electra.readers.columns import ColumnFinder, Columns, fold, header_names
 from chinese_electra.readers.finding import local_file
@@ -111,7 +111,7 @@ class DataFile:
     def note(self, message: str) -> None:
         self.notes.append(message)
         if not self._quiet:
-            say(f"{self.path}: {message}")
+            logger.log(NOTICE, f"{self.path}: {message}")
 
     def _find_inputs(self, purpose: ReadPurpose, options: ReadOptions) -> list[Input]:
         """One, but for a folder of brat's documents."""

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from zipfile import ZipInfo
 
-from chinese_electra.common.errors import UserError, blank_unprintable
+from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import NOTICE, blank_unprintable, format_bytes, logger
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.progress import format_bytes, say
 from chinese_electra.readers.compression import compression_of, is_clutter
 from chinese_electra.readers.encodings import show_bad_characters
 from chinese_electra.readers.fields import with_fields
@@ -106,7 +106,10 @@ def _without_extras(files: list[Input], spec: str) -> list[Input]:
     if len(extras) in (0, len(files)):
         return files
     more = f" and {len(extras) - 3:,} more" if len(extras) > 3 else ""
-    say(f"Not read, as they do not look like data: {', '.join(sorted(extras)[:3])}{more}. Name a file to read it.")
+    logger.log(
+        NOTICE,
+        f"Not read, as they do not look like data: {', '.join(sorted(extras)[:3])}{more}. Name a file to read it.",
+    )
     return [file for file in files if file.name not in extras]
 
 
@@ -133,7 +136,9 @@ def _sheets_with_text(sheets: list[Detected], options: ReadOptions) -> list[Inpu
     if refusals and not inputs:
         raise refusals[0][1]
     if refusals:
-        say(blank_unprintable(f"Not read, as they lack the text: {', '.join(name for name, _ in refusals)}."))
+        logger.log(
+            NOTICE, blank_unprintable(f"Not read, as they lack the text: {', '.join(name for name, _ in refusals)}.")
+        )
     return inputs
 
 

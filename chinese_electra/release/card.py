@@ -14,10 +14,9 @@ from typing import Any
 from chinese_electra.bench.store import in_suite_order, read_results
 from chinese_electra.bench.tables import escape
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.paths import FINETUNE_DEFAULTS_FILE
-from chinese_electra.common.progress import format_duration
+from chinese_electra.common.log import format_duration
+from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE, locate_model
 from chinese_electra.common.storage import RecordFormat
-from chinese_electra.finetuning.locate import locate_model
 from chinese_electra.finetuning.model_folder import ONNX_FILES
 from chinese_electra.tasks.catalog import is_marked
 

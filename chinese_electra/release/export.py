@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import logger
 from chinese_electra.common.machine import require_extra
 from chinese_electra.common.paths import model_path, one_or_many, user_path
-from chinese_electra.common.progress import say
-from chinese_electra.common.storage import PARTIAL_SUFFIX, check_output_folder, flush_to_disk, locked_folder, write_text
+from chinese_electra.common.storage import PARTIAL_SUFFIX, OutputFolder, flush_to_disk, write_text
 from chinese_electra.finetuning.model_folder import ONNX_FILES
 from chinese_electra.release.card import CARD_FILE, EXPORT_RECORD, measured_scores, model_card
 from chinese_electra.release.hub_upload import Upload
@@ -57,7 +57,8 @@ def export(
         require_extra("onnx", "--onnx")
     upload = None if push is None else Upload(push, public, dry_run)
     out = user_path(out)
-    earlier = check_output_folder(out, EXPORT_RECORD)
+    output = OutputFolder(out, EXPORT_RECORD)
+    earlier = output.earlier
 
     # Imported late, so that a mistake in a flag is reported without waiting for torch.
     from chinese_electra.release.sources import open_source
@@ -75,7 +76,7 @@ def export(
     if licence:
         record["licence"] = licence
     folders = {name: out / name for name in record["folders"]}
-    with _claimed(out, None if earlier else record), _staged(folders) as places:
+    with _claimed(output, record), _staged(folders) as places:
         source.write({name: place for name, place in places.items() if place != folders[name]})
         if scores:
             record["scores"] = measured_scores(next(iter(places.values())), [*map(user_path, one_or_many(scores))])
@@ -93,24 +94,22 @@ def _add_onnx(folder: Path, runtimes: Sequence[str], errors: dict[str, float]) -
         from chinese_electra.release.onnx_files import write_onnx
 
         for runtime, error in write_onnx(folder, missing).items():
-            say(f"{ONNX_FILES[runtime]}: its logits differ from PyTorch's by {error:.1e} of their size.")
+            logger.info(f"{ONNX_FILES[runtime]}: its logits differ from PyTorch's by {error:.1e} of their size.")
             errors[runtime] = error
 
 
 @contextmanager
-def _claimed(out: Path, new_record: Mapping[str, Any] | None) -> Iterator[None]:
-    """The record comes first, so that a killed export can be repeated. A first export that fails takes it back."""
-    existed = out.exists()
+def _claimed(output: OutputFolder, record: Mapping[str, Any]) -> Iterator[None]:
+    """Write the record first, so that a killed export can be repeated. A first export that fails leaves nothing."""
+    out, existed = output.path, output.path.exists()
     try:
-        with locked_folder(out):
-            if new_record and EXPORT_RECORD.exists(out):
-                raise UserError(f"Another process has just exported to {out}. Use another --out.")
+        with output.locked():
             try:
-                if new_record:
-                    EXPORT_RECORD.write(out, new_record)
+                if not output.earlier:
+                    EXPORT_RECORD.write(out, record)
                 yield
             except BaseException:
-                if new_record and not any((out / name).exists() for name in new_record["folders"]):
+                if not output.earlier and not any((out / name).exists() for name in record["folders"]):
                     (out / EXPORT_RECORD.file_name).unlink(missing_ok=True)
                 raise
     finally:

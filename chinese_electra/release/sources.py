@@ -11,9 +11,9 @@ import torch
 import transformers
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import logger
+from chinese_electra.common.resolver import locate_model
 from chinese_electra.finetuning import loading
-from chinese_electra.finetuning.locate import locate_model
 from chinese_electra.finetuning.model_folder import FINETUNED, read_finished
 from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
 from chinese_electra.model.stock import auto_class
@@ -79,7 +79,7 @@ class _Run(ExportSource):
         if checkpoint is None:
             raise UserError(f"{run} has no checkpoint yet. Run its `pretrain` command again.")
         if step is None and checkpoint.step < settings.steps:
-            say(f"Warning: {run} is unfinished. Exporting step {checkpoint.step:,} of {settings.steps:,}.")
+            logger.warning(f"{run} is unfinished. Exporting step {checkpoint.step:,} of {settings.steps:,}.")
         objective = build_objective(settings).eval()
         checkpoint.load("weights", dict(objective.named_parameters()))
         self._networks, self._step = objective.networks(), checkpoint.step

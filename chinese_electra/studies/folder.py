@@ -9,15 +9,14 @@ work/                corpora, checkpoints and exports. Finished results do not n
 """
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from chinese_electra.bench.store import load_result
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.storage import RecordFormat
+from chinese_electra.common.storage import RecordFormat, locked_folder
 
 _MADE_BY = "chinese-electra study"
 STUDIES = RecordFormat("folder of studies", "studies.json", 1, _MADE_BY)
@@ -57,12 +56,11 @@ class Store:
     def work(self, key: str) -> Path:
         return self.folder / "work" / key
 
-    def locked(self) -> FileLock:
+    def locked(self) -> AbstractContextManager[None]:
         """Held only while the files that all studies write are written."""
-        return FileLock(self.folder / ".lock")
+        return locked_folder(self.folder, wait=True)
 
     def claim(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
         with self.locked():
             STUDIES.write(self.folder, {})
 

@@ -1,24 +1,21 @@
 """A study's unit of work, one arm with one seed, and the corpora that it trains on."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, redirect_stderr
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, TaskConfig
 from chinese_electra.bench.store import load_result, save_result
 from chinese_electra.bench.workers import stored_weight_bytes
-from chinese_electra.common.devices import default_device, describe_device
-from chinese_electra.common.digests import short_digest
+from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import code_version
-from chinese_electra.common.progress import Advance
-from chinese_electra.common.storage import write_text
+from chinese_electra.common.storage import locked_folder, short_digest, write_text
 from chinese_electra.corpus.prepare import prepare
 from chinese_electra.corpus.shards import CORPUS_RECORD, Corpus
+from chinese_electra.model.devices import default_device, describe_device
 from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.request import describe_corpus
@@ -55,8 +52,7 @@ class Texts:
         if text == "corpus":
             return self.general
         work = self.store.work(f"text-{short_digest(self.identities()['tasks'])}")
-        work.mkdir(parents=True, exist_ok=True)
-        with FileLock(work / ".lock"):
+        with locked_folder(work, wait=True):
             if not CORPUS_RECORD.exists(work / "corpus"):
                 lines = (json.dumps({"text": passage}, ensure_ascii=False) + "\n" for passage in self.task_passages)
                 write_text(work / "text.jsonl", "".join(lines))
@@ -184,12 +180,9 @@ class StudyJob:
             store.save("runs", run.key, _summary(work / "run", parent, self.runs_on_its_gpu))
 
 
-@contextmanager
-def _working_on(store: Store, key: str) -> Iterator[None]:
+def _working_on(store: Store, key: str) -> AbstractContextManager[None]:
     """Several studies may run in one folder at once. One that needs a run in progress waits for it."""
-    store.work(key).mkdir(parents=True, exist_ok=True)
-    with FileLock(store.work(key) / ".lock"):
-        yield
+    return locked_folder(store.work(key), wait=True)
 
 
 def _summary(folder: Path, parent: dict[str, Any] | None, runs_on_its_gpu: int) -> dict[str, Any]:

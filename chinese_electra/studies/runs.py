@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from chinese_electra.bench.eval_jobs import ModelRef
-from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.schema import override
+from chinese_electra.common.storage import short_digest
 from chinese_electra.pretraining.cost import RunCost, steps_for
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.request import (

@@ -14,9 +14,9 @@ from chinese_electra.bench.eval_jobs import ModelRef, TaskConfig, load_suite, lo
 from chinese_electra.bench.summary import records_csv
 from chinese_electra.bench.workers import Failure, default_workers, run_cells, visible_gpus
 from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.log import NOTICE, logger, progress
 from chinese_electra.common.paths import one_or_many, shipped_files, user_path
-from chinese_electra.common.progress import progress, say
-from chinese_electra.common.storage import check_output_folder, write_text
+from chinese_electra.common.storage import OutputFolder, write_text
 from chinese_electra.corpus.prepare import prepare
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.pretraining.cost import RunCost
@@ -77,7 +77,7 @@ class Schedule:
     def run(self, label: str, identity: Mapping[str, Any], listed_seeds: int, workers: int | None) -> None:
         """More seeds may be listed than are run now, so that asking for fewer drops none that is finished."""
         if passes := self._passes():
-            say(describe_passes(passes))
+            logger.info(describe_passes(passes))
         spec, factors = self.spec, self._tune_rates(workers)
         seeds = range(spec.first_seed, spec.first_seed + listed_seeds)
         jobs = [  # seed by seed, so that a study which is cut short still compares every arm
@@ -160,14 +160,14 @@ class Schedule:
         workers = min(workers or default_workers((job.weight_bytes for job in missing), gpus), len(missing))
         if gpus:
             missing = [replace(job, runs_on_its_gpu=math.ceil(workers / len(gpus))) for job in missing]
-        say(f"{title}: {len(missing)} of {len(jobs)} runs to do, {workers} at a time.")
+        logger.info(f"{title}: {len(missing)} of {len(jobs)} runs to do, {workers} at a time.")
         with progress(title, len(missing)) as advance, closing(run_cells(missing, workers, advance, gpus)) as finished:
             for job, outcome in finished:
                 if isinstance(outcome, Failure):
                     self.failures.append(f"{job}: {outcome.message}")
-                    say(f"  {job} failed: {outcome.message}\n{outcome.details}".rstrip())
+                    logger.log(NOTICE, f"  {job} failed: {outcome.message}\n{outcome.details}".rstrip())
                 elif replicate := self.store.replicate(job.entry):
-                    say(f"  {job}: " + (f"{mean_score(replicate):.1f}" if replicate.cells else "done"))
+                    logger.info(f"  {job}: " + (f"{mean_score(replicate):.1f}" if replicate.cells else "done"))
 
 
 # --- Run a study: give its arms the same compute, data, start and tuning, and report what they score.
@@ -217,8 +217,7 @@ def study(
         budget: A multiple of the scale's FLOPs.
         suite: In place of the scale's.
         lexicon: Synonyms for the robustness probe, a group on each line.
-        workers: Runs at a time: by default one for each GPU, or else for each core. They are spawned, so a script must
-            make this call under `if __name__ == "__main__":`.
+        workers: Runs at a time: by default one for each GPU, or else for each core.
         dry_run: Only work out the cost. Nothing is downloaded or written.
         report_only: Run nothing, and report what is finished.
     """
@@ -236,7 +235,7 @@ def study(
     listed_seeds = max(size.seeds, seeds or 0)
     size = replace(size, flops=size.flops * budget, seeds=seeds or size.seeds, suite=str(suite or size.suite))
     for key in sorted(spec.settings.keys() & SET_BY_THE_STUDY):
-        say(f"{path}: settings.{key} is ignored, since the study sets it. Use `scales` or `first_seed`.")
+        logger.log(NOTICE, f"{path}: settings.{key} is ignored, since the study sets it. Use `scales` or `first_seed`.")
     if dry_run:
         spec.suite_tasks(size.suite)
         return StudyResult(*forecast(spec, size, len(Corpus(corpus).vocabulary) if corpus else None, arms), [])
@@ -247,7 +246,7 @@ def study(
     is_trial = budget < 1 or bool(suite or models or lexicon)
     as_written = path == shipped_files(SHIPPED_STUDIES).get(path.stem) and not is_trial
     store, label = Store(user_path(out)), study_label(path.stem, scale) + "-trial" * is_trial
-    check_output_folder(store.folder, STUDIES)
+    OutputFolder(store.folder, STUDIES)  # only checked: studies share their folder, and lock it for each write
     if report_only:
         if label not in store.labels():
             raise UserError(f"{out} holds no run of {label}. Give the flags that it ran with, or run it first.")

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.digests import short_digest_of_list
 from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.log import logger
 from chinese_electra.common.paths import one_or_many, shipped_files
-from chinese_electra.common.progress import say
 from chinese_electra.common.schema import override
+from chinese_electra.common.storage import short_digest_of_list
 from chinese_electra.corpus.clearance import built_in_key, file_key
 from chinese_electra.tasks.downloads import absent, explain_absence, fetch, obstacle, routes
 from chinese_electra.tasks.kinds import find_kind
@@ -133,8 +133,8 @@ def _check_split(task: TaskFile, owner: TaskFile, split: str, examples: list[Any
             )
     expected = task.spec.rows.get(split, owner.spec.rows.get(split))
     if expected is not None and len(examples) != expected:
-        say(
-            f"Warning: the {split} split of {task.name} should have {expected:,} labelled examples, and this copy has "
+        logger.warning(
+            f"the {split} split of {task.name} should have {expected:,} labelled examples, and this copy has "
             f"{len(examples):,}. Its scores cannot be compared with others."
         )
 

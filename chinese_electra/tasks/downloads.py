@@ -9,7 +9,7 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from http.client import HTTPException
 from pathlib import Path
 from typing import IO, Any
@@ -17,16 +17,12 @@ from urllib.error import HTTPError
 from urllib.parse import quote as url_quote
 from urllib.request import Request, urlopen
 
-from filelock import FileLock, Timeout
-
 from chinese_electra import __version__
-from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.hub_reach import require_hub
+from chinese_electra.common.hub import require_hub, stream_dataset, with_retries
+from chinese_electra.common.log import format_bytes, format_duration, logger, progress
 from chinese_electra.common.paths import CACHE_VARIABLE, DATA_VARIABLE, data_folder, download_folder
-from chinese_electra.common.progress import format_bytes, format_duration, progress, say
-from chinese_electra.common.retries import with_retries
-from chinese_electra.common.storage import atomic_file, flush_to_disk
+from chinese_electra.common.storage import atomic_file, file_sha256, flush_to_disk, locked_folder
 from chinese_electra.readers.compression import open_zip, open_zip_member, zip_members
 from chinese_electra.readers.records import quote
 from chinese_electra.tasks.task_data import Found, download_path, find_file, find_split, hub_copy_path, read_split
@@ -128,7 +124,6 @@ def _require_size(url: str, size: int) -> None:
 # --- Copy a split from the Hugging Face hub into a JSON Lines file, so that later runs need neither it nor `datasets`.
 
 MAX_HUB_BYTES = 1 << 30
-_LONGEST_CAUSE = 300
 
 
 def fetch_from_hub(spec: TaskSpec, split: str) -> None:
@@ -157,24 +152,12 @@ def _copy_rows(hub: HubCopy, split: str, origin: str, path: Path) -> None:
 
 
 def _rows(hub: HubCopy, split: str, origin: str) -> Iterator[dict[str, Any]]:
-    try:
-        import datasets
-
-        stream = datasets.load_dataset(
-            hub.repository, hub.config, revision=hub.revision, split=hub.splits[split], streaming=True
-        )
+    with stream_dataset(hub.repository, hub.revision, hub.config, hub.splits[split], origin) as stream:
         classes = _classes(hub, stream.features or {})
         for batch in stream.iter(1000):
             for name in classes.keys() & batch.keys():
                 batch[name] = [_label(value, classes[name], origin) for value in batch[name]]
             yield from (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
-    except UserError:
-        raise
-    except ModuleNotFoundError as error:
-        raise UserError(f"Reading {origin} needs a package that is absent: pip install {error.name}.") from error
-    except Exception as error:  # the hub's libraries raise many unrelated kinds, their HTTP client's among them
-        cause = str(error).strip().partition("\n")[0][:_LONGEST_CAUSE] or type(error).__name__
-        raise UserError(f"The hub did not give {origin} ({cause!r}).") from error
 
 
 def _classes(hub: HubCopy, features: dict[str, Any]) -> dict[str, list[str]]:
@@ -240,7 +223,8 @@ def fetch(task: TaskFile) -> None:
 def _try_routes(wanted: Splits) -> list[str]:
     reasons = []
     try:
-        with _locked_cache():
+        # The processes of one job ask for the same files at once. One downloads, and the others then find them.
+        with locked_folder(download_folder(), wait=True):
             for route, get in (("url", _get_by_url), ("hub", _get_from_hub)):
                 # One failure ends a route: a host that is out of reach would make each file wait in turn.
                 try:
@@ -273,23 +257,7 @@ def _get_from_hub(owner: TaskFile, split: str) -> None:
 
 def _announce(owner: TaskFile, what: str, origin: str) -> None:
     credit = f" Credit: {owner.spec.credit}." if owner.spec.credit else ""
-    say(f"Downloading {what} from {origin}\n  Licence: {owner.spec.licence or 'none stated'}.{credit}")
-
-
-@contextmanager
-def _locked_cache() -> Iterator[None]:
-    """The processes of one job ask for the same files at once. One downloads, and the others then find them."""
-    download_folder().mkdir(parents=True, exist_ok=True)
-    lock = FileLock(download_folder() / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        say(f"Waiting for another process, which is downloading to {download_folder()}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    logger.info(f"Downloading {what} from {origin}\n  Licence: {owner.spec.licence or 'none stated'}.{credit}")
 
 
 def explain_absence(task: TaskFile, splits: Splits) -> str:

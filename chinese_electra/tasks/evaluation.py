@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import logger
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.progress import say
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks import metrics
@@ -201,7 +201,9 @@ def score(
         raise UserError(f"{gold} has no labels, so nothing can be scored. Give a labelled split, such as dev.")
     metrics = _score(scorer, examples, user_path(predictions), strict)
     if is_one_file and metrics[scorer.metrics[0]] == 100:
-        say(f"Warning: {gold} was probably scored against its own labels. Name the column of predictions 'prediction'.")
+        logger.warning(
+            f"{gold} was probably scored against its own labels. Name the column of predictions 'prediction'."
+        )
     return metrics
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.readers.columns import Columns, fold
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import quote
@@ -50,11 +50,11 @@ def task_from_files(
         if set(known).isdisjoint(wanted):
             raise UserError(f"{dev} has the labels {wanted[:5]} and {train} has {known[:5]}. Use the same names.")
         if kind.predicts != "choice" and (unseen := [label for label in wanted if label not in known]):
-            say(f"{dev}: the labels {unseen[:5]} are not in {train}, and so can never be predicted.")
+            logger.log(NOTICE, f"{dev}: the labels {unseen[:5]} are not in {train}, and so can never be predicted.")
         seen = {text_key(kind.input_of(example)) for example in examples}
         if leaks := sum(text_key(kind.input_of(example)) in seen for example in held_out):
-            say(
-                f"Warning: {leaks:,} of the {len(held_out):,} examples of {dev} are also in {train}, which flatters "
+            logger.warning(
+                f"{leaks:,} of the {len(held_out):,} examples of {dev} are also in {train}, which flatters "
                 "the score. `check-data` with --dev shows them."
             )
     spec = TaskSpec(
@@ -97,7 +97,7 @@ def holds_no_classes(counts: Counter[str]) -> bool:
 
 def _report_columns(path: Path, kind: Kind, count: int, columns: Columns) -> None:
     used = ", ".join(f"{role} {name!r}" for role, name in asdict(columns).items() if name)
-    say(f"{path}: {count:,} examples of {kind.name} ({used}).")
+    logger.info(f"{path}: {count:,} examples of {kind.name} ({used}).")
 
 
 def _report_labels(path: Path, counts: Counter[str], columns: Columns) -> None:
@@ -111,6 +111,6 @@ def _report_labels(path: Path, counts: Counter[str], columns: Columns) -> None:
     if counts:
         shown = ", ".join(f"{quote(label)} {count:,}" for label, count in counts.most_common(_LABELS_SHOWN))
         more = f" and {len(counts) - _LABELS_SHOWN:,} more" if len(counts) > _LABELS_SHOWN else ""
-        say(f"Labels: {shown}{more}.")
+        logger.info(f"Labels: {shown}{more}.")
     if rare:
-        say(f"Warning: some labels occur only once, such as {', '.join(map(quote, rare[:5]))}. Check those rows.")
+        logger.warning(f"some labels occur only once, such as {', '.join(map(quote, rare[:5]))}. Check those rows.")

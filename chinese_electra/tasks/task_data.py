@@ -10,9 +10,9 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.digests import file_sha256
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.paths import data_folder, download_folder
+from chinese_electra.common.storage import file_sha256
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote

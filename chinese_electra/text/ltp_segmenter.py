@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.hub_reach import require_hub
+from chinese_electra.common.hub import ModelRepository
 from chinese_electra.common.machine import require_extra
-from chinese_electra.common.paths import user_path
-from chinese_electra.common.retries import with_retries
+from chinese_electra.common.resolver import resolve_name
 
 DEFAULT_MODEL = "LTP/legacy"
 # The neural models take 510 tokens, and a Hangul syllable can make three.
@@ -30,11 +29,10 @@ Cut = Callable[[list[str]], list[list[str]]]
 
 def find_ltp_model(name: str | Path | None) -> Path:
     require_extra("ltp", "--segmenter ltp")
-    folder = user_path(name or DEFAULT_MODEL)
+    found = resolve_name(name or DEFAULT_MODEL)
+    folder = found if isinstance(found, Path) else _download(found)
     if not folder.is_dir():
-        if isinstance(name, Path) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name or DEFAULT_MODEL):
-            raise UserError(f"--ltp-model {name}: no such folder. {_REMEDY}")
-        folder = _download(name or DEFAULT_MODEL)
+        raise UserError(f"--ltp-model {name}: no such folder. {_REMEDY}")
     _read_config(folder)
     return folder.absolute()
 
@@ -65,35 +63,26 @@ class LtpSegmenter:
         return starts
 
 
-def _read_config(folder: Path) -> dict[str, Any]:
+def _read_config(folder: Path, needs_weights: bool = True) -> dict[str, Any]:
     try:
         config = json.loads((folder / "config.json").read_bytes())
-        if config["nerual"] or (folder / config["tasks"]["cws"]).is_file():  # LTP's own spelling
+        is_neural = config["nerual"]  # LTP's own spelling
+        if is_neural or (folder / config["tasks"]["cws"]).is_file() or not needs_weights:
             return config
     except (OSError, ValueError, KeyError, TypeError):
         pass
     raise UserError(f"{folder} holds no LTP segmenter: its config.json is missing or names none. {_REMEDY}")
 
 
-def _download(repository: str) -> Path:
-    # LTP's own download no longer works with the hub's client.
-    from huggingface_hub import snapshot_download
-
-    def fetch(files: list[str] | None) -> Path:
-        return Path(with_retries(lambda: snapshot_download(repository, allow_patterns=files)))
-
-    with suppress(OSError, ValueError, UserError):
-        cached = Path(snapshot_download(repository, local_files_only=True))
-        # A download that was cut short may have left only the config.
-        if not _read_config(cached)["nerual"] or any(cached.glob("*.bin")):
-            return cached
-    require_hub(f"the model {repository}", _REMEDY)
-    try:
-        config = json.loads((fetch(["config.json"]) / "config.json").read_bytes())
-        # A perceptron's tagger and entity model are files of their own, and most of the repository.
-        return fetch(None if config["nerual"] else [config["tasks"]["cws"]])
-    except Exception as error:
-        raise UserError(f"The hub did not give {repository} ({type(error).__name__}). {_REMEDY}") from error
+def _download(repository: ModelRepository) -> Path:
+    """LTP's own download no longer works with the hub's client."""
+    if cached := repository.cached_file("config.json"):
+        with suppress(UserError):  # an interrupted download may have left only the config
+            if not _read_config(cached.parent)["nerual"] or any(cached.parent.glob("*.bin")):
+                return cached.parent
+    config = _read_config(repository.download_folder(["config.json"], _REMEDY), needs_weights=False)
+    # A perceptron's tagger and entity model are files of their own, and most of the repository.
+    return repository.download_folder(None if config["nerual"] else [config["tasks"]["cws"]], _REMEDY)
 
 
 def _load_perceptron(path: Path) -> Cut:

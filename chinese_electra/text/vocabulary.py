@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.storage import write_json, write_text
+from chinese_electra.common.storage import short_digest, write_json, write_text
 
 # --- A WordPiece vocabulary with its casing rule, stored as a folder that stock tokenizers load. Imports no torch.
 

@@ -5,9 +5,8 @@ import re
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.hub_reach import could_be_hub_name, require_hub
-from chinese_electra.common.paths import EXPORTED_ENCODERS, model_path
-from chinese_electra.common.retries import with_retries
+from chinese_electra.common.hub import ModelRepository
+from chinese_electra.common.resolver import EXPORTED_ENCODERS, resolve_name
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
 DEFAULT_VOCABULARY = "bert-base-chinese"
@@ -19,16 +18,17 @@ _FOLDERS = ("", "tokenizer", *EXPORTED_ENCODERS)
 
 
 def load_vocabulary(name: str | Path) -> Vocabulary:
-    path = model_path(name)
-    if path.is_dir():
+    path = resolve_name(name)
+    if not isinstance(path, Path):
+        repository = ModelRepository(_HUB_NAMES[path.name]) if path.name in _HUB_NAMES else path
+        path = repository.cached_file("vocab.txt") or repository.download_file("vocab.txt", _REMEDY)
+    elif path.is_dir():
         places = (*(path / part / "vocab.txt" for part in _FOLDERS), path / "tokenizer.json")
         path = next((place for place in places if place.is_file()), path)
         if path.is_dir():
             raise UserError(f"{path} holds neither vocab.txt nor tokenizer.json. {_REMEDY}")
     elif not path.is_file():
-        if not could_be_hub_name(name) or path.suffix == ".txt":
-            raise UserError(f"--vocab {name}: no such file or folder. {_REMEDY}")
-        path = _download(_HUB_NAMES.get(str(name), str(name)))
+        raise UserError(f"--vocab {name}: no such file or folder. {_REMEDY}")
 
     tokens = _read_tokens(path)
     if missing := [token for token in SPECIAL_TOKENS if token not in tokens]:
@@ -60,32 +60,3 @@ def _read_tokens(path: Path) -> tuple[str, ...]:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
     raise UserError(f"{path} does not describe a WordPiece tokenizer. {_REMEDY}")
-
-
-def _find_cached(repository: str) -> Path | None:
-    """By the cache's documented layout: importing the hub's client would add a fifth of a second to every start."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    folder = Path(HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
-    try:
-        path = folder / "snapshots" / (folder / "refs" / "main").read_text(encoding="ascii").strip() / "vocab.txt"
-    except (OSError, ValueError):
-        return None
-    return path if path.is_file() else None
-
-
-def _download(repository: str) -> Path:
-    if cached := _find_cached(repository):
-        return cached
-    from huggingface_hub import hf_hub_download
-
-    try:
-        require_hub(f"the vocabulary of {repository}", _REMEDY)
-        return Path(with_retries(lambda: hf_hub_download(repository, "vocab.txt")))
-    except UserError:
-        raise
-    except Exception as error:  # the client raises its own errors, its HTTP library's, and ValueError for a bad name
-        raise UserError(
-            f"--vocab {repository} is not a local folder, and the hub gave no vocab.txt for it "
-            f"({type(error).__name__}). Check the name. {_REMEDY}"
-        ) from error

@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.hub_reach import require_hub, shown_endpoint
+from chinese_electra.common.hub import hub_settings, require_hub
 from chinese_electra.common.machine import EXTRAS, code_version, has_extra, usable_cores
 from chinese_electra.common.paths import DATA_VARIABLE, data_folder
 from chinese_electra.tasks.catalog import list_tasks
@@ -23,9 +23,8 @@ def doctor(*, hub: bool = False) -> dict[str, Any]:
     Nothing is written, and no request is made unless `hub` asks whether the hub answers. It names no path or token.
     """
     import torch
-    from huggingface_hub import constants, get_token
 
-    from chinese_electra.common.devices import default_device, describe_device, resolve_precision
+    from chinese_electra.model.devices import default_device, describe_device, resolve_precision
 
     problems = []
     devices = [_device(describe_device(torch.device("cpu")), psutil.virtual_memory().total) | {"cores": usable_cores()}]
@@ -42,7 +41,7 @@ def doctor(*, hub: bool = False) -> dict[str, Any]:
     for task in list_tasks():
         data[task["data"]].append(task["name"])
 
-    reach = {"endpoint": shown_endpoint(), "offline": constants.HF_HUB_OFFLINE, "token": get_token() is not None}
+    reach = hub_settings()
     if hub:
         try:
             require_hub("models and tasks that are not on disk", "Give local folders instead.")

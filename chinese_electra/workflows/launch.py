@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import Interrupted, UserError
-from chinese_electra.common.orphans import owner_environment
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import NOTICE, logger
+from chinese_electra.common.pool import owner_environment
 from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.stopping import catch_stop_signals
 from chinese_electra.workflows import torchrun
@@ -38,7 +38,10 @@ def launch_pretraining(
                 process.wait(timeout=0.5)
         if stop.signal_number and Path(command[0]).name == "srun":
             # srun answers SIGTERM by killing its tasks outright, and Slurm signals them itself.
-            say("Waiting for the job step to save. If Slurm has not signalled it, run `scancel --signal=TERM JOB`.")
+            logger.log(
+                NOTICE,
+                "Waiting for the job step to save. If Slurm has not signalled it, run `scancel --signal=TERM JOB`.",
+            )
         elif stop.signal_number:
             process.terminate()
     if stop.signal_number:

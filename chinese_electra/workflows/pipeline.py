@@ -1,9 +1,7 @@
 """From raw text to a benchmarked checkpoint, planned and then run: what `scripts/pretrain_*.sh` do."""
 
-import multiprocessing
 import shutil
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +13,20 @@ from chinese_electra.bench.bench import bench
 from chinese_electra.bench.eval_jobs import load_suite, load_task_configs, missing_suite_data
 from chinese_electra.bench.store import BENCH
 from chinese_electra.bench.summary import format_leaderboard
-from chinese_electra.common.devices import default_device
 from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.log import NOTICE, format_bytes, format_duration, logger
 from chinese_electra.common.paths import one_or_many, user_path
-from chinese_electra.common.progress import format_bytes, format_duration, say
-from chinese_electra.common.storage import RecordFormat, check_output_folder, locked_folder
+from chinese_electra.common.pool import Worker
+from chinese_electra.common.resolver import find_model, find_pair
+from chinese_electra.common.storage import OutputFolder, RecordFormat
 from chinese_electra.corpus.inspect import brief_view
 from chinese_electra.corpus.prepare import prepare
 from chinese_electra.corpus.recipes import BUILD_VOCABULARY, resolve_recipe
 from chinese_electra.corpus.shards import CORPUS_RECORD, Corpus
-from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.model.devices import default_device
 from chinese_electra.pretraining.autotune import DoesNotFit
 from chinese_electra.pretraining.dry_run import TrainingPlan, format_plan, make_plan
-from chinese_electra.pretraining.request import Request, main_model_name
+from chinese_electra.pretraining.request import Request
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.release.export import export
@@ -84,7 +83,7 @@ def plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[st
         disk = max(0, disk - _bytes_in(job.corpus))
 
     if "pretrain" in job.stages:
-        say("Timing a few steps.")
+        logger.info("Timing a few steps.")
         try:
             plan = _plan_run(settings, job)
         except DoesNotFit as error:
@@ -99,7 +98,7 @@ def plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[st
         lines["Bench"] = f"the {job.suite} suite, whose time is not included"
         if corpus and (seen := [task for task, at in job.evaluation.items() if not is_cleared(at, corpus.cleared_of)]):
             lines["Bench"] += f"; the corpus is not known to be cleared of {', '.join(seen)}, so scores will be marked"
-    say(format_plan(lines))
+    logger.info(format_plan(lines))
 
     if disk > free:
         obstacles.append(f"it needs {format_bytes(disk)} of disk and {format_bytes(free)} is free (see --out)")
@@ -112,8 +111,8 @@ def _plan_run(settings: Settings, job: PipelineJob) -> TrainingPlan:
     if job.processes == 1:
         return make_plan(settings, job.run, default_device(), 1)
     # In a process of its own, so that this one holds nothing on a GPU while others train.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(make_plan, settings, job.run, default_device(), job.processes).result()
+    with Worker(threads=None) as worker:
+        return worker.submit(make_plan, settings, job.run, default_device(), job.processes).result()
 
 
 def _settings(job: PipelineJob, corpus: Corpus | None) -> Settings:
@@ -203,13 +202,13 @@ def pipeline(
     inputs, compare = one_or_many(inputs), one_or_many(compare)
     preset = preset or ("tiny" if smoke else "base")
     if vocab is None and init_from is not None:
-        vocab = main_model_name(str(init_from))
+        vocab = find_pair(str(init_from))[0]
     shortened = (_SMOKE_TINY if preset == "tiny" and not init_from else _SMOKE_LARGER) if smoke else {}
     shortened = shortened and shortened | {"batch_size": max(shortened["batch_size"], processes)}
     is_prepared = len(inputs) == 1 and CORPUS_RECORD.exists(user_path(inputs[0]))
-    earlier = check_output_folder(folder, PIPELINE_RECORD)
+    output = OutputFolder(folder, PIPELINE_RECORD)
     _check_models(compare)
-    default_suite = _default_suite(folder, earlier or {}, smoke)
+    default_suite = _default_suite(folder, output.earlier or {}, smoke)
     suite = suite or default_suite
     job = PipelineJob(
         folder=folder,
@@ -230,10 +229,10 @@ def pipeline(
         stages=STAGES[: STAGES.index(until) + 1],
     )
 
-    is_resumed = earlier is not None
+    is_resumed = output.earlier is not None
     with ExitStack() as stack:
         if is_resumed:  # locked before the timed steps, which would take memory from a run in progress
-            stack.enter_context(locked_folder(folder))
+            stack.enter_context(output.locked())
         plan, obstacles = plan_job(job, max_days)
         outcome: dict[str, Any] = {"plan": plan, "obstacles": obstacles, "folders": {}}
         if obstacles:
@@ -241,10 +240,10 @@ def pipeline(
             refusal += "" if smoke else " To try every stage in minutes, add --smoke."
             if not dry_run:
                 raise UserError(refusal)
-            say(refusal)
+            logger.log(NOTICE, refusal)
         if not dry_run:
             if not is_resumed:
-                stack.enter_context(locked_folder(folder))
+                stack.enter_context(output.locked())
             PIPELINE_RECORD.write(folder, {"default_suite": default_suite})
             outcome["folders"] = _run_stages(job, launcher, seeds, compare)
     return outcome
@@ -254,7 +253,7 @@ def _check_models(compare: Sequence[str]) -> None:
     """Whatever would stop the last stage is found before the first."""
     for model in compare:
         if model not in (*BASELINES, "baselines"):
-            locate_model(model)
+            find_model(model)
 
 
 def _default_suite(folder: Path, earlier: Mapping[str, Any], smoke: bool) -> str:
@@ -295,14 +294,14 @@ def _prepare(job: PipelineJob) -> None:
             f"{problem} To go on with the corpus as it is, give {job.corpus} as the only INPUT, "
             f"with --out {job.folder}. For a new corpus, use another --out."
         ) from error
-    say("\n".join(brief_view(summary)))
+    logger.info("\n".join(brief_view(summary)))
 
 
 def _run_stages(job: PipelineJob, launcher: str | None, seeds: int | None, compare: Sequence[str]) -> dict[str, str]:
     request = job.request
     folders = dict(zip(STAGES, (job.corpus, job.run, job.folder / "export", job.folder / "bench"), strict=True))
     for number, stage in enumerate(job.stages, 1):
-        say(f"[{number}/{len(job.stages)}] {stage}: {folders[stage]}")
+        logger.info(f"[{number}/{len(job.stages)}] {stage}: {folders[stage]}")
         if stage == "prepare" and job.inputs:
             _prepare(job)
         elif stage == "pretrain":
@@ -318,7 +317,7 @@ def _run_stages(job: PipelineJob, launcher: str | None, seeds: int | None, compa
             name += "-this-run" * (name in compare)
             models: dict[str, str | Path] = {model: model for model in (*compare, *BASELINES)}
             result = bench(job.suite, {name: folders["export"]} | models, out=folders["bench"], seeds=seeds)
-            say(f"{format_leaderboard(result.summary)}\nLeaderboard: {result.page}")
+            logger.info(f"{format_leaderboard(result.summary)}\nLeaderboard: {result.page}")
             if result.failures:
                 raise UserError(f"Fine-tuning failed for {result.failures[0]} Run the same command again to retry.")
             export(job.run, out=folders["export"], scores=[folders["bench"]])  # for its card

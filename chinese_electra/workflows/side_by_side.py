@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import Interrupted, UserError
+from chinese_electra.common.log import NOTICE, progress
 from chinese_electra.common.machine import usable_cores
-from chinese_electra.common.pool import Worker, finished_workers, tell_parent
-from chinese_electra.common.progress import progress, say
+from chinese_electra.common.pool import Worker, finished_workers, forward_log
 from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.run_folder import logged_step
 from chinese_electra.pretraining.stopping import catch_stop_signals
 
 # A tiny model's matrices are too small to keep more threads busy.
 _MOST_THREADS = 4
-_RELAYED = ("Warning", "Resuming", "Stopped")
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def run_lanes(lanes: Sequence[Sequence[Job]]) -> None:
             if stop.signal_number or failure:
                 for worker in running:
                     worker.process.terminate()  # a lane that is training saves first
-            for worker in finished_workers(running, say):
+            for worker in finished_workers(running):
                 running.remove(worker)
                 worker.close()
                 error = worker.future.exception()
@@ -61,23 +60,12 @@ def run_lanes(lanes: Sequence[Sequence[Job]]) -> None:
         raise failure
 
 
-class _Relay(io.TextIOBase):
-    """Stands in for a lane's standard error, and passes on what the user should hear."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def write(self, text: str) -> int:
-        if text.startswith(_RELAYED):
-            tell_parent(f"  {self._name}: {text}")
-        return len(text)
-
-
 def _run_lane(jobs: Sequence[Job]) -> None:
     from chinese_electra.pretraining.pretrain import pretrain
     from chinese_electra.release.export import export
 
     for job in jobs:
-        with redirect_stderr(_Relay(job.name)):
+        forward_log(job.name, NOTICE)
+        with redirect_stderr(io.StringIO()):  # libraries' own output would garble the parent's progress bar
             pretrain(out=job.run, **job.options)
             export(job.run, out=job.export)

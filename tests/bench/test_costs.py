@@ -6,7 +6,7 @@ import transformers
 
 from chinese_electra.bench import costs
 from chinese_electra.bench.costs import measure_costs
-from chinese_electra.common.devices import one_thread
+from chinese_electra.model.devices import one_thread
 from tests.tasks import toy
 
 

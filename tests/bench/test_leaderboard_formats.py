@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from chinese_electra.bench.leaderboard import render
 from chinese_electra.bench.summary import Report, results_csv
 from chinese_electra.bench.tables import Cell, Column, Row, Table, to_markdown, to_terminal
-from chinese_electra.common.errors import printable
+from chinese_electra.common.log import printable
 from tests.bench.synthetic import AWKWARD_NAMES, costs, first_right, runs, suite
 
 

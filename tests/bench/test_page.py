@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from chinese_electra.bench.leaderboard import render
 from chinese_electra.bench.summary import Report
-from chinese_electra.common.errors import printable
+from chinese_electra.common.log import printable
 from tests.bench.synthetic import AWKWARD_NAMES, costs, first_right
 
 LONG_NAME = "runs/一个名字很长很长的模型/export/discriminator"

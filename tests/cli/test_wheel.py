@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 from chinese_electra.common.paths import SHIPPED_MODEL, shipped_files
-from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.common.resolver import locate_model
 from tests.manual.pages import ROOT
 
 FOLDERS = ["corpora", *(f"benchmarks/{name}" for name in ("tasks", "suites", "studies", "claims", "published"))]
@@ -14,7 +14,7 @@ LISTING = f"""
 import json, chinese_electra
 from chinese_electra.bench.published import claims_table
 from chinese_electra.common.paths import shipped_files
-from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.common.resolver import locate_model
 listed = [list(shipped_files(each)) for each in {FOLDERS}]
 print(json.dumps([chinese_electra.__file__, len(claims_table().rows), listed, locate_model("{SHIPPED_MODEL}")]))
 """

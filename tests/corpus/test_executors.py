@@ -54,7 +54,7 @@ def assert_same_as_one_worker(tmp_path, path, stored_files):
 
 
 def test_two_spawned_workers_give_the_same_corpus(assert_same_as_one_worker, monkeypatch):
-    monkeypatch.setattr("chinese_electra.corpus.stages.executors._can_fork", lambda: False)
+    monkeypatch.setattr("chinese_electra.common.pool._can_fork", lambda: False)
     assert_same_as_one_worker({}, vocab="build")
 
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 from transformers import BertConfig, XLNetConfig
 
-from chinese_electra.common.devices import without_cudnn_attention
 from chinese_electra.finetuning.runner import ModelRunner
+from chinese_electra.model.devices import without_cudnn_attention
 from chinese_electra.tasks.kinds.classification import Classification
 from chinese_electra.tasks.settings import FinetuneSettings
 

@@ -99,7 +99,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(small_corpus, tmp_path, ca
         ({"precision": "fp8"}, "Unknown precision 'fp8'"),
         ({"settings": {"colour": 1}}, "Unknown setting 'colour'"),
         ({"corpus": "/no/such/corpus"}, "no such folder"),
-        ({"init_from": "/no/such/model"}, "not a model folder"),
+        ({"init_from": "/no/such/model"}, "no such folder"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(small_corpus, tmp_path, changes, message):

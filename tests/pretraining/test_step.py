@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from chinese_electra.common.devices import describe_device
+from chinese_electra.model.devices import describe_device
 from chinese_electra.pretraining import autotune
 from chinese_electra.pretraining.muon import orthogonalise
 from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule

@@ -8,10 +8,10 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional
 
-from chinese_electra.common.devices import describe_device
 from chinese_electra.common.errors import UserError
 from chinese_electra.model import encoder, kernels
 from chinese_electra.model import vocabulary_loss as fused
+from chinese_electra.model.devices import describe_device
 from chinese_electra.model.encoder import Layer
 from chinese_electra.model.kernels import Kernels, compiled_if, reset_compiler
 from chinese_electra.pretraining import autotune

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from chinese_electra import UserError, list_tasks
-from chinese_electra.common import retries
+from chinese_electra.common.hub import MAX_ATTEMPTS
 from chinese_electra.corpus.cleaning import CleaningSettings, evaluation_sets
 from chinese_electra.tasks import downloads as from_url
 from chinese_electra.tasks.catalog import load_task, missing_data
@@ -254,7 +254,7 @@ def test_a_corpus_is_kept_clear_of_what_was_downloaded(make_task, cache, monkeyp
     ("answers", "waits", "arrives"),
     [
         ([(429, {"Retry-After": 7}), (503, {}), (429, {"RateLimit": '"api";r=0;t=290'})], [7, 2, 290], True),
-        ([(502, {})] * retries.MOST_ATTEMPTS, [1, 2, 4, 8, 16], False),
+        ([(502, {})] * MAX_ATTEMPTS, [1, 2, 4, 8, 16], False),
         ([(429, {"Retry-After": 86400})], [], False),
         ([(403, {})], [], False),
     ],

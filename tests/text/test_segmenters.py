@@ -161,6 +161,6 @@ def test_only_the_segmenter_of_a_perceptron_model_is_downloaded(ltp_folder, tmp_
         return tmp_path
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
-    monkeypatch.setattr("chinese_electra.text.ltp_segmenter.require_hub", lambda *_: None)
+    monkeypatch.setattr("chinese_electra.common.hub.require_hub", lambda *_: None)
     assert segmenter_named("ltp", ltp_model="some/model").word_starts("我们").size == 2
     assert {path.name for path in tmp_path.iterdir()} == {"config.json", "cws.bin"}

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.speed.gpu.packing import MEBIBYTES_IN, PACK_RECORD, SUITES, pack
 from benchmarks.speed.gpu.supervisor import MINUTES, Options, run_stages
 from chinese_electra.common.errors import UserError, require_choice
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import logger
 from chinese_electra.common.schema import parse_assignments
 
 FOLDER = Path("runs/gpu")
@@ -55,7 +55,7 @@ def stages_command(arguments: list[str]) -> int:
         raise UserError(f"--minutes should be above 0; found {given.minutes}.")
     stages = given.stages or list(MINUTES)
     if not given.stages and not PACK_RECORD.exists(given.pack):
-        say(f"There is no pack in {given.pack}, so `train` and `score` are left out.")
+        logger.info(f"There is no pack in {given.pack}, so `train` and `score` are left out.")
         stages = [name for name in stages if name not in _NEED_A_PACK]
     options = Options(
         out=given.out.absolute(),
@@ -73,5 +73,5 @@ if __name__ == "__main__":
     try:
         sys.exit(pack_command(sys.argv[2:]) if sys.argv[1:2] == ["pack"] else stages_command(sys.argv[1:]))
     except UserError as error:
-        say(f"Error: {error}")
+        logger.error(error)
         sys.exit(2)

@@ -30,10 +30,10 @@ from benchmarks.speed.gpu.scale import ALL_OFF, Scale, choose_scale, compiler_th
 from benchmarks.speed.gpu.supervisor import Options
 from benchmarks.speed.report import report, store
 from chinese_electra.bench.workers import Failure, run_cells
-from chinese_electra.common.devices import DTYPES, default_device, resolve_precision, without_cudnn_attention
+from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import usable_cores
-from chinese_electra.common.progress import Advance
 from chinese_electra.corpus.shards import CorpusSource, write_manifest, write_shard
+from chinese_electra.model.devices import DTYPES, default_device, resolve_precision, without_cudnn_attention
 from chinese_electra.model.encoder import _attend
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.building import build_objective

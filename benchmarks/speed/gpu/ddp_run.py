@@ -7,9 +7,9 @@ from pathlib import Path
 from accelerate import PartialState
 from torch import distributed
 
-from chinese_electra.common.devices import leave_process_group
-from chinese_electra.common.orphans import exit_with_parent
+from chinese_electra.common.pool import exit_with_parent
 from chinese_electra.common.storage import write_json
+from chinese_electra.model.devices import leave_process_group
 from chinese_electra.pretraining.pretrain import pretrain
 
 if __name__ == "__main__":

@@ -23,11 +23,18 @@ from typing import Any
 import numpy as np
 
 from chinese_electra.bench.eval_jobs import load_suite, load_task_configs, task_location
-from chinese_electra.common.digests import file_sha256, short_digest
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import format_bytes, logger
 from chinese_electra.common.paths import CACHE_VARIABLE, DATA_VARIABLE, data_folder, download_folder
-from chinese_electra.common.progress import format_bytes, say
-from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, atomic_file, check_output_folder
+from chinese_electra.common.resolver import find_model
+from chinese_electra.common.storage import (
+    PARTIAL_SUFFIX,
+    OutputFolder,
+    RecordFormat,
+    atomic_file,
+    file_sha256,
+    short_digest,
+)
 from chinese_electra.corpus.shards import (
     Corpus,
     CorpusSource,
@@ -37,7 +44,6 @@ from chinese_electra.corpus.shards import (
     write_manifest,
     write_shard,
 )
-from chinese_electra.finetuning.locate import locate_model
 from chinese_electra.tasks.task_data import find_split
 from chinese_electra.tasks.task_file import TaskFile
 from chinese_electra.text.vocabulary import Vocabulary
@@ -73,9 +79,9 @@ def pack(
     out: Path, corpus: Path | None, data: Sequence[Path], model: Path | None, suites: Sequence[str], most_bytes: int
 ) -> None:
     """Put the tasks, a model, and as much of a corpus as then fits, into the bytes that the checkout leaves."""
-    check_output_folder(out, PACK_RECORD)
+    OutputFolder(out, PACK_RECORD)
     text = Corpus(corpus) if corpus else None
-    if model and not Path(locate_model(model)[0]).is_dir():
+    if model and not Path(find_model(model)).is_dir():
         raise UserError(f"--model {model} is no folder. Give an export.")
     checkout = checkout_bytes()
     with tempfile.TemporaryDirectory() as scratch:
@@ -98,7 +104,7 @@ def pack(
         PACK_RECORD.write(staged, record)
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(staged, out)
-    say(f"{out}: {format_bytes(folder_bytes(out))}, beside a checkout of {format_bytes(checkout)}.")
+    logger.info(f"{out}: {format_bytes(folder_bytes(out))}, beside a checkout of {format_bytes(checkout)}.")
 
 
 def _files(folder: Path) -> list[Path]:
@@ -177,7 +183,7 @@ def _pack_text(corpus: Corpus, folder: Path, room: int) -> dict[str, Any]:
     if not any(taken):
         raise UserError("No text fits beside the checkout, the tasks and the model. Raise --mebibytes.")
     whole = sum(map(len, streams))
-    say(f"Packed {sum(taken):,} of the corpus's {whole:,} tokens.")
+    logger.info(f"Packed {sum(taken):,} of the corpus's {whole:,} tokens.")
     details = {key: value for key, value in corpus.manifest.items() if key not in _OWN_MANIFEST_KEYS}
     details["packed_from"] = {"fingerprint": corpus.fingerprint, "tokens": whole, "tokens_kept": sum(taken)}
     return {"seq_len": corpus.seq_len, "sources": entries, "details": details}

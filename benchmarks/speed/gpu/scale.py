@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from benchmarks.speed.gpu.supervisor import Options
-from chinese_electra.common.devices import default_device, describe_device, resolve_precision
 from chinese_electra.common.machine import usable_cores
+from chinese_electra.model.devices import default_device, describe_device, resolve_precision
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, wants_graphs, with_switches
 from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.presets import DEFAULT_RECIPE, customise, preset_settings

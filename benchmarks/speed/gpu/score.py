@@ -17,11 +17,10 @@ from chinese_electra.bench.bench import bench
 from chinese_electra.bench.eval_jobs import load_suite, task_location
 from chinese_electra.bench.store import BENCH, read_results
 from chinese_electra.bench.workers import default_workers, stored_weight_bytes, visible_gpus
-from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.pool import Worker
-from chinese_electra.common.storage import atomic_file, write_json
-from chinese_electra.finetuning.locate import locate_model
+from chinese_electra.common.resolver import locate_model
+from chinese_electra.common.storage import atomic_file, short_digest, write_json
 from chinese_electra.release.card import EXPORT_RECORD
 from chinese_electra.tasks.catalog import is_marked
 from chinese_electra.tasks.task_file import TaskFile

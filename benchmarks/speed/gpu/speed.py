@@ -22,9 +22,9 @@ from benchmarks.speed.gpu.packing import CHECKOUT
 from benchmarks.speed.gpu.scale import ALL_OFF, Scale, choose_scale, compile_muon, compiler_threads, long_run_execution
 from benchmarks.speed.gpu.supervisor import Options, failure_of, kill, wait_for_calls
 from benchmarks.speed.report import report, store
-from chinese_electra.common.devices import default_device, describe_device
 from chinese_electra.common.machine import code_version, usable_cores
 from chinese_electra.common.pool import Worker
+from chinese_electra.model.devices import default_device, describe_device
 from chinese_electra.objectives.masking import SequenceBatch
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.building import build_objective

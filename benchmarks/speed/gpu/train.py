@@ -22,12 +22,12 @@ from benchmarks.speed.gpu.scale import ALL_OFF, Scale, choose_scale, compile_muo
 from benchmarks.speed.gpu.score import CONTINUED, Scoring, exports_in, follow, trainings
 from benchmarks.speed.gpu.supervisor import Options, failure_of, kill, wait_for_calls
 from benchmarks.speed.report import report, store
-from chinese_electra.common.devices import default_device, describe_device
 from chinese_electra.common.errors import Interrupted, UserError
+from chinese_electra.common.log import format_bytes
 from chinese_electra.common.machine import code_version, usable_cores
 from chinese_electra.common.pool import Worker, finished_workers
-from chinese_electra.common.progress import format_bytes
 from chinese_electra.corpus.shards import Corpus
+from chinese_electra.model.devices import default_device, describe_device
 from chinese_electra.objectives.masking import SequenceBatch
 from chinese_electra.pretraining.autotune import fit
 from chinese_electra.pretraining.building import build_objective

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
 from pathlib import Path
 
-from chinese_electra.common.progress import format_bytes, say
+from chinese_electra.common.log import format_bytes, logger
 from chinese_electra.corpus.cleaning.cleaner import mask_personal_data
 from chinese_electra.corpus.plan import digest, lasting_name
 from chinese_electra.corpus.stages.stage import (
@@ -146,7 +146,9 @@ def read_sources(
         by_key = {job.key: job for job in jobs}
         if (largest := max(jobs, key=lambda job: job.size)).size > _NOTABLE_JOB_BYTES:
             name = largest.pieces[-1].input.name
-            say(f"{name} ({format_bytes(largest.size)}) is read by one worker, from its start. Later stages use all.")
+            logger.info(
+                f"{name} ({format_bytes(largest.size)}) is read by one worker, from its start. Later stages use all."
+            )
         if not has_only_read(work) and not all(map(Read(work).is_done, by_key)):
             raise DividedOtherwiseError
         results = run_stage(executor, "Reading", Read(work), by_key)

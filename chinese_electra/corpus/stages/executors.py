@@ -1,25 +1,19 @@
 """Where jobs run. datatrove is imported only when there is more than one process, as it takes a third of a second."""
 
-import multiprocessing
-import os
 import pickle
 import shutil
-import signal
-import sys
 import tempfile
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.orphans import exit_with_parent
+from chinese_electra.common.pool import worker_pool
 from chinese_electra.corpus.stages.stage import Executor, InProcess, Placement, Stage
 
 _ADAPTER = "chinese_electra.corpus.stages.datatrove_adapter"
@@ -54,7 +48,7 @@ def _load_jobs(folder: Path) -> tuple[Stage, list[tuple[str, Any]]]:
 @dataclass(frozen=True)
 class _OnDatatrove:
     placement: Placement
-    pool: ProcessPoolExecutor | None = None
+    pool: futures.Executor | None = None
 
     def run(self, stage: Stage, jobs: list[tuple[str, Any]]) -> None:
         if self.pool and len(jobs) == 1:
@@ -89,44 +83,5 @@ def open_executor(placement: Placement, work: Path) -> Iterator[Executor]:
     elif placement.workers == 1:
         yield InProcess()
     else:
-        with _worker_pool(placement.workers) as pool:
+        with worker_pool(placement.workers, _ADAPTER) as pool:
             yield _OnDatatrove(placement, pool)
-
-
-@contextmanager
-def _worker_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
-    others = set(multiprocessing.active_children())
-    if forking := _can_fork():
-        import_module(_ADAPTER)  # once, for all the workers
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork" if forking else "spawn"), _start_worker)
-    # A spawned process runs the main script again, and a caller's script may have no `if __name__` guard.
-    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-    try:
-        for _ in range(workers):
-            pool.submit(int)  # each starts a process
-    finally:
-        sys.modules["__main__"] = main
-    processes = set(multiprocessing.active_children()) - others
-    try:
-        yield pool
-    finally:
-        # They are idle, or the run has failed and a job half done is simply done again.
-        for process in processes:
-            process.kill()
-        pool.shutdown(cancel_futures=True)
-
-
-def _can_fork() -> bool:
-    """Forking saves each worker's imports. It is safe only before anything has started threads or connections."""
-    has_state = {"torch", "pyarrow", "ray", "huggingface_hub.file_download", "huggingface_hub.hf_api"} & set(
-        sys.modules
-    )
-    return sys.platform == "linux" and threading.active_count() == 1 and not has_state
-
-
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for variable in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):
-        os.environ[variable] = "1"
-    exit_with_parent()
-    import_module(_ADAPTER)

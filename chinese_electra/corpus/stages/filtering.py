@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import logger
 from chinese_electra.corpus import dedup
 from chinese_electra.corpus.cleaning import Cleaner, CleaningSettings, build_overlap_index, evaluation_sets
 from chinese_electra.corpus.cleaning.overlap import named_sets, read_clearance
@@ -133,7 +133,7 @@ def begin_clearing(settings: CleaningSettings | None, more_files: Sequence[Path]
     if not index.exists() and not has_cleaned(work):
         build_overlap_index(evaluation_sets(settings, more_files), index)
     if cleared_of := read_clearance(index) if index.exists() else None:
-        say(f"Keeping out the text of {_listed(list(cleared_of.values()))}.")
+        logger.info(f"Keeping out the text of {_listed(list(cleared_of.values()))}.")
     return cleared_of
 
 
@@ -148,7 +148,7 @@ def check_clearing(settings: CleaningSettings | None, more_files: Sequence[Path]
             "Nothing was changed. Use another --out, or add --overwrite to replace it."
         )
     if later := [each.name for each in evaluation_sets(settings, more_files) if each.key not in cleared_of]:
-        say(f"Warning: {corpus.folder} was not cleared of {_listed(later)}. Scores on those will be marked.")
+        logger.warning(f"{corpus.folder} was not cleared of {_listed(later)}. Scores on those will be marked.")
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.log import progress
 from chinese_electra.common.machine import require_extra
-from chinese_electra.common.progress import progress
 from chinese_electra.common.storage import atomic_file, write_text
 from chinese_electra.readers.records import SAMPLES_PER_REASON, Document, DropLog
 

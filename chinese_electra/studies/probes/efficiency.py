@@ -14,8 +14,8 @@ import torch
 
 from chinese_electra.bench.costs import LiveBytes, measure_costs
 from chinese_electra.bench.eval_jobs import TaskConfig
-from chinese_electra.common.devices import default_device, one_thread, resolve_precision
 from chinese_electra.common.machine import reusing_freed_memory
+from chinese_electra.model.devices import default_device, one_thread, resolve_precision
 from chinese_electra.model.networks import Network
 from chinese_electra.model.stock import to_stock
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -14,9 +13,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from chinese_electra.bench.eval_jobs import TaskConfig
-from chinese_electra.common.devices import default_device
+from chinese_electra.common.resolver import find_pair
 from chinese_electra.finetuning import loading
-from chinese_electra.pretraining.stock_models import find_pair
+from chinese_electra.model.devices import default_device
 from chinese_electra.studies.probes.base import Probe, Subject
 from chinese_electra.tasks.task_file import Prompt
 from chinese_electra.text.word_counts import is_han
@@ -88,8 +87,7 @@ def load_fillers(source: str) -> list[Filler]:
     sources = {"mlm": source}
     if "ElectraForPreTraining" in (config.architectures or ()) or source.endswith("discriminator"):
         generator = find_pair(source)[1]
-        has_generator = generator and (Path(generator).is_dir() or not Path(source).is_dir())
-        sources = {"discriminator": source} | ({"mlm": generator} if generator and has_generator else {})
+        sources = {"discriminator": source} | ({"mlm": generator} if generator else {})
     classes = {"mlm": "AutoModelForMaskedLM", "discriminator": "AutoModelForPreTraining"}
     tokenizer = loading.load_tokenizer(source, config)
     return [

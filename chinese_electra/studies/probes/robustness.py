@@ -11,9 +11,9 @@ from statistics import fmean
 from typing import Any, Literal
 
 from chinese_electra.bench.eval_jobs import EvalJob, TaskConfig
-from chinese_electra.common.digests import short_digest
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.machine import import_extra
+from chinese_electra.common.storage import short_digest
 from chinese_electra.readers.opening import iter_lines
 from chinese_electra.studies.probes.base import Probe, Subject
 from chinese_electra.text.word_counts import common_characters, dictionary

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 import numpy as np
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record
@@ -86,7 +86,10 @@ class Kind(ABC, Generic[Example]):
                 f"{file.path}: no row has both {columns.text!r} and {columns.label!r}. Check those columns."
             )
         if len(labelled) < len(examples) and not quiet:
-            say(f"{file.path}: {len(examples) - len(labelled):,} examples lack a text or a label, and are left out.")
+            logger.log(
+                NOTICE,
+                f"{file.path}: {len(examples) - len(labelled):,} examples lack a text or a label, and are left out.",
+            )
         return labelled
 
     @abstractmethod

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.progress import say
+from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.readers.columns import ANSWER_NAMES, PASSAGE_NAMES, QUESTION_NAMES, Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
@@ -146,7 +146,7 @@ class Mrc(Kind[Question]):
         if (missing := len(ids.keys() - answers.keys())) == len(ids):
             raise UserError(f"{file.path} answers none of the gold file's ids, such as {quote(repeated)}. Check both.")
         if missing:
-            say(f"{missing:,} of {len(ids):,} questions have no prediction, and score 0.")
+            logger.log(NOTICE, f"{missing:,} of {len(ids):,} questions have no prediction, and score 0.")
         return [{"answer": answers.get(example.id)} for example in examples]
 
     def labels(self, examples: Sequence[Question]) -> list[str]:

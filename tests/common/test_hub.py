@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from chinese_electra import UserError
-from chinese_electra.common import hub_reach
+from chinese_electra.common import hub
 
 
 def test_a_silent_hub_is_waited_for_once_and_asked_again_later(monkeypatch):
@@ -11,15 +11,15 @@ def test_a_silent_hub_is_waited_for_once_and_asked_again_later(monkeypatch):
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(hub_reach, "_PATIENCE_SECONDS", 0.2)
+        monkeypatch.setattr(hub, "_PING_TIMEOUT_SECONDS", 0.2)
         silent.setblocking(False)
 
         def connections_for_two_models(remembered_seconds):
-            monkeypatch.setattr(hub_reach, "_silences", {})
-            monkeypatch.setattr(hub_reach, "_SILENCE_REMEMBERED_SECONDS", remembered_seconds)
+            monkeypatch.setattr(hub, "_recent_timeouts", {})
+            monkeypatch.setattr(hub, "_TIMEOUT_REMEMBERED_SECONDS", remembered_seconds)
             for model in ("first", "second"):
                 with pytest.raises(UserError, match=f"needed for {model}"):
-                    hub_reach.require_hub(model, "")
+                    hub.require_hub(model, "")
             count = 0
             while True:
                 try:

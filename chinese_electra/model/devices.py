@@ -1,4 +1,4 @@
-"""Which device and number format are fast here."""
+"""Choose the device and the precision, and set up Accelerate."""
 
 import os
 from collections.abc import Iterator
