@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from chinese_electra.pretraining import step
-from chinese_electra.pretraining import step as cuda_graphs
+from chinese_electra.pretraining.step import can_capture
 
 
 class Tape(TorchDispatchMode):
@@ -48,5 +48,5 @@ class TapeRecorder:
 
 def replay_on_the_cpu(monkeypatch, recorder=TapeRecorder):
     gpu = torch.device("cuda")
-    monkeypatch.setattr(cuda_graphs, "Recorder", recorder)
-    monkeypatch.setattr(step, "can_capture", lambda *given: cuda_graphs.can_capture(*given[:-1], gpu))
+    monkeypatch.setattr(step, "Recorder", recorder)
+    monkeypatch.setattr(step, "can_capture", lambda *given: can_capture(*given[:-1], gpu))
