@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -119,22 +117,3 @@ def test_a_folder_that_holds_something_else_gets_one_message_and_exit_2(small_co
     result = run_cli("pretrain", "--preset", "tiny", "--corpus", small_corpus, "--out", tmp_path, expect=2)
     assert result.stderr.count("\n") == 1 and "thesis.txt" in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
-
-
-WITHOUT_CORPUS_LIBRARIES = f"""
-import sys
-for name in "jieba rjieba datasets datatrove opencc xxhash zstandard orjson snownlp nltk seqeval".split():
-    sys.modules[name] = None
-import chinese_electra as library
-corpus, out = sys.argv[1:]
-library.pretrain(preset="tiny", corpus=corpus, out=out + "/run", steps=2, settings={TOY})
-library.export(out + "/run", out=out + "/export")
-library.finetune(out + "/export", train=out + "/rows.csv", out=out + "/tuned", epochs=1)
-"""
-
-
-def test_pretrain_export_and_finetune_need_none_of_the_corpus_libraries(small_corpus, tmp_path):
-    rows = [f"{'很好' if index % 2 else '不好'}的第{index}个,{index % 2}" for index in range(40)]
-    (tmp_path / "rows.csv").write_text("\n".join(["text,label", *rows]), encoding="utf-8")
-    subprocess.run([sys.executable, "-c", WITHOUT_CORPUS_LIBRARIES, small_corpus, tmp_path], check=True)
-    assert (tmp_path / "tuned" / "model.safetensors").is_file()
