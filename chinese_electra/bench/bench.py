@@ -26,11 +26,10 @@ from chinese_electra.common.errors import UserError, require_choice, require_pos
 from chinese_electra.common.log import NOTICE, logger, progress
 from chinese_electra.common.paths import one_or_many, user_path
 from chinese_electra.common.resolver import locate_model
-from chinese_electra.common.schema import override
 from chinese_electra.common.storage import OutputFolder
 from chinese_electra.finetuning.model_folder import load_defaults
 from chinese_electra.tasks.baselines import BASELINES, baselines_for
-from chinese_electra.tasks.settings import FinetuneSettings
+from chinese_electra.tasks.settings import settings_from
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def bench(
     require_positive("--workers", workers)
     if not 0 <= first_seed <= 2**32 - seeds:
         raise UserError(f"--first-seed should be from 0 to {2**32 - seeds}; found {first_seed}.")
-    override(FinetuneSettings(), settings or {})
+    settings_from(settings or {})
     names = [entry.name for entry in loaded.tasks]
     for name in (tasks := one_or_many(tasks)):
         require_choice(f"task of {path.stem}", name, names)

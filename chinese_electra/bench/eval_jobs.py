@@ -12,18 +12,18 @@ from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import code_version, cpu_name
 from chinese_electra.common.paths import find_yaml, shipped_files
 from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE
-from chinese_electra.common.schema import build, override, read_yaml
+from chinese_electra.common.schema import build, read_yaml
 from chinese_electra.common.storage import short_digest
 from chinese_electra.tasks.baselines import run_baseline
 from chinese_electra.tasks.catalog import NO_DEFAULTS, CheckpointDefaults, Task, load_task, missing_data
 from chinese_electra.tasks.evaluation import assess
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.settings import (
-    FinetuneSettings,
     ModelTraits,
     SettingsTable,
     check_settings_table,
     resolve_settings,
+    settings_from,
 )
 from chinese_electra.tasks.subsets import TUNE, with_short_passages, with_split, without_leaks
 from chinese_electra.tasks.task_file import SHIPPED_FOLDER
@@ -115,7 +115,9 @@ class EvalJob:
             tables = self.task_config.task.settings_tables(self.task_config.defaults_for(self.model_ref))
             settings = asdict(resolve_settings(traits, tables, self.task_config.changes_for(traits)))
         # An unset setting is left out, so that adding one makes no stored result stale.
-        chosen = {name: value for name, value in settings.items() if value is not None}
+        unset = {"fewest_steps": 0, "fewest_steps_to_group": 100, "bias_correction": True}
+        unset |= {"cudnn_attention": False, "unshare_layers": False}
+        chosen = {name: value for name, value in settings.items() if value not in (None, unset.get(name))}
         return short_digest([self.model_ref.fingerprint, self.task_config.basis, chosen])
 
     @property
@@ -202,7 +204,7 @@ class SuiteTask:
 
     def __post_init__(self) -> None:
         require_positive("passage_characters", self.passage_characters)
-        override(FinetuneSettings(), self.settings, f"the settings of {self.task}")
+        settings_from(self.settings, f"the settings of {self.task}")
         check_settings_table(self.settings_for, f"settings_for of {self.task}")
 
 

@@ -19,6 +19,7 @@ from chinese_electra.tasks.baselines import baselines_for, run_baseline
 from chinese_electra.tasks.catalog import Task, load_task
 from chinese_electra.tasks.evaluation import analyse
 from chinese_electra.tasks.own_files import task_from_files
+from chinese_electra.tasks.settings import settings_from
 from chinese_electra.tasks.subsets import with_split
 
 if TYPE_CHECKING:
@@ -157,9 +158,10 @@ def _stored_result(
 ) -> dict[str, Any]:
     """The command that made a model still matches it when the defaults have changed since. Any other is refused."""
     stored, wanted = {key: earlier.get(key) for key in request}, dict(request)
+    stored["settings"] = asdict(settings_from(stored["settings"] or {}, folder / FINETUNED.file_name))
     differences = describe_changes(stored, wanted)
     if set(earlier.get("given_settings", given)) == set(given):
-        wanted["settings"] = (stored["settings"] or {}) | {name: request["settings"][name] for name in given}
+        wanted["settings"] = stored["settings"] | {name: request["settings"][name] for name in given}
     if conflicts := describe_changes(stored, wanted):
         raise UserError(
             f"{folder} holds a model that was fine-tuned another way ({'; '.join(conflicts[:3])}). "

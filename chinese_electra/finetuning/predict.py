@@ -16,7 +16,7 @@ from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind, Prediction
-from chinese_electra.tasks.settings import FinetuneSettings
+from chinese_electra.tasks.settings import settings_from
 from chinese_electra.tasks.task_data import reshaped
 from chinese_electra.tasks.task_file import Reshaping
 
@@ -66,7 +66,7 @@ def predict(
     record, origin = read_finished(folder), folder / FINETUNED.file_name
     onnx_file = _onnx_file(folder, runtime, precision)
     kind = find_kind(record["kind"])
-    settings = build(FinetuneSettings, record["settings"], origin)
+    settings = settings_from(record["settings"], origin)
     settings = override(settings, {"long_texts": long_texts or settings.long_texts}, "--long-texts")
     trained_on = build(Columns, record["columns"], origin)
 

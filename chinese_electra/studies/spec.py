@@ -9,7 +9,7 @@ from chinese_electra.bench.eval_jobs import SuiteTask, load_suite
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.paths import find_yaml, shipped_path
 from chinese_electra.common.schema import build, override, read_yaml
-from chinese_electra.tasks.settings import FinetuneSettings
+from chinese_electra.tasks.settings import settings_from
 
 SHIPPED_STUDIES = "benchmarks/studies"
 SET_BY_THE_STUDY = frozenset({"steps", "seed"})
@@ -67,7 +67,7 @@ class Arm:
                 raise UserError(f"{name} is a share of the model's, above 0 and at most 4; found {share}.")
         require_positive("An arm's seeds", self.seeds)
         require_positive("An arm's max_tokens", self.max_tokens)
-        override(FinetuneSettings(), self.finetune, "An arm's finetune")
+        settings_from(self.finetune, "An arm's finetune")
         if self.model and (self.settings or self.continues or self.preset):
             raise UserError(f"The arm with the model {self.model} is not pretrained. Remove its other keys.")
         if given := self.settings.keys() & SET_BY_THE_STUDY:

@@ -8,13 +8,12 @@ from typing import Any
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.log import logger
 from chinese_electra.common.paths import one_or_many, shipped_files
-from chinese_electra.common.schema import override
 from chinese_electra.common.storage import short_digest_of_list
 from chinese_electra.corpus.clearance import built_in_key, file_key
 from chinese_electra.tasks.downloads import absent, explain_absence, fetch, obstacle, routes
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind
-from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
+from chinese_electra.tasks.settings import SettingsTable, settings_from
 from chinese_electra.tasks.task_data import find_split, hold_out, read_split, take
 from chinese_electra.tasks.task_file import BUILT_IN, SHIPPED_FOLDER, TaskFile, TaskSpec
 from chinese_electra.text.letters import unsegment
@@ -38,7 +37,7 @@ class CheckpointDefaults:
     def __post_init__(self) -> None:
         for form, values in asdict(self).items():
             if form != "search":
-                override(FinetuneSettings(), values, form)
+                settings_from(values, form)
 
     def table(self, kind: Kind, examples: list[Any]) -> SettingsTable:
         form = kind.name

@@ -1,7 +1,8 @@
 """Fine-tuning settings, and their defaults by model family and size."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Literal
 
 from chinese_electra.common.errors import UserError, require_choice
@@ -16,19 +17,24 @@ SettingsTable = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneSettings:
+    """A result's key leaves out the settings that are at these defaults, so adding a setting changes no key.
+
+    A default here must therefore never change: a new one goes into `MODEL_DEFAULTS`, or into a kind's or task's table.
+    """
+
     epochs: float = 3.0
-    fewest_steps: int | None = None
+    fewest_steps: int = 0
     """A small file gets more epochs, up to 20, to reach this many updates. Giving `epochs` turns it off."""
     batch_size: int = 32
     """Rows in one update, over all processes."""
-    fewest_steps_to_group: int | None = None
-    """A shorter run draws its batches at random, and not by length. None means 100."""
+    fewest_steps_to_group: int = 100
+    """A shorter run draws its batches at random, and not by length."""
     micro_batch_tokens: int = 4096
     """Most tokens in one forward pass. It bounds memory and leaves the update as it is."""
     gpu_micro_batch_tokens: int | None = None
     """The same on a GPU. None takes up to 32,768 as the card has room, unless `micro_batch_tokens` was changed."""
-    cudnn_attention: bool | None = None
-    """Off unless true. cuDNN plans anew for each batch shape, and may round attention's dropout rate to sixteenths."""
+    cudnn_attention: bool = False
+    """cuDNN plans anew for each batch shape, and may round attention's dropout rate to sixteenths."""
     learning_rate: float = 3e-5
     head_learning_rate: float | None = None
     """For the weights that start at random. None means `learning_rate`."""
@@ -37,13 +43,13 @@ class FinetuneSettings:
     layer_decay: float = 1.0
     warmup_share: float = 0.1
     weight_decay: float = 0.01
-    bias_correction: bool | None = None
-    """Adam's; on unless false. Google's BERT code has none, so over a few hundred updates its rates act as several
-    times their size, and a rate published with it must be used that way."""
+    bias_correction: bool = True
+    """Adam's. Google's BERT code has none, so over a few hundred updates its learning rates act as several times
+    their size, and one that was published with it must be used that way."""
     dropout: float | None = None
     """None keeps the model's own."""
-    unshare_layers: bool | None = None
-    """If true, each depth of an ALBERT gets its own copy of the shared layer."""
+    unshare_layers: bool = False
+    """Each depth of an ALBERT gets its own copy of the shared layer."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     lower_case: bool | None = None
     """None lower-cases if the tokenizer does, or if its vocabulary has no capitals."""
@@ -64,11 +70,11 @@ class FinetuneSettings:
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", "micro_batch_tokens", "learning_rate", "head_learning_rate"):
             self._require(name, lambda value: value > 0, "above 0")
-        for name in ("token_learning_rate", "max_question_tokens", "max_answer_tokens", "fewest_steps"):
+        for name in ("token_learning_rate", "max_question_tokens", "max_answer_tokens"):
             self._require(name, lambda value: value > 0, "above 0")
         for name in ("fewest_steps_to_group", "gpu_micro_batch_tokens"):
             self._require(name, lambda value: value > 0, "above 0")
-        for name in ("weight_decay", "empty_windows"):
+        for name in ("weight_decay", "empty_windows", "fewest_steps"):
             self._require(name, lambda value: value >= 0, "0 or more")
         for name in ("warmup_share", "dropout", "window_overlap"):
             self._require(name, lambda value: 0 <= value < 1, "at least 0 and below 1")
@@ -80,6 +86,20 @@ class FinetuneSettings:
         value = getattr(self, name)
         if value is not None and not holds(value):
             raise UserError(f"{name} should be {expected}; found {value}.")
+
+
+_DEFAULTS = {field.name: field.default for field in fields(FinetuneSettings)}
+
+
+def settings_from(values: Mapping[str, Any], origin: str | Path = "--set") -> FinetuneSettings:
+    """Check values from a file, a flag or a stored record. `null` stands for the setting's default."""
+    given = {name: _DEFAULTS.get(name) if value in (None, "null") else value for name, value in values.items()}
+    return override(FinetuneSettings(), given, str(origin))
+
+
+def non_default(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Of resolved or stored settings, those that are not at their defaults."""
+    return {name: value for name, value in settings.items() if value not in (None, _DEFAULTS.get(name))}
 
 
 # ELECTRA's are Chinese-ELECTRA's; the other base and large rates are those of
@@ -119,7 +139,7 @@ class ModelTraits:
 def check_settings_table(table: SettingsTable, origin: str) -> None:
     for group, values in table.items():
         require_choice("group of settings", group.rpartition("-")[2], ("all", *SIZES))
-        override(FinetuneSettings(), values, f"{origin}.{group}")
+        settings_from(values, f"{origin}.{group}")
 
 
 def resolve_settings(
@@ -132,9 +152,9 @@ def resolve_settings(
             values |= table.get(group, {})
     if "epochs" in changes:
         values.pop("fewest_steps", None)
-    settings = override(FinetuneSettings(), values, "The task's settings")
-    longest = min(limit for limit in (settings.max_length, traits.longest_sequence, traits.positions) if limit)
-    settings = override(settings, {"max_length": max(longest, SHORTEST_ROW), **changes}, "Fine-tuning settings")
+    wanted = settings_from(values, "The task's settings").max_length
+    longest = min(limit for limit in (wanted, traits.longest_sequence, traits.positions) if limit)
+    settings = settings_from({**values, "max_length": max(longest, SHORTEST_ROW), **changes}, "Fine-tuning settings")
     if traits.positions and settings.max_length > traits.positions:
         raise UserError(
             f"max_length is {settings.max_length}, but the model has only {traits.positions} positions. Lower it."

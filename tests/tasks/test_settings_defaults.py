@@ -1,0 +1,20 @@
+import pytest
+
+from chinese_electra import UserError
+from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, non_default, resolve_settings, settings_from
+
+
+@pytest.mark.parametrize("null", [None, "null"])
+def test_null_puts_a_setting_back_to_its_default(null):
+    electra_base = ModelTraits("electra", 768, 512, None)
+    assert not resolve_settings(electra_base, [], {}).bias_correction
+    assert resolve_settings(electra_base, [], {"bias_correction": null}).bias_correction
+    assert resolve_settings(electra_base, [{"all": {"bias_correction": null}}], {}).bias_correction
+    with pytest.raises(UserError, match="Did you mean 'bias_correction'"):
+        settings_from({"bias_corection": null})
+
+
+def test_a_stored_null_is_the_default():
+    stored = dict.fromkeys(["fewest_steps", "fewest_steps_to_group", "cudnn_attention", "unshare_layers", "dropout"])
+    assert settings_from(stored) == FinetuneSettings()
+    assert non_default(stored | {"epochs": 3, "dropout": 0.0, "bias_correction": True}) == {"dropout": 0.0}
