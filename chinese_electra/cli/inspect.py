@@ -15,7 +15,7 @@ _SAMPLE_TOKENS = 128
 
 def command(
     corpus: Annotated[Path, Argument(metavar="CORPUS", help="A folder written by prepare.")],
-    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the statistics as JSON.")] = False,
     as_text: Annotated[bool, Option("--dump", help="Print the stored text, a document a line.")] = False,
     drops: Annotated[bool, Option("--drops", help="Print samples of what was dropped, by reason.")] = False,
 ) -> None:

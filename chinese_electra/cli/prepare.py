@@ -17,7 +17,7 @@ def command(
         ),
     ],
     out: Annotated[Path | None, Option(metavar="CORPUS", help="The folder to write, or to resume.")] = None,
-    seq_len: Annotated[int | None, Option(help="The row length that pretrain will default to.")] = None,
+    seq_len: Annotated[int | None, Option(help="The sequence length that pretrain will default to.")] = None,
     vocab: Annotated[
         str | None, Option(metavar="NAME|DIR|build", help="By default the recipe's, else bert-base-chinese.")
     ] = None,

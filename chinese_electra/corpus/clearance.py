@@ -1,7 +1,7 @@
-"""The record of what a corpus was cleared of, which follows a model from its run to its scores.
+"""The record of which evaluation sets were removed from a corpus. It follows a model from its run to its scores.
 
-It maps a key to a name for people. A file's key is a checksum of its content, so the record holds no text and no path,
-and is true only of the very data that was kept out.
+It maps a key to a display name. A file's key is a checksum of its content, so the record holds no text and no path,
+and stops matching if the data changes.
 """
 
 import hashlib

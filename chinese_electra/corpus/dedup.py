@@ -27,14 +27,14 @@ from xxhash import xxh3_64_intdigest
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import atomic_file
-from chinese_electra.corpus.cleaning.batch import Letters, TextBatch, in_batches, letter_table, ngram_hashes, scramble
+from chinese_electra.corpus.cleaning.batch import Letters, TextBatch, in_batches, letter_table, ngram_hashes, splitmix64
 from chinese_electra.corpus.cleaning.settings import CleaningSettings
 
 # --- MinHash of character n-grams, hashing each n-gram once.
 #
-# One-permutation hashing (Li, Owen and Zhang, 2012) deals the hashes into bins and keeps the least of each. Two texts
-# agree in a bin with a probability equal to their Jaccard similarity. A short text leaves bins empty, and each of
-# those copies the first filled bin in an order of its own (Shrivastava, 2017), which keeps that probability.
+# One-permutation hashing (Li, Owen and Zhang, 2012) splits the hashes into bins and keeps each bin's minimum. Two
+# texts agree in a bin with a probability equal to their Jaccard similarity. A short text leaves bins empty. Optimal
+# densification (Shrivastava, 2017) fills each from another bin, in a way that keeps that probability.
 
 NGRAM = 5
 # In a shorter text a word or two decide the meaning, so only an exact copy is a duplicate.
@@ -48,7 +48,7 @@ _EMPTY = np.iinfo(np.uint32).max
 
 
 def minhashes(batch: TextBatch) -> tuple[np.ndarray, np.ndarray]:
-    """Return which texts are long enough to compare, and their least hashes: (texts, BINS)."""
+    """Return which texts are long enough to compare, and their MinHash signatures: (texts, BINS)."""
     letters = Letters(batch, letter_table())
     is_long = letters.counts >= MIN_LETTERS
     long_texts = np.flatnonzero(is_long)
@@ -63,18 +63,18 @@ def minhashes(batch: TextBatch) -> tuple[np.ndarray, np.ndarray]:
     cells[letters.bounds[long_texts + 1, None] - np.arange(1, NGRAM)] = spare
     cells = cells[: len(hashes)]
     cells += hashes >> (32 - BIN_BITS)
-    least = np.full(spare + BINS, _EMPTY, np.uint32)
-    np.minimum.at(least, cells, hashes)
-    return long_texts, _fill_empty_bins(least[:spare]).reshape(-1, BINS)
+    minima = np.full(spare + BINS, _EMPTY, np.uint32)
+    np.minimum.at(minima, cells, hashes)
+    return long_texts, _densify(minima[:spare]).reshape(-1, BINS)
 
 
-def _fill_empty_bins(least: np.ndarray) -> np.ndarray:
-    filled = least.copy()
-    empty = np.flatnonzero(least == _EMPTY)
+def _densify(minima: np.ndarray) -> np.ndarray:
+    filled = minima.copy()
+    empty = np.flatnonzero(minima == _EMPTY)
     for steps in _steps_to_donors():
         if not len(empty):
             break
-        offered = least.take(empty + steps.take(empty & (BINS - 1)))
+        offered = minima.take(empty + steps.take(empty & (BINS - 1)))
         filled[empty] = offered
         empty = empty.compress(offered == _EMPTY)
     return filled
@@ -83,19 +83,19 @@ def _fill_empty_bins(least: np.ndarray) -> np.ndarray:
 @cache
 def _steps_to_donors() -> np.ndarray:
     """(attempt, bin) -> how far away the bin to copy is. Every bin tries every other in the end."""
-    return scramble(np.arange(BINS * BINS)).reshape(BINS, BINS).argsort(axis=0) - np.arange(BINS)
+    return splitmix64(np.arange(BINS * BINS)).reshape(BINS, BINS).argsort(axis=0) - np.arange(BINS)
 
 
-def band_keys(least: np.ndarray) -> np.ndarray:
+def band_keys(minima: np.ndarray) -> np.ndarray:
     """One 64-bit key for each band: (texts, BANDS). Texts that share a key are worth comparing."""
     used = BANDS * BINS_PER_BAND
-    weighted = least[:, :used] * (scramble(np.arange(used)) | 1)
-    return scramble(weighted.reshape(-1, BANDS, BINS_PER_BAND).sum(axis=2))
+    weighted = minima[:, :used] * (splitmix64(np.arange(used)) | 1)
+    return splitmix64(weighted.reshape(-1, BANDS, BINS_PER_BAND).sum(axis=2))
 
 
-def make_sketches(least: np.ndarray) -> np.ndarray:
+def make_sketches(minima: np.ndarray) -> np.ndarray:
     """A byte of each bin, which is enough to estimate a similarity: (texts, BINS)."""
-    return (least ^ (least >> 8)).astype(np.uint8)
+    return (minima ^ (minima >> 8)).astype(np.uint8)
 
 
 def estimate_similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -201,11 +201,11 @@ def write_signatures(folder: Path, chunk: int, texts: Iterable[str], settings: C
         batch = TextBatch(some)
         keys.append(_key_rows(_whole_text_keys(batch), done + np.arange(len(some))))
         if settings.deduplicate == "near":
-            long_texts, least = minhashes(batch)
-            bands = band_keys(least).ravel() & ~WHOLE_TEXT
+            long_texts, minima = minhashes(batch)
+            bands = band_keys(minima).ravel() & ~WHOLE_TEXT
             keys.append(_key_rows(bands, np.repeat(done + long_texts, BANDS)))
             sketched.append((done + long_texts).astype(_POSITION))
-            sketches.append(make_sketches(least))
+            sketches.append(make_sketches(minima))
         done += len(some)
 
     rows = np.concatenate(keys)
@@ -251,7 +251,7 @@ def _signatures_path(folder: Path, chunk: int) -> Path:
 # A document's id is its chunk, then 32 bits of position, so ids rise in the corpus's order.
 POSITION_BITS = 32
 PAIR = np.dtype([("later", "<i8"), ("earlier", "<i8")])
-# Stands in for the earlier document of an exact duplicate, which needs no second look.
+# Stands in for the earlier document of an exact duplicate, which needs no similarity check.
 SAME_TEXT = -1
 
 # Each partition opens every chunk's file, so their number stops rising at _MANY_PARTITIONS until memory requires more.
@@ -343,7 +343,7 @@ _POSITION_MASK = (1 << POSITION_BITS) - 1
 
 
 def decide_duplicates(folder: Path, settings: CleaningSettings, *, partitions: int, chunks: int) -> None:
-    """Merge the partitions' findings. Sharing a band only nominates a pair; its estimated similarity decides."""
+    """Merge the partitions' findings. A shared band makes a candidate, and the estimated similarity decides."""
     with write_table(folder / _FILE_NAME, chunks) as table:
         for first, stop in _pair_rounds(count_candidates(folder, partitions, chunks)):
             pairs = read_candidates(folder, partitions, first, stop)

@@ -10,8 +10,6 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.log import format_bytes, format_duration, printable, table_lines
 from chinese_electra.corpus.shards import CORPUS_RECORD, SPLITS, Corpus, Shard
 
-# --- What a prepared corpus holds: its figures, and its text.
-
 _TOKENS_PER_READ = 1 << 18
 
 
@@ -84,7 +82,7 @@ def inspect(corpus: str | Path) -> dict[str, Any]:
 
 
 def dump(corpus: str | Path) -> Iterator[str]:
-    """Yield each stored document as one line without its line feed: words parted by one space, and no ##."""
+    """Yield each stored document as one line without its line feed: words separated by one space, and no ##."""
     stored = Corpus(corpus)
     pieces = [token.removeprefix("##") for token in stored.vocabulary.tokens]
     # Indexed by 2 × id + (1 at a word start). No token that text can produce holds white space.
@@ -123,7 +121,7 @@ def join_tokens(tokens: Iterable[str]) -> str:
     text = ""
     for token in tokens:
         needs_space = token[:1].isascii() and token[:1].isalnum() and text[-1:].isascii() and text[-1:].isalnum()
-        text += " " * needs_space + token.removeprefix("##")
+        text += f" {token}" if needs_space else token.removeprefix("##")
     return printable(text)
 
 
@@ -135,8 +133,8 @@ def estimate_view(estimate: Summary) -> Iterator[str]:
         yield printable(f"  {source['name']}: {', '.join(filter(None, [*facts, source['licence']]))}")
     yield f"Download: {size['download']}"
     yield f"Disk: {size['disk']} at the peak, {size['corpus']} when finished"
-    workers = f"{estimate['workers']} worker{'s' * (estimate['workers'] > 1)}"
-    download = ", plus the download" * bool(estimate["download_bytes"])
+    workers = "1 worker" if estimate["workers"] == 1 else f"{estimate['workers']} workers"
+    download = ", plus the download" if estimate["download_bytes"] else ""
     yield f"Time: about {format_duration(estimate['seconds'])} with {workers}{download}"
 
 
@@ -174,7 +172,7 @@ def full_view(summary: Summary) -> Iterator[str]:
 
     total_weight = sum(source["weight"] or source["tokens"] for source in summary["sources"].values())
     yield from _table(
-        ("Source", "documents", "dropped", "tokens", "share of rows", "licence"),
+        ("Source", "documents", "dropped", "tokens", "share of sequences", "licence"),
         [
             (
                 name,
@@ -193,20 +191,8 @@ def full_view(summary: Summary) -> Iterator[str]:
             for bound, count in summary["lengths"].items()
         ],
     )
-    yield from _table(
-        ("Dropped", "documents", "characters", "for example"),
-        [
-            (reason, f"{count:,}", f"{summary['dropped_characters'][reason]:,}", _example(summary, "drop", reason))
-            for reason, count in summary["dropped"].items()
-        ],
-    )
-    yield from _table(
-        ("Cut out", "times", "characters", "for example"),
-        [
-            (reason, f"{count:,}", f"{summary['trimmed_characters'][reason]:,}", _example(summary, "trim", reason))
-            for reason, count in summary["trimmed"].items()
-        ],
-    )
+    yield from _loss_table(summary, "dropped", "drop_samples", ("Dropped", "documents"))
+    yield from _loss_table(summary, "trimmed", "trim_samples", ("Cut out", "times"))
     yield from _table(
         ("Unknown", "times", ""),
         [
@@ -235,8 +221,13 @@ def describe_shortfall(source: str, text_bytes: int, budget_bytes: int) -> str:
     return f"The source '{source}' had only {format_bytes(text_bytes)} of the {format_bytes(budget_bytes)} budgeted."
 
 
-def _example(summary: Summary, kind: str, reason: str) -> str:
-    return summary[f"{kind}_samples"][reason][0]["text"][:_SAMPLE_CHARACTERS]
+def _loss_table(summary: Summary, counts: str, samples: str, header: tuple[str, str]) -> list[str]:
+    characters = summary[f"{counts}_characters"]
+    rows = [
+        (reason, f"{count:,}", f"{characters[reason]:,}", summary[samples][reason][0]["text"][:_SAMPLE_CHARACTERS])
+        for reason, count in summary[counts].items()
+    ]
+    return _table((*header, "characters", "for example"), rows)
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

@@ -17,8 +17,6 @@ from chinese_electra.readers import Input, find_inputs
 from chinese_electra.text.segmenters import SegmenterSettings
 from chinese_electra.text.vocabulary import Vocabulary
 
-# --- Everything that decides the stored tokens, checked before any work starts.
-
 _MOST_LISTED_INPUTS = 1000
 
 
@@ -44,7 +42,7 @@ class CorpusPlan:
         return [location for (location, _, _), count in uses.items() if count > 1]
 
     def identity(self) -> dict[str, Any]:
-        """Differs whenever the tokens may. The row length, the weights and the workers are not part of it."""
+        """Everything that the tokens depend on. The sequence length, source weights and workers are not part of it."""
         return {
             "sources": list(self.inputs),
             "inputs": {name: self._source_identity(name) for name in self.inputs},
@@ -59,7 +57,7 @@ class CorpusPlan:
         }
 
     def _source_identity(self, name: str) -> dict[str, Any]:
-        stamps = [(lasting_name(found), found.stamp) for found in self.inputs[name]]
+        stamps = [(stable_name(found), found.stamp) for found in self.inputs[name]]
         return {
             "files": dict(stamps) if len(stamps) <= _MOST_LISTED_INPUTS else {f"a file of '{name}'": digest(stamps)},
             "order": digest(stamps or self.recipe.locations(name)),
@@ -76,8 +74,8 @@ def is_remote(found: Input) -> bool:
     return not Path(found.location).is_absolute()
 
 
-def lasting_name(found: Input) -> str:
-    """The same from any working folder, and after a commit to the hub that leaves the file alone."""
+def stable_name(found: Input) -> str:
+    """A name that is the same from any working folder, and after a commit to the hub that leaves the file alone."""
     return found.name if is_remote(found) else found.location
 
 
@@ -109,8 +107,8 @@ def _reaches_into(folder_or_glob: Path, out: Path) -> bool:
     return all(map(fnmatch, out.resolve().relative_to(folder).parts, patterns))
 
 
-def name_changes(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
-    """Say in a user's words how two identities differ."""
+def identity_changes(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """Describe how two identities differ, naming files and settings."""
     before, after = (
         {file: stamp for source in identity.get("inputs", {}).values() for file, stamp in source["files"].items()}
         for identity in (stored, wanted)
@@ -122,7 +120,10 @@ def name_changes(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     ]
     # A corpus keeps the evaluation text that it began with. The first release listed its files here.
     ignored = ["chosen", "evaluation_files"]
-    ignored += ["inputs"] * bool(changes) + ["cleaning"] * (stored.get("clean") != wanted["clean"])
+    if changes:
+        ignored.append("inputs")
+    if stored.get("clean") != wanted["clean"]:
+        ignored.append("cleaning")
     stored, wanted = ({key: each[key] for key in each if key not in ignored} for each in (stored, wanted))
     return changes + describe_changes(stored, wanted)
 
@@ -131,7 +132,7 @@ def _stamp_files(paths: list[Path]) -> str | None:
     return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]) if paths else None
 
 
-# --- What preparing a corpus will take, worked out without reading it.
+# --- Estimate the disk and time that preparing will take, without reading the text.
 
 # From benchmarks/results/prepare_speed.json, on 171 MB of mixed Chinese text.
 _TOKENS_PER_BYTE = 0.335

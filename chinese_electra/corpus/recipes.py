@@ -30,7 +30,7 @@ class RecipeSource:
     encoding: str | None = None
     text_field: str | None = None
     weight: float | None = None
-    """Relative share of pretraining rows. Give every source one, or none to mix them by size."""
+    """Relative share of pretraining sequences. Give every source one, or none to mix them by size."""
     budget_share: float | None = None
     """The part of the recipe's `budget_gb` that is read from this source."""
     licence: str | None = None
@@ -107,7 +107,8 @@ def resolve_recipe(
 
     options: dict[str, Any] = {key: value for key, value in source_options.items() if value is not None}
     recipe = replace(recipe, sources={name: replace(source, **options) for name, source in recipe.sources.items()})
-    return override(recipe, {"cleaning." * (key in _CLEANING_KEYS) + key: value for key, value in overrides.items()})
+    full_keys = {f"cleaning.{key}" if key in _CLEANING_KEYS else key: value for key, value in overrides.items()}
+    return override(recipe, full_keys)
 
 
 def chosen_cleaning(inputs: str | Path | Sequence[str | Path], overrides: Mapping[str, Any]) -> frozenset[str]:

@@ -49,7 +49,7 @@ class CorpusSource:
     train: tuple[Shard, ...]
     heldout: tuple[Shard, ...] = ()
     weight: float | None = None
-    """Relative share of pretraining rows. None, on every source alike, mixes them by size."""
+    """Relative share of pretraining sequences. None, on every source alike, mixes them by size."""
     licence: str | None = None
 
 
@@ -76,9 +76,9 @@ def write_manifest(
 
 
 class _OpenFile:
-    """Closed when nothing holds it any more, so that one thread may drop it while another is reading.
+    """Closed on garbage collection, so that one thread may evict it from the cache while another is reading.
 
-    It is read, not mapped: a page fault would hold the GIL, and stop the thread that launches the GPU's kernels.
+    It is not memory-mapped: a page fault would hold the GIL, and stop the thread that launches the GPU's kernels.
     """
 
     def __init__(self, folder: Path, name: str) -> None:
@@ -134,11 +134,11 @@ class TokenStream:
         shards = offsets.searchsorted(wrapped, "right") - 1
         is_inside = wrapped + count <= offsets[shards + 1]
         order = wrapped.argsort()  # so that a shard is opened once at most, however few may stay open
-        if len(rows := order[is_inside[order]]):
-            firsts = wrapped[rows] - offsets[shards[rows]]
-            ids[rows], starts[rows] = self._read_inside(shards[rows].tolist(), firsts.tolist(), count)
-        for row in np.flatnonzero(~is_inside).tolist():
-            ids[row], starts[row] = self.read(positions[row], count)
+        if len(inside := order[is_inside[order]]):
+            firsts = wrapped[inside] - offsets[shards[inside]]
+            ids[inside], starts[inside] = self._read_inside(shards[inside].tolist(), firsts.tolist(), count)
+        for sequence in np.flatnonzero(~is_inside).tolist():
+            ids[sequence], starts[sequence] = self.read(positions[sequence], count)
         return ids, starts
 
     def _read_inside(self, shards: list[int], firsts: list[int], count: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:

@@ -32,7 +32,7 @@ _SENTIMENT_ROWS = {"train": 2000, "dev": 1000, "test": 1500}
 # The paper's own letters are full-width, so these are only in its tags.
 _TAG_BYTES = f"{string.ascii_letters}/ ".encode()
 _SENTENCE = re.compile(r"[^。！？!?；\n]+")
-_SHORTEST_TELLING_SENTENCE = 15
+_MIN_OVERLAP_LETTERS = 15
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ def starter_text() -> StarterText:
     reviews = [text for text, _ in _reviews()[sum(_SENTIMENT_ROWS.values()) :]]
 
     evaluation = [row[0] for split in EVALUATION_SPLITS for row in (*ner[split], *sentiment[split])]
-    secret = {key for text in evaluation for key in _overlap_keys(text)}
+    evaluation_keys = {key for text in evaluation for key in _overlap_keys(text)}
 
     def is_clear(text: str) -> bool:
-        return secret.isdisjoint(_overlap_keys(text))
+        return evaluation_keys.isdisjoint(_overlap_keys(text))
 
     ner["train"] = [row for row in ner["train"] if is_clear(row[0])]
     sentiment["train"] = [row for row in sentiment["train"] if is_clear(row[0])]
@@ -64,7 +64,7 @@ def starter_text() -> StarterText:
 
 
 def evaluation_texts(task: str, split: str) -> list[str]:
-    """Every `prepare` asks for these, so they are had without the work of `starter_text`."""
+    """Every `prepare` asks for these, so they skip the slow overlap filter of `starter_text`."""
     return [text for text, _ in (_tagged_splits() if task == "starter-ner" else _sentiment_splits())[split]]
 
 
@@ -163,5 +163,5 @@ def _overlap_keys(text: str) -> Iterable[str]:
 
 def _long_sentences(text: str) -> Iterator[str]:
     for sentence in map(letters, _SENTENCE.findall(text)):
-        if len(sentence) >= _SHORTEST_TELLING_SENTENCE:
+        if len(sentence) >= _MIN_OVERLAP_LETTERS:
             yield sentence

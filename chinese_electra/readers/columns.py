@@ -1,4 +1,4 @@
-"""Which field holds what: by flag, else by its name, else by its contents."""
+"""Find the text, pair and label columns of a file: from a flag, else by their names, else by their contents."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from chinese_electra.readers.records import Record, quote
 
 @dataclass(frozen=True)
 class Columns:
-    """Names, or numbers from 1. In reading comprehension the three are the passage, the question and the answers."""
+    """Column names, or numbers from 1. For reading comprehension: the passage, the question and the answers."""
 
     text: str | None = None
     pair: str | None = None
@@ -23,7 +23,8 @@ class Columns:
         return [name for name in (self.text, self.pair, self.label) if name]
 
 
-# In tiers: a name of an earlier tier wins, and two of one tier are ambiguous. Spelt as `fold` leaves them.
+# Customary column names, as `fold` normalises them. Each string is a tier: a match in an earlier tier wins, and two
+# matches in one tier are ambiguous.
 TEXT_NAMES = (
     "text texta text1 sentence1 sent1 premise question1 query1 文本 文本1 文本a 句子1 句子a 问题1 前提",
     "sentence content review reviewtext comment body abst query title 句子 内容 內容 正文 评论 評論 评论内容 評論內容 "
@@ -42,7 +43,7 @@ BODY_NAMES = (
     "text content contents body article document passage zhtext 正文 内容 內容 文本",
     "answer review reviewbody comment sentence 评论 評論 评论内容 答 回答",
 )
-"""What a corpus takes from a record: the document itself, and what may stand in its place or beside it."""
+"""The fields that a corpus reads: the document itself, then other prose such as answers and comments."""
 _KNOWN_NAMES = {
     name
     for tiers in (TEXT_NAMES, PAIR_NAMES, LABEL_NAMES, ENTITY_NAMES, PASSAGE_NAMES, QUESTION_NAMES, ANSWER_NAMES)
@@ -54,13 +55,14 @@ _ANNOTATION_TOOL_NAMES = {"annotator", "annotationid", "createdat", "updatedat",
 _CODE_OR_DATE = re.compile(r"[A-Za-z_-]*\d[\dA-Za-z_.-]*|[\d年月日:/. T+-]+")
 _LONGEST_LABEL = 40
 _FEW_ROWS = 30
-"""Too few for each label to come twice."""
+"""In a file this short, a label may occur only once."""
 _PREDICTED = re.compile("pred(?!icate)|guess|yhat|output|预测|預測|输出|輸出")
 _CONFIDENCE = re.compile("score|prob|conf|logit|概率|機率|置信|分数|分數")
 
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
+    """Normalise a column name: no case, width, spaces or separators."""
     return re.sub(r"[\s_\-\u200b\ufeff*]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -83,6 +85,8 @@ def repeats_like_labels(values: Sequence[str], most_distinct: float = 0.5) -> bo
 
 
 class ColumnFinder:
+    """Judges by a sample of records. `taken` are the columns that already have a role."""
+
     def __init__(self, path: Path, sample: Sequence[Record]) -> None:
         self._path, self._sample = path, sample
         self.names = list(dict.fromkeys(name for record in sample for name in record.fields))
@@ -103,15 +107,14 @@ class ColumnFinder:
             return candidates[0]
         role = flag.strip("-").removesuffix("-column")
         if not candidates and len(self.names) == 1:
-            raise self._sample[0].error(
-                f"found no {role}, and only one column, {self._describe(self.names)}. Part columns by tabs or commas."
-            )
+            problem = f"found no {role}, and only one column, {self._describe(self.names)}"
+            raise self._sample[0].error(f"{problem}. Separate columns with tabs or commas.")
         problem = f"the {role} could be in any of" if candidates else f"found no {role} among the columns"
         shown = self._describe(candidates or self.names)
         raise UserError(f"{self._path}, {self._sample[0].place}: {problem} {shown}. Choose with {flag}.")
 
     def predicted(self) -> str | None:
-        """A column named as a prediction. A file that has one often keeps the gold beside it, under the usual name."""
+        """The column whose name suggests predictions. Its file often has the gold labels too, under the usual name."""
         found = [name for name in self.names if _PREDICTED.search(fold(name)) and not _CONFIDENCE.search(fold(name))]
         if len(found) > 1:
             raise self._sample[0].error(f"the predictions could be in any of {self._describe(found)}. Keep only one.")

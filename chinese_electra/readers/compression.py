@@ -1,4 +1,4 @@
-"""Recognise compressed files by their first bytes, and read them so that damage is an error and never an early end."""
+"""Detect compression from a file's first bytes, and decompress it. A damaged file is an error, never a short read."""
 
 import bz2
 import gzip
@@ -18,7 +18,7 @@ from chinese_electra.common.errors import UserError
 MAX_EXPANSION = 500
 """Chinese text shrinks about 3 times, and very repetitive exports about 100 times."""
 EXPANSION_ALLOWANCE = 64 << 20
-"""The ratio is not held against a file until it has grown to this many bytes."""
+"""Any file may unpack to this many bytes, whatever its ratio."""
 MAX_LAYERS = 3
 
 _SIGNATURES = {
@@ -39,7 +39,7 @@ _OFFICE_PACKAGE = re.compile(
 
 
 class UnreadableError(UserError):
-    """A file that cannot be read to its end. Whoever knows the line reached adds it with `at_line`."""
+    """A file that cannot be read to its end. A caller that counts lines adds the line with `at_line`."""
 
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(name, problem)
@@ -150,7 +150,7 @@ class _Guarded(io.RawIOBase):
     """
 
     def __init__(self, stream: IO[bytes], name: str, stored_bytes: int, source: "_Guarded | None" = None) -> None:
-        # `read` would throw away what it had already unpacked when it met the damage.
+        # On an error, `read` would discard the good bytes that it had already unpacked.
         self._read = getattr(stream, "read1", stream.read)
         self._name, self._stored_bytes, self._source = name, stored_bytes, source
         self.supplied = 0

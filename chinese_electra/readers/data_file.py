@@ -28,11 +28,11 @@ _FORMATS_OF_ROWS = ("workbook", "parquet", "arrow")
 
 
 class DataFile:
-    """Can be iterated once. Each guess that costs a line, such as a title, is said and kept in `notes`.
+    """Can be iterated once. A guess that leaves a line out, such as a title, is logged and kept in `notes`.
 
     `plain_lines` is for a file that needs no labels. Every row gives a record, blank ones too, and the file is taken
     as one text on each line unless its name, a header, tabs or a column of numbers show columns: commas alone do not.
-    `likely_names` are further names by which to know a header. `offsets` is one of `offsets.COUNTS`.
+    `likely_names` are further names by which to know a header. `offsets` is one of `spans.COUNTS`.
     """
 
     def __init__(
@@ -84,7 +84,7 @@ class DataFile:
         return chain(self._ahead, self._rest)
 
     def narrowed_to(self, records: Iterator[Record]) -> "DataFile":
-        """The same file to a kind, but for the records that it yields."""
+        """A copy that yields `records`, and keeps the sample and columns of the whole file."""
         other = copy(self)
         other._ahead, other._rest = [], records
         return other
@@ -114,7 +114,7 @@ class DataFile:
             logger.log(NOTICE, f"{self.path}: {message}")
 
     def _find_inputs(self, purpose: ReadPurpose, options: ReadOptions) -> list[Input]:
-        """One, but for a folder of brat's documents."""
+        """One input, except that a brat folder has one for each document."""
         if self.path.is_dir() and (annotations := sorted(self.path.rglob("[!.]*.ann"))):
             files = [replace(local_file(tagged.text_of(each)), purpose=purpose) for each in annotations]
             return [detect(file, replace(options, format="brat"))[0].input for file in files]
@@ -143,7 +143,7 @@ class DataFile:
             self.note(f"tasks that nobody annotated are left out ({len(self.unannotated):,}, from {first}).")
 
     def from_the_start(self) -> Iterator[Record]:
-        """Every record, read anew however far the file has been iterated."""
+        """Read every record again, whatever has been iterated so far."""
         records: Iterator[Record] = chain.from_iterable(map(self._records_of, self._inputs))
         if self._inputs[0].format in ("csv", "tsv", "workbook"):
             records = exports.with_lists_parsed(records)

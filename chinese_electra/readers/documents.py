@@ -1,4 +1,4 @@
-"""From inputs to the documents of a corpus, a piece at a time, and to the evaluation texts kept out of one."""
+"""Unlabelled text from files: split a large file into pieces, read a piece's documents, or list all its texts."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -21,11 +21,12 @@ from chinese_electra.readers.opening import BLOCK_BYTES, open_location
 from chinese_electra.readers.parsing import detect, parse
 from chinese_electra.readers.records import SAMPLE_CHARACTERS, SAMPLES_PER_REASON, Document, DropLog, Skipped
 
-# --- Cut a large input where a record begins, so that its pieces read the same apart as together.
+# --- Splitting: a large input is cut only where a record begins, so that workers can read its pieces independently.
 
-# A piece may begin where a match ends. No character of these encodings holds the byte of a line end.
+# In these encodings, the byte of a line end is never part of another character.
 _CUTTABLE_ENCODINGS = ("utf-8", "gb18030", "cp950", "big5hkscs")
 _LINE_END = rb"\n|\r(?=[^\n])"
+# By format: a piece may begin where the pattern ends.
 _CUTS = {
     "lines": re.compile(_LINE_END),
     "word-tags": re.compile(_LINE_END),
@@ -86,6 +87,7 @@ def _cuts_between_rows(stream: IO[bytes], input: Input, piece_bytes: int) -> Ite
 
 
 def _independent_rows(input: Input) -> Iterator[int]:
+    """The first lines of the rows that no earlier row had to look into."""
     reached = 0
     for first, last, _ in table_rows(Piece(input, input.size)):
         if first > reached:
@@ -116,7 +118,7 @@ def _count_lines(stream: IO[bytes], start: int, end: int) -> int:
     return count
 
 
-# --- Make documents of a piece's records: put each text in one form, and account for what gives no document.
+# --- Reading: every record becomes a document, or is counted as dropped.
 
 _ESCAPE = re.compile(r"(\\u[0-9a-fA-F]{4}|\\[nrt])")
 
@@ -152,8 +154,8 @@ def read_piece(piece: Piece, drops: DropLog, mask: Callable[[str], str]) -> Iter
 
 
 def _masked_sample(text: str, mask: Callable[[str], str]) -> str:
-    """Masked whatever the settings: what was read is reused when they change, and a record has unread fields too."""
-    # Masking comes before the cut, which could halve a number, and a JSON escape is no part of the number after it.
+    """Always masked: this stage's output is reused when the settings change, and a sample shows unread fields too."""
+    # Mask before truncating, which could halve a phone number. Split at JSON escapes, whose digits would extend one.
     parts = _ESCAPE.split(show_bad_characters(text[: 2 * SAMPLE_CHARACTERS]))
     return "".join(map(mask, parts))[:SAMPLE_CHARACTERS]
 
@@ -161,12 +163,15 @@ def _masked_sample(text: str, mask: Callable[[str], str]) -> str:
 def _tidy(text: str) -> str:
     """Remove what depends on how a document was saved: kinds of line end, blank lines and space round a line."""
     text = text.replace("\ufeff", "").replace("\r", "\n")
-    if "\n" not in text:
-        return text.strip()
+    return strip_lines(text) if "\n" in text else text.strip()
+
+
+def strip_lines(text: str) -> str:
+    """Strip every line, and drop the blank ones."""
     return "\n".join(filter(None, map(str.strip, text.split("\n"))))
 
 
-# --- Every text of a file, labelled or not, without knowing its task. This is what is kept out of a corpus.
+# --- Evaluation text: every text of a file, whatever its task, for decontamination.
 
 # Short values of these are names, dates and stock phrases: they occur in any text, and give nothing away.
 _OUTCOME_FIELDS = re.compile(r"answers?|choices?|options?|keywords?|label.*|target|entities|id", re.IGNORECASE)
@@ -179,12 +184,12 @@ def texts_in(path: str | Path, encoding: str | None = None) -> Iterator[str]:
     file = replace(local_file(tagged.text_of(Path(path))), purpose=ReadPurpose(exact=True, labels=True))
     for member in members_of(file):
         for found in detect(member, ReadOptions(encoding=encoding)):
-            for input in _readings(found.input):
+            for input in _interpretations(found.input):
                 yield from filter(str.strip, _texts(input))
 
 
-def _readings(input: Input) -> Iterator[Input]:
-    """Where detection had to guess, a wrong guess must not let a text through."""
+def _interpretations(input: Input) -> Iterator[Input]:
+    """Each plausible way to parse the input, so that a wrong guess of header or delimiter hides no text."""
     layout = input.layout
     yield replace(input, layout=replace(layout, header_lines=0, header=(), ends_in_text=False))
     is_guessed_table = input.format == "csv" and len(layout.delimiter) == 1 and not layout.header

@@ -1,4 +1,4 @@
-"""Bytes to text. chardet names the encoding, and a byte that does not decode is marked, so that it costs one record."""
+"""Bytes to text. chardet names the encoding, and an undecodable byte is marked, so that only its record is lost."""
 
 import codecs
 import io
@@ -24,7 +24,7 @@ _LEAST_CONFIDENCE = 0.02
 _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "big5": "cp950", "utf-8-sig": "utf-8", "ascii": "utf-8"}
 _NON_ASCII = re.compile(rb"[\x80-\xff]")
 _LONG_ASCII = re.compile(rb"([\x01-\x7f]{4})(?:[\x01-\x7f]{4})++")
-"""It is no evidence, and lowers the confidence. It is cut in fours, so that wide encodings stay aligned."""
+"""ASCII lowers chardet's confidence, so runs are shortened, by multiples of 4 to keep UTF-16 and UTF-32 aligned."""
 _ESCAPED_HAN = re.compile(rb"\\u[4-9][0-9a-fA-F]{3}\\u[4-9]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

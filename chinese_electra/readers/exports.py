@@ -1,4 +1,4 @@
-"""What data sets, annotation tools and libraries write, brought to flat records with `text`, `entities` and `label`."""
+"""Convert the exports of data sets, annotation tools and pandas to flat records of `text`, `entities` and `label`."""
 
 import ast
 import json
@@ -86,14 +86,14 @@ def with_lists_parsed(rows: Iterator[Record]) -> Iterator[Record]:
     names = []
     for name in dict.fromkeys(name for row in head for name in row.fields):
         cells = [cell for row in head if (cell := row.fields.get(name))]
-        if not is_named(name, TEXT_NAMES) and 2 * sum(_parsed(cell) is not cell for cell in cells) > len(cells):
+        if not is_named(name, TEXT_NAMES) and 2 * sum(_parse_cell(cell) is not cell for cell in cells) > len(cells):
             names.append(name)
     for row in chain(head, rows):
-        row.fields.update({name: _parsed(row.fields[name]) for name in names if name in row.fields})
+        row.fields.update({name: _parse_cell(row.fields[name]) for name in names if name in row.fields})
         yield row
 
 
-def _parsed(cell: Any) -> Any:
+def _parse_cell(cell: Any) -> Any:
     """The list or object that a cell spells in JSON or in Python, else the cell itself."""
     if isinstance(cell, str) and len(cell) <= _LONGEST_LIST and _LIST_OR_OBJECT.fullmatch(cell.strip()):
         with suppress(ValueError, RecursionError):
@@ -105,7 +105,8 @@ def _parsed(cell: Any) -> Any:
 
 
 def in_plain_form(records: Iterator[Record]) -> Iterator[Record]:
-    renamed = map(_renamed, records)
+    """Convert the records of Label Studio and doccano, and lists of tokens with tags. Others pass unchanged."""
+    renamed = map(_standardised, records)
     head = list(islice(renamed, SAMPLE_SIZE))
     tagged = _tag_sequence_columns(head)
     counts_annotations = any(record.fields.get("annotation_id") for record in head)  # as Label Studio's flat forms do
@@ -118,7 +119,7 @@ def in_plain_form(records: Iterator[Record]) -> Iterator[Record]:
             yield _from_tag_sequence(record, *tagged) if tagged else record
 
 
-def _renamed(record: Record) -> Record:
+def _standardised(record: Record) -> Record:
     fields = record.fields
     annotations = fields.get("annotations", fields.get("completions"))
     if isinstance(fields.get("data"), dict) and is_list_of_objects(annotations):
@@ -226,7 +227,7 @@ def _chosen(value: dict[str, Any]) -> list[Any]:
 
 
 def _in_characters(span: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
-    """The mention shows how a span was counted, and is then spelt as in the text."""
+    """Convert a span's offsets to characters, by finding its mention in the text."""
     start, end, mention = span.get("start"), span.get("end"), span.get("text")
     if not (isinstance(start, int) and isinstance(end, int) and isinstance(mention, str)):
         return {"start": start} | span

@@ -48,8 +48,8 @@ def _leaves(value: Any, path: KeyPath, depth: int) -> Iterator[tuple[KeyPath, st
             yield from _leaves(item, path, depth - 1)
 
 
-def weigh(texts: Sequence[str]) -> float:
-    """Han characters, nearly alone: addresses and hashes are long too. A label counts once however often it comes."""
+def prose_weight(texts: Sequence[str]) -> float:
+    """How much prose a field holds: mainly its Han characters, as URLs are long too. Repeated values count once."""
     joined = "".join(text[:500] for text in set(texts))
     return sum(map(len, _HAN.findall(joined))) + len(joined) / 1000
 
@@ -69,7 +69,7 @@ def with_fields(input: Input, records: list[Any] | None, override: str | None) -
 
 def _choose_paths(records: Sequence[Any], name: str) -> tuple[KeyPath, ...]:
     texts = texts_by_path(records)
-    weights = {path: weigh(values) for path, values in texts.items()}
+    weights = {path: prose_weight(values) for path, values in texts.items()}
     if not records or (weights and max(weights, key=weights.__getitem__) == ()):
         return ()
     if named := _named_paths(weights):
@@ -103,7 +103,7 @@ def _named_paths(weights: dict[KeyPath, float]) -> tuple[KeyPath, ...]:
         body = finished
     siblings = {fold(path[0]): path for path in weights if len(path) == 1}
     leads = () if body == finished else tuple(siblings[lead] for lead in _LEAD_NAMES if lead in siblings)
-    # A `comment` column of a few words must not win over the prose beside it; empty throughout is no evidence.
+    # A `comment` column of a few words must not win over a much longer field with an unknown name.
     others = max((weight for path, weight in weights.items() if path not in leads), default=0)
     if body != finished and others > 20 and weights[body] < others / 10:
         return ()
@@ -148,12 +148,12 @@ def record_text(record: Any, layout: Layout) -> str | Skipped:
             return text
         if not layout.chosen_by_user and (not paths or paths[-1][0] not in record):
             # Files of different sets get concatenated.
-            weights = {path: weigh(texts) for path, texts in texts_by_path([record]).items()}
+            weights = {path: prose_weight(texts) for path, texts in texts_by_path([record]).items()}
             paths = _named_paths(weights) or paths
     elif isinstance(record, str | list) and not paths:
         paths = ((),)
     text = join_parts([_follow(record, path, MAX_FIELD_DEPTH) for path in paths])
-    return text or Skipped("no_text", _glimpse(record))
+    return text or Skipped("no_text", _excerpt(record))
 
 
 def join_parts(parts: Sequence[str]) -> str:
@@ -174,7 +174,7 @@ def _follow(value: Any, path: KeyPath, depth: int) -> str:
             return ""
         if path[0] in value:
             return _follow(value[path[0]], path[1:], depth)
-        # If a bad byte hit the key itself, handing it on gets the record counted.
+        # If a key has an undecodable byte, return it, so that the record is counted as bad_encoding.
         return next((key for key in value if find_bad_character(key) >= 0), "")
     if isinstance(value, bytes):
         return value.decode("utf-8", MARK_BAD_BYTES)
@@ -183,7 +183,7 @@ def _follow(value: Any, path: KeyPath, depth: int) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _glimpse(record: Any) -> str:
+def _excerpt(record: Any) -> str:
     try:
         return repr(record)[:SAMPLE_CHARACTERS]
     except RecursionError:

@@ -34,7 +34,7 @@ _MOST_LINES_DESCRIBED = 30
 def find_inputs(spec: str, options: ReadOptions) -> list[Input]:
     """List and examine the inputs that a file, folder, glob or hub data set stands for."""
     if is_hub_address(spec):
-        return _examine_alike(_without_extras(list_by_pattern(spec), spec), options)
+        return _examine_hub_files(_without_extras(list_by_pattern(spec), spec), options)
     path, sheet = binary_tables.split_sheet(tagged.text_of(user_path(spec)))
     if spec and os.path.lexists(path):
         files = _without_extras(list(_walk(path)), spec) if path.is_dir() else [local_file(path)]
@@ -43,7 +43,7 @@ def find_inputs(spec: str, options: ReadOptions) -> list[Input]:
         found = (file for match in matches for file in (_walk(match) if match.is_dir() else [local_file(match)]))
         files = _without_extras(list({file.location: file for file in found}.values()), spec)
     elif is_data_set_name(spec):
-        return _examine_alike(list_split(spec), options)
+        return _examine_hub_files(list_split(spec), options)
     else:
         raise UserError(f"{spec or repr(spec)}: no such file or folder. Check the path.")
     return [input for file in files for input in _examine(file, options, sheet)]
@@ -96,7 +96,7 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Input]
 
 
 def _without_extras(files: list[Input], spec: str) -> list[Input]:
-    """Leave out, and name, what comes with a data set and is not its text."""
+    """Leave out READMEs, licences, scripts and the like, and log their names."""
     extras = {file.name for file in files if _NOT_DATA.fullmatch(Path(file.name).name)}
     if len(extras) == len(files) and not (files and glob.has_magic(spec)):
         only = (
@@ -144,7 +144,7 @@ def _sheets_with_text(sheets: list[Detected], options: ReadOptions) -> list[Inpu
 
 def members_of(file: Input) -> list[Input]:
     """The data files of a zip archive. Any other file stands for itself."""
-    with open_location(file.location, file.size, briefly=True) as stream:
+    with open_location(file.location, file.size, head_only=True) as stream:
         if compression_of(stream.read(64)) != "zip":
             return [file]
     file = replace(file, archive_size=file.size)
@@ -171,7 +171,7 @@ def _member_name(entry: ZipInfo) -> str:
     return entry.filename
 
 
-def _examine_alike(files: list[Input], options: ReadOptions) -> list[Input]:
+def _examine_hub_files(files: list[Input], options: ReadOptions) -> list[Input]:
     """A hub source may have thousands of shards, so one is examined for those of its folder and ending."""
     examples: dict[tuple[str, str], Input] = {}
     inputs = []

@@ -83,7 +83,8 @@ KeyPath = tuple[str, ...]
 class Layout:
     """Where the text lies in a file of records.
 
-    A piece's `repr` names the work done on it, and so leaves out the fields that merely follow from the content.
+    The `repr` of this, `Input` and `Piece` is hashed into the keys of stored jobs. Renaming a field makes unfinished
+    corpora start again, so a new field needs `repr=False`.
     """
 
     text_paths: tuple[KeyPath, ...] = ()
@@ -103,7 +104,7 @@ class Layout:
     """Whether the last column is the only text, so that cells beyond it can only be more of it."""
     sheet: str | None = dataclasses.field(default=None, repr=False)
     notes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
-    """The guesses that cost a line."""
+    """Messages about guesses that leave a line out."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,7 @@ from chinese_electra.readers.hub import is_hub_address, open_hub_file
 from chinese_electra.readers.inputs import Input, Piece
 from chinese_electra.readers.records import MAX_EXACT_CHARACTERS, Skipped, cut_lines, without_fences
 
-# --- Read a user's text file however it was saved: any compression, encoding or line end.
+# --- Local files, in any compression and encoding and with any line ends.
 
 BLOCK_BYTES = 1 << 18
 
@@ -62,7 +62,7 @@ def iter_lines(path: str | Path, encoding: str | None = None) -> Iterator[tuple[
         yield number, text
 
 
-def checked(blocks: Iterable[str], name: str | Path, encoding: str, *, refuse_bad_bytes: bool) -> Iterator[str]:
+def _check_blocks(blocks: Iterable[str], name: str | Path, encoding: str, *, refuse_bad_bytes: bool) -> Iterator[str]:
     """Count lines, so that damage to the file is reported with the line reached."""
     line = 1
     try:
@@ -83,18 +83,18 @@ def _text_blocks(path: str | Path, override: str | None) -> Iterator[str]:
         sample = read_sample(stream)
         encoding = choose_encoding(sample, path, override)
         blocks = chain([sample], iter(lambda: stream.read(BLOCK_BYTES), b""))
-        yield from checked(decode_blocks(blocks, encoding), path, encoding, refuse_bad_bytes=True)
+        yield from _check_blocks(decode_blocks(blocks, encoding), path, encoding, refuse_bad_bytes=True)
 
 
-# --- Open an input wherever it lies: on disk, in a zip archive or on the hub.
+# --- Inputs, which may be on disk, in a zip archive or on the hub.
 
 _REQUEST_BYTES = 16 << 20
 
 
-def open_location(location: str, size: int, *, briefly: bool = False) -> IO[bytes]:
-    """`briefly` spares a download where only the start is needed."""
+def open_location(location: str, size: int, *, head_only: bool = False) -> IO[bytes]:
+    """With `head_only`, a hub file is fetched in small requests, since only its start will be read."""
     if is_hub_address(location):
-        return open_hub_file(location, size, SAMPLE_BYTES if briefly else _REQUEST_BYTES)
+        return open_hub_file(location, size, SAMPLE_BYTES if head_only else _REQUEST_BYTES)
     return open_stored(location)
 
 
@@ -109,10 +109,10 @@ def _archive(location: str, size: int, stamp: str, process: int) -> zipfile.ZipF
 
 
 @contextmanager
-def open_content(input: Input, *, briefly: bool = False) -> Iterator[tuple[IO[bytes], list[str]]]:
+def open_content(input: Input, *, head_only: bool = False) -> Iterator[tuple[IO[bytes], list[str]]]:
     """Yield the decompressed bytes, and the compressions undone."""
     if input.member is None:
-        stored, outer = open_location(input.location, input.size, briefly=briefly), []
+        stored, outer = open_location(input.location, input.size, head_only=head_only), []
     else:
         archive = open_archive(input)
         stored, outer = open_zip_member(archive, archive.infolist()[input.member], input.name), ["zip"]
@@ -121,10 +121,10 @@ def open_content(input: Input, *, briefly: bool = False) -> Iterator[tuple[IO[by
 
 
 @contextmanager
-def open_seekable(input: Input, *, briefly: bool = False) -> Iterator[IO[bytes]]:
+def open_seekable(input: Input, *, head_only: bool = False) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         if input.compression is None:
-            yield stack.enter_context(open_location(input.location, input.size, briefly=briefly))
+            yield stack.enter_context(open_location(input.location, input.size, head_only=head_only))
             return
         copy = stack.enter_context(tempfile.TemporaryFile())
         with open_content(input) as (content, _):
@@ -137,7 +137,7 @@ def text_blocks(piece: Piece, *, keep_line_ends: bool = False) -> Iterator[str]:
     input, encoding = piece.input, piece.input.encoding or "utf-8"
     blocks = decode_blocks(_byte_blocks(piece), encoding, keep_line_ends=keep_line_ends)
     if input.compression or input.purpose.exact:
-        blocks = checked(blocks, input.name, encoding, refuse_bad_bytes=input.purpose.exact)
+        blocks = _check_blocks(blocks, input.name, encoding, refuse_bad_bytes=input.purpose.exact)
     if not input.purpose.exact:  # joined files have byte-order marks in the middle; in a task, offsets may count them
         blocks = (block.replace("\ufeff", "") for block in blocks)
     return without_fences(blocks) if input.fenced else blocks

@@ -1,4 +1,4 @@
-"""Work out an input's compression, encoding, format and columns, and run the parser of that format."""
+"""Detect an input's compression, encoding, format and columns, and run the parser of that format."""
 
 import re
 from collections.abc import Callable
@@ -16,15 +16,9 @@ from chinese_electra.readers.encodings import (
     read_sample,
 )
 from chinese_electra.readers.formats import binary_tables, delimited, dumps, json_records, plain, tagged
-from chinese_electra.readers.formats.delimited import sample_table
-from chinese_electra.readers.formats.dumps import is_wet, markup_format
-from chinese_electra.readers.formats.json_records import SAMPLE_RECORDS, is_by_column, parse_json, sample_json
-from chinese_electra.readers.formats.tagged import is_word_tags
 from chinese_electra.readers.inputs import Detected, Input, Layout, Piece, ReadOptions
 from chinese_electra.readers.opening import open_content
 from chinese_electra.readers.records import CODE_FENCE, SAMPLE_SIZE, Parsed, Skipped
-
-# --- Work out an input's compression, encoding, format and columns from its first bytes.
 
 _PLAIN_SAMPLE_BYTES = 1 << 20
 """Long documents put the blank lines between them far apart."""
@@ -39,9 +33,36 @@ _WEB_PAGE = re.compile(r"(?i)\s*<(\?xml|!doctype|html|table|meta)")
 _CONLL_SUFFIXES = {".conll", ".bio", ".bmes", ".bioes", ".iob", ".iob2"}
 
 
+_PARSERS: dict[str, Callable[[Piece], Parsed]] = {
+    "empty": lambda _: iter(()),
+    "lines": plain.parse_lines,
+    "blank-lines": plain.parse_blank_lines,
+    "article": plain.parse_article,
+    "jsonl": json_records.parse_jsonl,
+    "json": json_records.parse_json,
+    "csv": delimited.parse_table,
+    "tsv": delimited.parse_table,
+    "workbook": binary_tables.parse_sheet,
+    "parquet": binary_tables.parse_columnar,
+    "arrow": binary_tables.parse_columnar,
+    "conll": tagged.parse_conll,
+    "word-tags": tagged.parse_word_tags,
+    "fasttext": plain.parse_fasttext,
+    "brat": tagged.parse_brat,
+    "wikiextractor": dumps.parse_wikiextractor,
+    "sogou": dumps.parse_sogou,
+    "mediawiki": dumps.parse_mediawiki,
+    "wet": dumps.parse_wet,
+}
+
+
+def parse(piece: Piece) -> Parsed:
+    return _PARSERS[piece.input.format](piece)
+
+
 def detect(input: Input, options: ReadOptions, sheet: str | None = None) -> list[Detected]:
     """Fill in an input of which only the name, place and size are known. A workbook gives one for each sheet."""
-    with open_content(input, briefly=True) as (content, layers):
+    with open_content(input, head_only=True) as (content, layers):
         input = replace(input, compression="+".join(layers) or None)
         head = read_sample(content)
         _refuse_other_files(head, input.name)
@@ -81,7 +102,7 @@ def _refuse_other_files(head: bytes, name: str) -> None:
 
 def _detect_records(input: Input, text: str, expected: str | None, *, whole: bool) -> Detected | None:
     """The content decides. The file's name only settles what the content leaves open. None is plain text."""
-    if find_bad_character(text) >= 0:  # a bad byte in a header or a first record must not decide the file's fate
+    if find_bad_character(text) >= 0:  # a bad byte in a header or a first record must not change the detected format
         text = text.encode("utf-8", "ignore").decode()
     if input.suffixes & {".xlsx", ".xls", ".ods"} and expected is None and _WEB_PAGE.match(text):
         raise UserError(f"{input.name} is a web page or XML under a workbook's name. Open it, and save it as .xlsx.")
@@ -95,7 +116,7 @@ def _detect_records(input: Input, text: str, expected: str | None, *, whole: boo
     kind = kind or _format_by_lines(input, text)
     if kind in ("conll", "word-tags", "fasttext", "brat", "wet", "wikiextractor", "sogou"):
         return Detected(replace(input, format=kind))
-    if kind in (None, "csv", "tsv") and (table := sample_table(text, input, kind, whole=whole)):
+    if kind in (None, "csv", "tsv") and (table := delimited.sample_table(text, input, kind, whole=whole)):
         layout, rows = table
         input = replace(input, format="tsv" if layout.delimiter == "\t" else "csv", layout=layout)
         return Detected(input, [dict(zip(layout.columns, cells, strict=False)) for _, _, cells in rows])
@@ -106,7 +127,7 @@ def _format_by_marks(input: Input, text: str) -> str | None:
     is_on_disk = input.member is None and Path(input.location).is_absolute()
     if is_on_disk and not input.purpose.every_row and tagged.annotations_of(Path(input.location)):
         return "brat"
-    return "wet" if is_wet(text) else markup_format(text)
+    return "wet" if dumps.is_wet(text) else dumps.markup_format(text)
 
 
 def _format_by_lines(input: Input, text: str) -> str | None:
@@ -116,12 +137,12 @@ def _format_by_lines(input: Input, text: str) -> str | None:
         return "fasttext"
     if input.suffixes & _CONLL_SUFFIXES or tagged.is_conll(lines):
         return "conll"
-    return "word-tags" if is_word_tags(filled) else None
+    return "word-tags" if tagged.is_word_tags(filled) else None
 
 
 def _detect_json(input: Input, text: str, expected: str | None) -> Detected | None:
     named_json = bool(input.suffixes & {".json", ".jsonl", ".ndjson"})
-    found = sample_json(text, expected=expected, named_json=named_json)
+    found = json_records.sample_json(text, expected=expected, named_json=named_json)
     if found is None:
         if not (named_json and text.lstrip().startswith(("{", "["))):
             return None
@@ -132,41 +153,12 @@ def _detect_json(input: Input, text: str, expected: str | None) -> Detected | No
             "Save it with a JSON library, or pass --format lines to read it as plain text."
         )
     records: list[Any] = [record for record in found.records if record is not None]
-    if is_by_column(text):
+    if json_records.is_by_column(text):
         input = replace(input, format="json", layout=Layout(by_column=True))
-        rows = islice(parse_json(Piece(input, input.size)), SAMPLE_RECORDS)
+        rows = islice(parse(Piece(input, input.size)), json_records.SAMPLE_RECORDS)
         return Detected(input, [row for _, row in rows if not isinstance(row, Skipped)])
     keys = dict.fromkeys(key for record in records if isinstance(record, dict) for key in record)
     # Streaming from inside an outer object passes over the rest of it unchecked, which only a corpus can afford.
     wrapped = found.wrapped and not input.purpose.exact
     layout = Layout(columns=tuple(keys)[:_MAX_JSON_KEYS], header_lines=found.header_lines, wrapped=wrapped)
     return Detected(replace(input, format=found.format, layout=layout), records)
-
-
-# --- Run the parser of a piece's format.
-
-_PARSERS: dict[str, Callable[[Piece], Parsed]] = {
-    "empty": lambda _: iter(()),
-    "lines": plain.parse_lines,
-    "blank-lines": plain.parse_blank_lines,
-    "article": plain.parse_article,
-    "jsonl": json_records.parse_jsonl,
-    "json": json_records.parse_json,
-    "csv": delimited.parse_table,
-    "tsv": delimited.parse_table,
-    "workbook": binary_tables.parse_sheet,
-    "parquet": binary_tables.parse_columnar,
-    "arrow": binary_tables.parse_columnar,
-    "conll": tagged.parse_conll,
-    "word-tags": tagged.parse_word_tags,
-    "fasttext": plain.parse_fasttext,
-    "brat": tagged.parse_brat,
-    "wikiextractor": dumps.parse_wikiextractor,
-    "sogou": dumps.parse_sogou,
-    "mediawiki": dumps.parse_mediawiki,
-    "wet": dumps.parse_wet,
-}
-
-
-def parse(piece: Piece) -> Parsed:
-    return _PARSERS[piece.input.format](piece)

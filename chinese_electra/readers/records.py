@@ -1,4 +1,4 @@
-"""What readers hand on, documents and records with their origin, and how a stream of text is cut into them."""
+"""The types that readers yield, `Document` and `Record`, and the helpers that cut a stream of text into records."""
 
 import io
 import math
@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.readers.encodings import find_bad_character
 from chinese_electra.readers.inputs import Piece
 
-# --- The record that readers, cleaning and packing hand on, and the log of what they drop.
+# --- Documents, for a corpus.
 
 SAMPLES_PER_REASON = 20
 SAMPLE_CHARACTERS = 300
@@ -21,7 +22,7 @@ SAMPLE_CHARACTERS = 300
 @dataclass(slots=True)
 class Document:
     text: str
-    """Paragraphs are parted by a line feed."""
+    """Paragraphs are separated by a line feed."""
     file: str
     line: int
     """Where the document starts, from 1; the row number in a file that has no lines."""
@@ -44,12 +45,11 @@ class DropLog:
             samples.append(Document(document.text[:SAMPLE_CHARACTERS], document.file, document.line))
 
 
-# --- One row, sentence or question of a file, and where it came from.
+# --- Records, for a task.
 
 SAMPLE_SIZE = 1000
-"""The lines, or records, that formats and columns are told from."""
+"""How many lines or records are read to detect a format and its columns."""
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_QUOTE = 60
 _KEY_NAMES = ("id", "ID", "Id", "编号", "序号", "編號", "序號")
 
@@ -62,6 +62,8 @@ def quote(value: object) -> str:
 
 @dataclass(frozen=True)
 class Record:
+    """One row, sentence or question of a file, and where it came from."""
+
     path: Path
     place: str
     fields: dict[str, Any]
@@ -105,8 +107,8 @@ class Record:
         if isinstance(value, list | dict):
             raise self.error(f"{quote(name)} should be one value; found {quote(value)}. Correct it, or check --kind.")
         text = str(value).lower() if isinstance(value, bool) else str(value)
-        if half := _SURROGATE.search(text):
-            raise self.error(f"{quote(name)} holds half a character, {quote(half[0])}. Delete it.")
+        if (position := find_bad_character(text)) >= 0:
+            raise self.error(f"{quote(name)} holds half a character, {quote(text[position])}. Delete it.")
         return text
 
     def as_offset(self, value: Any) -> int:
@@ -150,7 +152,7 @@ def too_large(sample: str, limit: int) -> Skipped:
 
 
 def cut_short(name: str, line: int, closing: str) -> UserError:
-    """An unknown amount is missing, which no count of drops could show."""
+    """An error even for a corpus, since the number of lost records is unknown."""
     return UserError(
         f"{name}, line {line}: the file is cut short (it stops before its closing {closing}). "
         f"Fetch it again; or, to read the part that is there, add {closing} at its end."

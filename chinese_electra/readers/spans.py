@@ -81,7 +81,7 @@ def well_formed_spans(tags: Sequence[str], *, marks_ends: bool) -> list[Span]:
     return [span for span in tags_to_spans(tags) if is_well_formed(*span[:2])]
 
 
-# --- Entities as files give them, and which characters their offsets mean.
+# --- Spans given as offsets, and the units in which those count.
 #
 # Python counts an emoji as one and CRLF as two. Browsers count an emoji as two, and doccano also counts CRLF as one.
 
@@ -180,35 +180,36 @@ def _is_mention(marked: str, mention: str) -> bool:
 
 
 def choose_count(records: Iterable[Record], text_name: str, spans_name: str) -> str:
-    """How a whole file counts. A file that does not show it is refused: shifted entities train without a complaint."""
-    familiar: set[str] = set()
-    doubtful: list[tuple[Record, str, WrittenSpan]] = []
+    """Infer the unit of a file's offsets. An ambiguous file is refused, since shifted spans would train silently."""
+    mentions_seen: set[str] = set()
+    unclear: list[tuple[Record, str, WrittenSpan]] = []
     for record in records:
         with suppress(UserError):  # the kind reports a bad record, in its turn
             text = record.text(text_name)
             for span in written_spans(record, record.fields.get(spans_name)):
                 if counts_differ(text, span.end):
-                    doubtful.append((record, text, span))
+                    unclear.append((record, text, span))
                 else:
-                    familiar.add(text[span.start : span.end])
-    if not doubtful:
+                    mentions_seen.add(text[span.start : span.end])
+    if not unclear:
         return "characters"
     readings = {
-        count: [in_characters(text, span.start, span.end, count) for _, text, span in doubtful] for count in COUNTS
+        count: [in_characters(text, span.start, span.end, count) for _, text, span in unclear] for count in COUNTS
     }
     marked = {
-        count: [text[found[0] : found[1]] if found else "" for found, (_, text, _) in zip(spans, doubtful, strict=True)]
+        count: [text[found[0] : found[1]] if found else "" for found, (_, text, _) in zip(spans, unclear, strict=True)]
         for count, spans in readings.items()
     }
-    declared = _declared_count(doubtful[0][0], spans_name)
+    declared = _declared_count(unclear[0][0], spans_name)
     possible = [count for count in COUNTS if None not in readings[count]] or list(COUNTS)
     if declared:
         possible = list(dict.fromkeys([declared, *possible]))
     # Under the right count, entities are their own mentions, or those of texts where every count agrees.
     is_known = {
         count: [
-            bool(found) and (_is_mention(found, span.mention) if span.mention else len(found) > 1 and found in familiar)
-            for found, (_, _, span) in zip(marked[count], doubtful, strict=True)
+            bool(found)
+            and (_is_mention(found, span.mention) if span.mention else len(found) > 1 and found in mentions_seen)
+            for found, (_, _, span) in zip(marked[count], unclear, strict=True)
         ]
         for count in possible
     }
@@ -218,14 +219,15 @@ def choose_count(records: Iterable[Record], text_name: str, spans_name: str) -> 
         return pairs[True, False] >= 2 * pairs[False, True] + 2
 
     best, *others = [count for count in possible if not any(beats(other, count) for other in possible)]
-    rivals = [count for count in others if readings[count] != readings[best]]
-    if best == declared or not rivals or all(span.mention for _, _, span in doubtful):
+    alternatives = [count for count in others if readings[count] != readings[best]]
+    if best == declared or not alternatives or all(span.mention for _, _, span in unclear):
         return best
-    at = next(at for at in range(len(doubtful)) if readings[best][at] != readings[rivals[0]][at])
-    record, _, span = doubtful[at]
+    other = alternatives[0]
+    at = next(at for at in range(len(unclear)) if readings[best][at] != readings[other][at])
+    record, _, span = unclear[at]
     raise record.error(
         f"the entity at {span.start} to {span.end} is {quote(marked[best][at])} with --offsets {best}, and "
-        f"{quote(marked[rivals[0]][at])} with --offsets {rivals[0]}: programs count an emoji or CRLF differently, and "
+        f"{quote(marked[other][at])} with --offsets {other}: programs count an emoji or CRLF differently, and "
         "the file does not show which one wrote it. Pass the one that is right."
     )
 

@@ -1,17 +1,20 @@
-"""Normal forms of a text: the letters that make two texts the same, and pre-segmented Chinese without its spaces."""
+"""Normal forms of a text.
+
+Two texts count as the same if they have the same letters and digits, whatever their spacing, punctuation, case or
+width. De-duplication, decontamination, dev splits and `check-data` all use this definition.
+"""
 
 import unicodedata
 from functools import cache
 
 import numpy as np
 
-# --- What "the same text" means everywhere: the same letters and digits, whatever the spacing, punctuation, case or
-# width.
-#
-# De-duplication, the removal of benchmarks' text, dev splits, leak-free tasks and `check-data` all compare by it.
-
 # Planes 0 to 3 hold every letter. The table ends there, and look-ups clip to its last entry, which is no letter.
 TABLE_SIZE = 0x40000
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
 @cache
@@ -28,22 +31,23 @@ def letter_codes() -> np.ndarray:
 
 
 def letters(text: str) -> str:
-    codes = letter_codes().take(np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4"), mode="clip")
+    codes = letter_codes().take(code_points(text), mode="clip")
     return codes[codes != 0].tobytes().decode("utf-32-le")
 
 
 def text_key(text: str) -> str:
-    """Equal for two texts that are the same. A text of nothing but symbols, such as 👍, is told by those."""
+    """Equal for two texts that are the same. A text of nothing but symbols, such as 👍, is its own key."""
     return letters(text) or text
 
-
-# --- Write pre-segmented Chinese as people write it: without spaces, and with full-width punctuation.
 
 _FULL_WIDTH = dict(zip(",.?!:;()", "，。？！：；（）", strict=True))
 
 
 def unsegment(text: str) -> str:
-    """A space stays between two Latin words or numbers, and a mark within a number, as in 3 , 000, stays ASCII."""
+    """Write pre-segmented Chinese as people do: without spaces, and with full-width punctuation.
+
+    A space stays between two Latin words or numbers, and a mark within a number, as in 3 , 000, stays ASCII.
+    """
     words = text.split()
     pieces = []
     for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):

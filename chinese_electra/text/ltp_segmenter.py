@@ -20,7 +20,7 @@ DEFAULT_MODEL = "LTP/legacy"
 # The neural models take 510 tokens, and a Hangul syllable can make three.
 _LONGEST_SENTENCE = 160
 _SENTENCES_PER_BATCH = 64
-# LTP drops white space and may fuse what stood on either side, so it is never shown any.
+# LTP drops white space and may join the words on either side, so sentences are split at it.
 _SENTENCE = re.compile(rf"[^\s。！？；]{{1,{_LONGEST_SENTENCE}}}[。！？；]?")
 _REMEDY = "Give --ltp-model the folder of an LTP model, or use another --segmenter."
 

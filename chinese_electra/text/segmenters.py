@@ -18,7 +18,7 @@ from chinese_electra.readers.opening import read_text
 from chinese_electra.text.ltp_segmenter import LtpSegmenter, find_ltp_model
 
 SEGMENTERS = ("rjieba", "jieba", "ltp", "none")
-# Words made a little at a time stay in the processor's cache. jieba never joins across these marks.
+# Text is segmented in short stretches, which fit the CPU cache. jieba never joins a word across these marks.
 _STRETCH = re.compile(r"(?s:.{1,1500})[^\n。，]*")
 
 
@@ -77,7 +77,7 @@ class _NoSegmenter:
 
 
 class _LosslessSegmenter:
-    """For those whose words, spaces included, add up to the text, so that lengths give the offsets."""
+    """Wraps a segmenter whose words, spaces included, add up to the text, so that their lengths give the offsets."""
 
     fallbacks = 0
 

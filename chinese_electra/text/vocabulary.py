@@ -13,8 +13,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import short_digest, write_json, write_text
-
-# --- A WordPiece vocabulary with its casing rule, stored as a folder that stock tokenizers load. Imports no torch.
+from chinese_electra.text.letters import code_points
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 
@@ -30,6 +29,8 @@ class SpecialIds:
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """Tokens and their casing rule, stored as a folder that stock tokenizers load."""
+
     tokens: tuple[str, ...]
     lower_case: bool = True
     """On even for bert-base-chinese, whose own default is off although its vocabulary has no capitals."""
@@ -88,7 +89,7 @@ class Vocabulary:
 
 # Table entries below zero; the others are token ids.
 SPACE, IN_RUN, _UNSEEN = -1, -2, -3
-_REMEMBERED_RUNS = 400_000  # about 70 MB
+_MAX_CACHED_RUNS = 400_000  # about 70 MB
 OVERLONG_WORD = "(a word of over 100 letters)"
 
 
@@ -101,10 +102,6 @@ class TokenArrays:
     """For each character, whether it is white space."""
     unknown: list[str]
     """The character or run behind each [UNK]."""
-
-
-def code_points(text: str) -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le"), "<u4")
 
 
 def find_runs(codes: NDArray[np.uint32], in_run: NDArray[np.bool_]) -> tuple[list[str], NDArray[np.intp]]:
@@ -152,8 +149,8 @@ class LookupTokenizer:
         emits = entries >= 0
         emits[run_offsets[piece_counts > 0]] = True
         offsets = np.flatnonzero(emits)
-        several = piece_counts > 1
-        repeated = np.repeat(run_offsets[several], piece_counts[several] - 1)
+        multi_piece = piece_counts > 1
+        repeated = np.repeat(run_offsets[multi_piece], piece_counts[multi_piece] - 1)
         offsets = np.insert(offsets, np.searchsorted(offsets, repeated), repeated)
         ids = entries.take(offsets)
         ids[ids == IN_RUN] = np.fromiter(chain.from_iterable(pieces), np.int32, piece_counts.sum())
@@ -167,7 +164,8 @@ class LookupTokenizer:
     def missing_character(self, unknown: str) -> str:
         """The first character of an unknown run that the vocabulary cannot spell."""
         for place, character in enumerate(unknown):
-            if any("##" * bool(place) + part not in self.vocabulary.ids for part in self._normalize(character).strip()):
+            prefix = "##" if place else ""
+            if any(prefix + part not in self.vocabulary.ids for part in self._normalize(character).strip()):
                 return character
         return OVERLONG_WORD
 
@@ -180,7 +178,7 @@ class LookupTokenizer:
         return IN_RUN
 
     def _encode_runs(self, runs: list[str]) -> list[tuple[int, ...]]:
-        if len(self._runs) > _REMEMBERED_RUNS:
+        if len(self._runs) > _MAX_CACHED_RUNS:
             self._runs.clear()
         for run in set(runs).difference(self._runs):
             if run.isascii() and run.isalnum():  # the normaliser, which takes most of the time, could only lower it

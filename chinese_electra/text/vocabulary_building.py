@@ -9,7 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from chinese_electra.text.vocabulary import IN_RUN, SPECIAL_TOKENS, LookupTokenizer, Vocabulary, code_points, find_runs
+from chinese_electra.text.letters import code_points
+from chinese_electra.text.vocabulary import IN_RUN, SPECIAL_TOKENS, LookupTokenizer, Vocabulary, find_runs
 
 # --- Find the strings that point to one person, account or order, so that none becomes a token of a vocabulary.
 
@@ -48,7 +49,7 @@ def split_off_identifiers(text: str) -> tuple[str, list[str]]:
 
 # --- A compact WordPiece vocabulary from a corpus's own counts. The same counts always give the same vocabulary.
 
-# Every row costs embedding weights and a column of the generator's softmax, so each has to earn its place.
+# Every token adds an embedding and a logit of the generator's softmax, so rare ones are left out.
 UNCOVERED_SHARE = 1e-4
 """The rarest characters are left out while together they make up less than this share of the text."""
 _LEAST_SAVING_SHARE = 2e-5
@@ -79,7 +80,7 @@ class TextCounts:
         self.identifier_characters.update("".join(identifiers))
         codes = code_points(rest)
         for run, count in Counter(find_runs(codes, _splitter().look_up(codes) == IN_RUN)[0]).items():
-            # The tokenizer joins digits that invisible characters part, and takes circled ones for a word too.
+            # The tokenizer joins digits that invisible characters separate, and takes circled ones for a word too.
             if sum(map(str.isdigit, run)) > _MOST_DIGITS:
                 self.identifier_characters.update(run)
             else:
@@ -94,7 +95,7 @@ class TextCounts:
 
 
 def build_vocabulary(counts: TextCounts) -> Vocabulary:
-    """The same counts must always give the same vocabulary: an unfinished corpus has only them beside its tokens."""
+    """The same counts must always give the same vocabulary: a resumed `prepare` rebuilds it from stored counts."""
     characters: Counter[str] = Counter()
     for word, count in _normalized(counts.characters).items():
         for character in word:

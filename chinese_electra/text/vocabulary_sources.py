@@ -14,7 +14,7 @@ _HUB_NAMES = {DEFAULT_VOCABULARY: "google-bert/bert-base-chinese"}
 _REMEDY = "Use `--vocab build` to make one from the corpus, or give a folder that holds a vocab.txt."
 _MAX_FILE_BYTES = 64 << 20
 _FOLDERS = ("", "tokenizer", *EXPORTED_ENCODERS)
-"""Of a model, of a corpus or run, and of an export."""
+"""Where vocab.txt lies in a model folder, in a corpus or run, and in an export."""
 
 
 def load_vocabulary(name: str | Path) -> Vocabulary:

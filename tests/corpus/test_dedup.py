@@ -14,8 +14,8 @@ from chinese_electra.corpus.cleaning.batch import TextBatch
 
 
 def han_text(length, seed):
-    chance = random.Random(seed)
-    return "".join(chr(chance.randrange(0x4E00, 0x5E00)) for _ in range(length))
+    rng = random.Random(seed)
+    return "".join(chr(rng.randrange(0x4E00, 0x5E00)) for _ in range(length))
 
 
 def duplicates(folder, texts, cuts=(), partitions=1, **settings):
@@ -66,11 +66,11 @@ def test_nothing_to_compare(tmp_path):
 
 
 def test_the_result_depends_on_neither_cuts_nor_partitions_nor_rounds(tmp_path, monkeypatch):
-    chance = random.Random(0)
-    texts = [han_text(chance.randrange(1, 400), seed) for seed in range(100)]
+    rng = random.Random(0)
+    texts = [han_text(rng.randrange(1, 400), seed) for seed in range(100)]
     for seed in range(100, 700):
-        text = chance.choice(texts)
-        start, length = chance.randrange(len(text)), chance.choice([0, 5, 20, 40, 80])
+        text = rng.choice(texts)
+        start, length = rng.randrange(len(text)), rng.choice([0, 5, 20, 40, 80])
         texts.append(text[:start] + han_text(length, seed) + text[start + length :])
     whole = duplicates(tmp_path / "whole", texts)
     assert {at for at, reason in whole.items() if reason == "exact_duplicate"} == {
@@ -81,7 +81,7 @@ def test_the_result_depends_on_neither_cuts_nor_partitions_nor_rounds(tmp_path, 
     monkeypatch.setattr(dedup, "KEYS_PER_ROUND", 200)
     monkeypatch.setattr(dedup, "PAIRS_PER_ROUND", 300)
     for partitions in (1, 7):
-        cuts = sorted(chance.choices(range(len(texts)), k=20))
+        cuts = sorted(rng.choices(range(len(texts)), k=20))
         assert duplicates(tmp_path / str(partitions), texts, cuts, partitions) == whole
 
 
@@ -124,11 +124,11 @@ def test_planted_copies_of_real_text_are_found(tmp_path, shared_data):
             originals += [json.loads(line)["text"] for line in file.readlines(1_500_000)]
     split = [re.findall(r"[^。！？\n]+[。！？\n]*", text) for text in originals]
     pool = [sentence for sentences in split for sentence in sentences]
-    chance, copies = random.Random(1), []
+    rng, copies = random.Random(1), []
     for sentences in split:
         if len(sentences) >= 20:
-            changed = chance.sample(range(len(sentences)), round(0.05 * len(sentences)))
-            copies.append("".join(chance.choice(pool) if at in changed else one for at, one in enumerate(sentences)))
+            changed = rng.sample(range(len(sentences)), round(0.05 * len(sentences)))
+            copies.append("".join(rng.choice(pool) if at in changed else one for at, one in enumerate(sentences)))
     found = duplicates(tmp_path, originals + copies, [len(originals)], partitions=2)
     assert len(copies) > 300
     assert sum(at >= len(originals) for at in found) >= 0.95 * len(copies)

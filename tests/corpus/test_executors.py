@@ -7,7 +7,7 @@ import pytest
 
 from chinese_electra import UserError, prepare
 from chinese_electra.corpus.stages.chunking import read_sources
-from chinese_electra.corpus.stages.stage import InProcess, Tally
+from chinese_electra.corpus.stages.stage import CorpusStats, InProcess
 from chinese_electra.readers import ReadOptions, find_inputs
 
 # Stands in for Slurm: it runs the job script's array here, one task after another, and waits as `--wait` asks.
@@ -53,11 +53,13 @@ def assert_same_as_one_worker(tmp_path, path, stored_files):
     return check
 
 
+@pytest.mark.slow
 def test_two_spawned_workers_give_the_same_corpus(assert_same_as_one_worker, monkeypatch):
     monkeypatch.setattr("chinese_electra.common.pool._can_fork", lambda: False)
     assert_same_as_one_worker({}, vocab="build")
 
 
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_may_use_workers(tmp_path, path):
     script = tmp_path / "script.py"
     script.write_text(
@@ -71,7 +73,7 @@ def test_a_script_without_a_main_guard_may_use_workers(tmp_path, path):
 def test_one_compressed_file_becomes_many_jobs(tmp_path, path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(path.read_bytes()))
     inputs = {"a": find_inputs(str(tmp_path / "a.gz"), ReadOptions())}
-    chunks = read_sources(InProcess(), tmp_path / "work", inputs, {"a": None}, Tally())
+    chunks = read_sources(InProcess(), tmp_path / "work", inputs, {"a": None}, CorpusStats())
     assert len(chunks) >= 3
     assert sum(chunk.documents for chunk in chunks) == 307
 
@@ -84,6 +86,7 @@ def test_a_workers_error_reaches_the_user_as_one_message(tmp_path, path, make_do
     assert result.stderr.splitlines()[-1].startswith(f"Error: {tmp_path / 'b.gz'}")
 
 
+@pytest.mark.slow
 def test_slurms_job_scripts_give_the_same_corpus(assert_same_as_one_worker, slurm):
     assert_same_as_one_worker({"executor": "slurm", "sbatch": {"account": "nlp"}}, vocab="build")
     submitted = (slurm / "submitted").read_text()

@@ -28,7 +28,7 @@ def test_the_dump_has_a_document_a_line(corpus, run_cli, monkeypatch):
     assert list(inspection.dump(corpus)) == lines
 
 
-def test_the_figures_agree_with_the_stock_tokenizer(corpus, run_cli):
+def test_the_statistics_agree_with_the_stock_tokenizer(corpus, run_cli):
     from transformers import AutoTokenizer
 
     stock = AutoTokenizer.from_pretrained(corpus / "tokenizer", split_special_tokens=True)

@@ -48,6 +48,7 @@ def test_each_recipe_runs_on_a_mirror(tmp_path, mirror, name, sources):
     assert all(source["licence"] and (source["weight"] or sources == 1) for source in summary["sources"].values())
 
 
+@pytest.mark.slow
 def test_a_recipe_reads_from_a_hub_what_it_reads_from_a_mirror(tmp_path, mirror, run_cli):
     repositories = {}
     for name in HUB_FILES.values():
@@ -105,6 +106,7 @@ def test_the_estimate_is_near_the_truth_on_real_text(tmp_path, shared_data):
     assert estimate["corpus_bytes"] == pytest.approx(summary["bytes"], rel=0.15)
 
 
+@pytest.mark.slow
 def test_quickstart_keeps_nearly_all_the_starter_text_in_a_compact_vocabulary(tmp_path):
     summary = prepare("quickstart", out=tmp_path / "out", workers=1)
     for name, texts in starter_text().pretraining.items():

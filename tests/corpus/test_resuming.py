@@ -152,7 +152,8 @@ def wait_until(condition):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the workers are held by a patch that they inherit by fork")
 @pytest.mark.parametrize("victim", ["driver", "worker"])
-def test_a_killed_run_goes_on_where_it_stopped(tmp_path, path, stored_files, jobs_run, monkeypatch, victim):
+@pytest.mark.slow
+def test_a_killed_run_resumes_where_it_stopped(tmp_path, path, stored_files, jobs_run, monkeypatch, victim):
     monkeypatch.setattr("chinese_electra.corpus.stages.chunking.PIECE_BYTES", 4000)
     command = [sys.executable, "-c", _HELD_RUN, path, tmp_path / "out", tmp_path / "held"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:

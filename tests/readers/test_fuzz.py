@@ -38,11 +38,11 @@ def test_what_is_written_is_read_back(save, kind, documents, encoding, piece_byt
 
 @pytest.mark.parametrize("kind", AS_TEXT)
 def test_one_bad_byte_anywhere_costs_one_document_at_most_and_is_counted(save, kind):
-    chance = random.Random(kind)
+    rng = random.Random(kind)
     data = AS_TEXT[kind](DOCUMENTS).encode()
-    for position in chance.sample(range(len(data)), min(2 * ROUNDS, len(data))):
+    for position in rng.sample(range(len(data)), min(2 * ROUNDS, len(data))):
         overwrite = data[position] != ord("\n") or kind not in ("blank-lines", "csv", "csv/semicolons", "tsv")
-        damaged = data[:position] + b"\xff" + data[position + (overwrite and chance.random() < 0.5) :]
+        damaged = data[:position] + b"\xff" + data[position + (overwrite and rng.random() < 0.5) :]
         if kind == "blank-lines" and b"\n\xff\n" in damaged:  # no longer a blank line
             continue
         documents, drops = read(save(damaged), encoding="utf-8" if data.isascii() else None)
@@ -52,22 +52,22 @@ def test_one_bad_byte_anywhere_costs_one_document_at_most_and_is_counted(save, k
 
 @pytest.mark.parametrize("kind", AS_TEXT)
 def test_mangled_files_never_crash_and_read_the_same_in_pieces(save, kind):
-    chance, refused = random.Random(kind), 0
+    rng, refused = random.Random(kind), 0
     for _ in range(ROUNDS):
-        encoding = chance.choice(["utf-8", "big5"])
+        encoding = rng.choice(["utf-8", "big5"])
         data = bytearray(AS_TEXT[kind](DOCUMENTS).encode(encoding))
-        for _ in range(chance.randint(1, 12)):
-            position = chance.randrange(len(data) + 1)
-            data[position : position + chance.choice([0, 0, 1, 5, 80])] = chance.choice([b"", *FRAGMENTS])
+        for _ in range(rng.randint(1, 12)):
+            position = rng.randrange(len(data) + 1)
+            data[position : position + rng.choice([0, 0, 1, 5, 80])] = rng.choice([b"", *FRAGMENTS])
         path = save(bytes(data))
-        options = {"format": chance.choice([None, kind.partition("/")[0]]), "encoding": encoding}
+        options = {"format": rng.choice([None, kind.partition("/")[0]]), "encoding": encoding}
         try:
             whole = read(path, **options)
         except UserError:
             refused += 1
             continue
-        with mock.patch.object(opening, "BLOCK_BYTES", chance.randint(1, 200)):
-            assert read(path, chance.randint(1, 500), **options) == whole, bytes(data)
+        with mock.patch.object(opening, "BLOCK_BYTES", rng.randint(1, 200)):
+            assert read(path, rng.randint(1, 500), **options) == whole, bytes(data)
         for document in whole[0] + [sample for samples in whole[1].samples.values() for sample in samples]:
             json.dumps(document.text, ensure_ascii=False).encode()
             assert 1 <= document.line <= data.count(b"\n") + data.count(b"\r") + 1
@@ -76,12 +76,12 @@ def test_mangled_files_never_crash_and_read_the_same_in_pieces(save, kind):
 
 @pytest.mark.parametrize("kind", ["parquet", "arrow", "arrow stream"])
 def test_mangled_columnar_files_are_read_or_refused(save, kind):
-    chance, refused = random.Random(kind), 0
+    rng, refused = random.Random(kind), 0
     for _ in range(ROUNDS):
         data = bytearray(as_columnar(kind, pa.table({"id": range(12), "text": DOCUMENTS})))
-        data[chance.randrange(len(data))] = chance.randrange(256)
+        data[rng.randrange(len(data))] = rng.randrange(256)
         try:
-            assert len(read(save(bytes(data)), chance.choice([500, 1 << 20]))[0]) <= len(DOCUMENTS)
+            assert len(read(save(bytes(data)), rng.choice([500, 1 << 20]))[0]) <= len(DOCUMENTS)
         except UserError:
             refused += 1
     assert refused < ROUNDS / 2

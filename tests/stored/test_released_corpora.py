@@ -32,7 +32,7 @@ def unpack(tmp_path, monkeypatch):
                 os.utime(path, ns=(0, int(stamp.rpartition("-")[2])))
                 places[path.name] = place
         for module in (plan, chunking):
-            monkeypatch.setattr(module, "lasting_name", lambda found: places[Path(found.location).name])
+            monkeypatch.setattr(module, "stable_name", lambda found: places[Path(found.location).name])
 
     return unpack
 

@@ -59,6 +59,7 @@ def test_characters_of_every_script_agree_inside_a_word_and_alone(vocabulary):
     assert LookupTokenizer(vocabulary).encode(text).ids.tolist() == stock_tokenizer()(text)
 
 
+@pytest.mark.slow
 def test_ids_equal_the_stock_tokenizers_on_real_text(vocabulary, shared_data):
     """The opening of each source. benchmarks/speed/token_parity.py compares every document."""
     ours, stock = LookupTokenizer(vocabulary), stock_tokenizer()

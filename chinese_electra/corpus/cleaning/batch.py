@@ -1,4 +1,8 @@
-"""What the cleaning steps work on: a batch of texts as arrays, and its lines, characters, letters and phrases."""
+"""The arrays that the cleaning steps share: a batch of texts as code points, with its lines, letters and phrases.
+
+Cleaning is vectorised. Each step makes a few NumPy calls over a whole batch, and runs regular expressions only on the
+few lines that those calls pick out.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,9 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from chinese_electra.text.letters import TABLE_SIZE, letter_codes
-
-# --- Many texts as one array of code points, so that a step costs a few numpy calls and no Python loop.
+from chinese_electra.text.letters import TABLE_SIZE, code_points, letter_codes
 
 Item = TypeVar("Item")
 
@@ -34,10 +36,6 @@ def in_batches(
         yield batch
 
 
-def code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-
-
 class TextBatch:
     """Texts end to end, each followed by a line feed. Text `i` and its line feed span `bounds[i] : bounds[i + 1]`."""
 
@@ -57,7 +55,7 @@ class TextBatch:
         return np.add.reduceat(marked.view(np.uint8), self.bounds[:-1], dtype=np.int32)
 
 
-def scramble(values: np.ndarray) -> np.ndarray:
+def splitmix64(values: np.ndarray) -> np.ndarray:
     """SplitMix64's output function. Stored hashes depend on it, and numpy's generators may change between releases."""
     values = values.astype(np.uint64) + np.uint64(_ODD_MULTIPLIER)
     values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -97,9 +95,6 @@ def _powers(count: int) -> list[np.ndarray]:
     return [np.cumprod(np.full(count, base, np.uint64)) for base in bases]
 
 
-# --- The lines of a batch.
-
-
 class Lines:
     """Line `i` spans `starts[i] : ends[i]`. Text `t` has the lines from `first_of_text[t]` to the next text's first."""
 
@@ -129,13 +124,13 @@ class Lines:
         return [self._joined[start:end] for start, end in spans]
 
 
-# --- What kind of character each code point is, and the repairs that work a character at a time.
+# --- Character classes, as bit flags, and the repairs that work a character at a time.
 
 HAN = 1
 RARE_HAN = 2
 """In neither GB 2312's nor Big5's list of frequent characters."""
 WORD_PART = 4
-"""A letter or digit of a script that parts its words with spaces."""
+"""A letter or digit of a script that separates its words with spaces."""
 SYLLABLE = 8
 """Kana and hangul."""
 BROKEN = 16
@@ -171,9 +166,9 @@ _FULL_WIDTH_RUN = re.compile("[０-９Ａ-Ｚａ-ｚ](?:[０-９Ａ-Ｚａ-ｚ�
 HALF_WIDTH = {code: code - ord("Ａ") + ord("A") for code in range(ord("！"), ord("～") + 1)} | {0x3000: ord(" ")}
 
 
-def kinds_of(batch: TextBatch) -> np.ndarray:
+def character_flags(batch: TextBatch) -> np.ndarray:
     """The flags above, for every character."""
-    return _kind_table().take(batch.codes)
+    return _flag_table().take(batch.codes)
 
 
 def remove_controls(text: str) -> str:
@@ -190,7 +185,7 @@ def normalize_width(text: str) -> str:
 
 
 @cache
-def _kind_table() -> np.ndarray:
+def _flag_table() -> np.ndarray:
     table = np.zeros(0x110000, np.uint8)
     table[:TABLE_SIZE][letter_codes() != 0] = WORD_PART
     for kind, ranges in [
@@ -218,14 +213,14 @@ def _decode_rows(encoding: str, first: int, last: int) -> str:
     return "".join(characters)
 
 
-# --- The letters of a batch, as `text.letters` defines them, hashed and with their places.
+# --- The letters of a batch, as `text.letters` defines them, with their hashes and positions.
 
 
 @cache
 def letter_table() -> np.ndarray:
     """Code point -> a 32-bit hash of its letter, or 0 for what is no letter."""
     codes = letter_codes()
-    return np.where(codes != 0, np.maximum(scramble(codes) >> 32, 1), 0).astype(np.uint32)
+    return np.where(codes != 0, np.maximum(splitmix64(codes) >> 32, 1), 0).astype(np.uint32)
 
 
 class Letters:
@@ -240,37 +235,37 @@ class Letters:
         self.counts = np.diff(self.bounds)
 
 
-# --- Look for hundreds of phrases in one pass. A regular expression of as many alternatives is a hundred times slower.
+# --- Search for hundreds of phrases in one pass. One regular expression for them all is a hundred times slower.
 
-_SIEVE_BITS = 16
+_BLOOM_BITS = 16
 
 
 class PhraseFinder:
-    """Finds where phrases may start, going by as many characters as the shortest has. The caller checks the rest."""
+    """Finds where phrases may start, by prefixes as long as the shortest phrase. The caller checks the rest."""
 
     def __init__(self, phrases: Iterable[str]) -> None:
         phrases = list(phrases)
         self._width = min(map(len, phrases))
-        openings = code_points("".join(phrase[: self._width] for phrase in phrases))
-        hashes = ngram_hashes(openings, self._width)[:: self._width]
+        prefixes = code_points("".join(phrase[: self._width] for phrase in phrases))
+        hashes = ngram_hashes(prefixes, self._width)[:: self._width]
         self._hashes, self._phrase_numbers = np.unique(hashes, return_index=True)
-        self._sieve = np.zeros(1 << _SIEVE_BITS, bool)
-        self._sieve[hashes >> (32 - _SIEVE_BITS)] = True
+        self._bloom = np.zeros(1 << _BLOOM_BITS, bool)
+        self._bloom[hashes >> (32 - _BLOOM_BITS)] = True
 
     def find(self, batch: TextBatch) -> tuple[np.ndarray, np.ndarray]:
-        """Return the positions, and for each the number of the first phrase that opens in that way."""
-        hashes, sieve_places = _openings(batch, self._width)
-        positions = np.flatnonzero(self._sieve.take(sieve_places))
+        """Return the positions, and for each the number of the first phrase with that prefix."""
+        hashes, bloom_slots = _prefix_hashes(batch, self._width)
+        positions = np.flatnonzero(self._bloom.take(bloom_slots))
         places = self._hashes.searchsorted(hashes[positions])
         found = self._hashes.take(places, mode="clip") == hashes[positions]
         return positions[found], self._phrase_numbers[places[found]]
 
 
 @lru_cache(1)
-def _openings(batch: TextBatch, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Several finders in a row ask for the same."""
+def _prefix_hashes(batch: TextBatch, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cached, because several finders search the same batch."""
     hashes = ngram_hashes(batch.codes, width)
-    return hashes, (hashes >> (32 - _SIEVE_BITS)).astype(np.intp)
+    return hashes, (hashes >> (32 - _BLOOM_BITS)).astype(np.intp)
 
 
 # --- Traditional and Simplified script, through OpenCC.
@@ -291,7 +286,7 @@ def in_both_scripts(simplified: Iterable[str]) -> set[str]:
     return phrases | set(map(converter("traditional"), phrases))
 
 
-# --- The surnames of about nine in ten people, which tell an editor's credit or a masked name from other text.
+# --- The surnames of about nine in ten people, for recognising editors' credits and masked names.
 
 SURNAMES = (
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋唐许邓韩冯曹彭曾肖田董潘袁蔡蒋余于杜叶程魏苏吕丁任卢姚沈钟姜崔谭陆"

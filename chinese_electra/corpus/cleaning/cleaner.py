@@ -14,10 +14,9 @@ from chinese_electra.corpus.cleaning.batch import (
     HALF_WIDTH,
     Lines,
     TextBatch,
-    code_points,
+    character_flags,
     converter,
     in_batches,
-    kinds_of,
     normalize_width,
     remove_broken_and_controls,
     remove_controls,
@@ -32,9 +31,9 @@ from chinese_electra.corpus.cleaning.filters import (
 from chinese_electra.corpus.cleaning.markup import MarkupStripper
 from chinese_electra.corpus.cleaning.overlap import OverlapIndex
 from chinese_electra.corpus.cleaning.settings import CleaningSettings
+from chinese_electra.readers.documents import strip_lines
 from chinese_electra.readers.records import Document, DropLog
-
-# --- A batch of documents on its way through cleaning.
+from chinese_electra.text.letters import code_points
 
 _CONTEXT_BEFORE = 20
 _CONTEXT_AFTER = 80
@@ -49,7 +48,7 @@ class Cut(NamedTuple):
 
 
 class Draft:
-    """The present texts, what has been cut from them, and the first reason found to drop each.
+    """A batch being cleaned: its current texts, what has been cut from them, and the first reason to drop each.
 
     A text changes only through `cut` and `rewrite`, so its cuts add up to all that it has lost.
     """
@@ -64,7 +63,7 @@ class Draft:
             self.reasons.setdefault(number, reason)
 
     def cut(self, changed: Mapping[int, str], parts: Mapping[int, Sequence[tuple[str, str]]]) -> None:
-        """Put in new texts, given the reason and text of each part that they lack.
+        """Replace the `changed` texts. `parts` gives the reason and text of each part that was removed from them.
 
         The blank lines and outer spaces that a removal leaves go too, and are counted with the first part.
         """
@@ -72,7 +71,7 @@ class Draft:
             return
         texts = list(self.batch.texts)
         for number, text in changed.items():
-            tidied = "\n".join(filter(None, map(str.strip, text.split("\n"))))
+            tidied = strip_lines(text)
             first, *others = parts[number]
             rest = [Cut(reason, part, len(part)) for reason, part in others]
             lost = len(texts[number]) - len(tidied) - sum(cut.characters for cut in rest)
@@ -84,14 +83,86 @@ class Draft:
         texts = self.batch.texts
         self.cut(changed, {number: [(reason, first_change(texts[number], new))] for number, new in changed.items()})
 
-    def repair(self, kind: int, repair: Callable[[str], str]) -> None:
-        """Repair the texts that hold a character of this kind."""
-        owners = np.unique(self.batch.owners(np.flatnonzero(self.kinds & kind != 0)))
+    def repair(self, flags: int, repair: Callable[[str], str]) -> None:
+        """Repair the texts that hold a character with one of these flags."""
+        owners = np.unique(self.batch.owners(np.flatnonzero(self.flags & flags != 0)))
         self.rewrite("invisible_characters", {number: repair(self.batch.texts[number]) for number in owners.tolist()})
 
     def _set(self, texts: list[str]) -> None:
         self.batch = TextBatch(texts)
-        self.kinds = kinds_of(self.batch)
+        self.flags = character_flags(self.batch)
+
+
+class Cleaner:
+    """Build one in each worker. `overlap_index` is a file made by `build_overlap_index`."""
+
+    def __init__(self, settings: CleaningSettings, overlap_index: Path | None = None) -> None:
+        self._settings = settings
+        self._markup = MarkupStripper() if settings.strip_markup else None
+        self._boilerplate = BoilerplateFinder() if settings.strip_boilerplate else None
+        self._spam = SpamFinder() if settings.drop_spam else None
+        self._overlap = OverlapIndex(overlap_index) if overlap_index else None
+        self._conversions: list[Callable[[str], str]] = []
+        if settings.normalize_width:
+            self._conversions.append(normalize_width)
+        if settings.script != "keep":
+            self._conversions.append(converter(settings.script))
+
+    def clean(self, documents: list[Document], drops: DropLog, trims: DropLog | None = None) -> list[Document]:
+        """Return the documents to keep, repaired. The rest go to `drops` as they came; what is cut goes to `trims`."""
+        kept = []
+        for batch in in_batches(documents, lambda document: len(document.text)):
+            draft = self._apply_steps([document.text for document in batch])
+            for number, (document, text) in enumerate(zip(batch, draft.batch.texts, strict=True)):
+                if number in draft.reasons:
+                    drops.add(draft.reasons[number], self._for_log(document.text, document), len(document.text))
+                    continue
+                for convert in self._conversions:
+                    text = convert(text)
+                kept.append(document if text is document.text else Document(text, document.file, document.line))
+                if trims is not None:
+                    for cut in draft.cuts.get(number, ()):
+                        trims.add(cut.reason, self._for_log(cut.shown, document), cut.characters)
+        return kept
+
+    def _apply_steps(self, texts: list[str]) -> Draft:
+        settings = self._settings
+        # A text that is too long is never turned into arrays, so the limit bounds memory too.
+        too_long = [len(text) > settings.max_characters for text in texts]
+        draft = Draft(["" if skip else text for text, skip in zip(texts, too_long, strict=True)])
+        draft.drop("too_long", np.array(too_long))
+
+        draft.repair(CONTROL, remove_controls)
+        if self._markup:
+            draft.rewrite("markup", self._markup.strip(draft.batch))
+        self._cut_lines(draft)
+        # Broken characters have served as evidence of mojibake. An entity may have stood for a control character.
+        draft.repair(BROKEN | CONTROL, remove_broken_and_controls)
+        if self._overlap:
+            cut_overlap(draft, self._overlap.find(draft.batch))
+
+        draft.drop("too_short", draft.batch.lengths < max(settings.min_characters, 1))
+        draft.drop("not_chinese", not_chinese(draft.batch, draft.flags, settings.min_chinese_share))
+        if self._spam:
+            draft.drop("spam", self._spam.find(draft.batch))
+        if settings.max_repeated_share < 1:
+            cut_repetition(draft, settings.max_repeated_share)
+        if settings.mask_personal_data:
+            draft.rewrite("personal_data", mask_batch(draft.batch))
+        return draft
+
+    def _cut_lines(self, draft: Draft) -> None:
+        lines, findings = Lines(draft.batch), []
+        if (limit := self._settings.max_mojibake_share) < 1:
+            findings.append(("mojibake", garbled_lines(draft.batch, lines, draft.flags), limit))
+        if self._boilerplate:
+            findings.append(("boilerplate", self._boilerplate.find(draft.batch, lines, draft.flags), 1.0))
+        cut_lines(draft, lines, findings)
+
+    def _for_log(self, text: str, source: Document) -> Document:
+        """Samples are stored with the corpus, so they are masked when it is."""
+        shown = mask_personal_data(text) if self._settings.mask_personal_data else text
+        return Document(shown, source.file, source.line)
 
 
 def first_change(text: str, other: str) -> str:
@@ -172,7 +243,7 @@ def cut_repetition(draft: Draft, max_share: float) -> None:
     draft.drop("repetitive", is_repetitive)
 
 
-# --- Replace phone numbers, ID numbers and e-mail addresses with a plain word that says what was there.
+# --- Mask personal data: phone numbers, ID numbers and e-mail addresses.
 
 _DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _EMAIL = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[A-Za-z]{2,24}"
@@ -195,7 +266,7 @@ _PERSONAL = re.compile(
     rf"|(?P<phone>(?<!\d)(?<!\d\.)(?:{'|'.join(_PHONES)})(?!\d|\.\d|[元圆圓万萬亿億股吨噸]))",
     re.ASCII,
 )
-# Every match lies in one such run. Finding these first spares the long pattern nearly all of the text.
+# Every match lies in one such run. Finding these first keeps the slow pattern off nearly all of the text.
 _CANDIDATE = re.compile(r"[!-~０-９Ａ-Ｚａ-ｚ（）＋－．＠＿][ -~０-９Ａ-Ｚａ-ｚ（）＋－．＠＿]{5,}.?")
 # Every number above has this many digits within so many characters.
 _FEWEST_DIGITS = 6
@@ -203,7 +274,7 @@ _WIDEST_SPREAD = 12
 
 
 def mask_personal_data(text: str) -> str:
-    """Leaves `<phone>`, `<id>` and `<email>`."""
+    """Replace personal data with `<phone>`, `<id>` or `<email>`."""
     return _CANDIDATE.sub(_mask_run, text)
 
 
@@ -214,10 +285,10 @@ def mask_batch(batch: TextBatch) -> dict[int, str]:
     firsts, lasts = digits[: 1 - _FEWEST_DIGITS], digits[_FEWEST_DIGITS - 1 :]
     at_signs = np.flatnonzero((codes == ord("@")) | (codes == ord("＠")))
     lines, changed = Lines(batch), {}
-    suspects = np.unique(lines.at(np.concatenate((firsts[lasts - firsts < _WIDEST_SPREAD], at_signs))))
+    candidates = np.unique(lines.at(np.concatenate((firsts[lasts - firsts < _WIDEST_SPREAD], at_signs))))
     masked = {
         number: new
-        for number, line in zip(suspects.tolist(), lines.texts(suspects), strict=True)
+        for number, line in zip(candidates.tolist(), lines.texts(candidates), strict=True)
         if (new := mask_personal_data(line)) != line
     }
     for owner in np.unique(batch.owners(lines.starts[list(masked)])).tolist():
@@ -232,78 +303,3 @@ def _mask_run(run: re.Match[str]) -> str:
         pieces += [text[done : found.start()], f"<{found.lastgroup}>"]
         done = found.end()
     return "".join([*pieces, text[done:]])
-
-
-# --- The steps of cleaning, in their order.
-
-
-class Cleaner:
-    """Build one in each worker. `overlap_index` is a file made by `build_overlap_index`."""
-
-    def __init__(self, settings: CleaningSettings, overlap_index: Path | None = None) -> None:
-        self._settings = settings
-        self._markup = MarkupStripper() if settings.strip_markup else None
-        self._boilerplate = BoilerplateFinder() if settings.strip_boilerplate else None
-        self._spam = SpamFinder() if settings.drop_spam else None
-        self._overlap = OverlapIndex(overlap_index) if overlap_index else None
-        self._conversions: list[Callable[[str], str]] = []
-        if settings.normalize_width:
-            self._conversions.append(normalize_width)
-        if settings.script != "keep":
-            self._conversions.append(converter(settings.script))
-
-    def clean(self, documents: list[Document], drops: DropLog, trims: DropLog | None = None) -> list[Document]:
-        """Return the documents to keep, repaired. The rest go to `drops` as they came; what is cut goes to `trims`."""
-        kept = []
-        for some in in_batches(documents, lambda document: len(document.text)):
-            draft = self._work_on([document.text for document in some])
-            for number, (document, text) in enumerate(zip(some, draft.batch.texts, strict=True)):
-                if number in draft.reasons:
-                    drops.add(draft.reasons[number], self._for_log(document.text, document), len(document.text))
-                    continue
-                for convert in self._conversions:
-                    text = convert(text)
-                kept.append(document if text is document.text else Document(text, document.file, document.line))
-                if trims is not None:
-                    for cut in draft.cuts.get(number, ()):
-                        trims.add(cut.reason, self._for_log(cut.shown, document), cut.characters)
-        return kept
-
-    def _work_on(self, texts: list[str]) -> Draft:
-        settings = self._settings
-        # A text that is too long is never turned into arrays, so the limit bounds memory too.
-        too_long = [len(text) > settings.max_characters for text in texts]
-        draft = Draft(["" if skip else text for text, skip in zip(texts, too_long, strict=True)])
-        draft.drop("too_long", np.array(too_long))
-
-        draft.repair(CONTROL, remove_controls)
-        if self._markup:
-            draft.rewrite("markup", self._markup.strip(draft.batch))
-        self._cut_lines(draft)
-        # Broken characters have served as evidence of mojibake. An entity may have stood for a control character.
-        draft.repair(BROKEN | CONTROL, remove_broken_and_controls)
-        if self._overlap:
-            cut_overlap(draft, self._overlap.find(draft.batch))
-
-        draft.drop("too_short", draft.batch.lengths < max(settings.min_characters, 1))
-        draft.drop("not_chinese", not_chinese(draft.batch, draft.kinds, settings.min_chinese_share))
-        if self._spam:
-            draft.drop("spam", self._spam.find(draft.batch))
-        if settings.max_repeated_share < 1:
-            cut_repetition(draft, settings.max_repeated_share)
-        if settings.mask_personal_data:
-            draft.rewrite("personal_data", mask_batch(draft.batch))
-        return draft
-
-    def _cut_lines(self, draft: Draft) -> None:
-        lines, findings = Lines(draft.batch), []
-        if (limit := self._settings.max_mojibake_share) < 1:
-            findings.append(("mojibake", garbled_lines(draft.batch, lines, draft.kinds), limit))
-        if self._boilerplate:
-            findings.append(("boilerplate", self._boilerplate.find(draft.batch, lines, draft.kinds), 1.0))
-        cut_lines(draft, lines, findings)
-
-    def _for_log(self, text: str, source: Document) -> Document:
-        """Samples are stored with the corpus, so they are masked when it is."""
-        shown = mask_personal_data(text) if self._settings.mask_personal_data else text
-        return Document(shown, source.file, source.line)

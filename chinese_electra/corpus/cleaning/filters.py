@@ -84,7 +84,7 @@ _NOTICES = [
     ("va|(f|t.", r"^(?:var\s+\w+\s*=.*function\b|document\.write\(|\(function\s*\()"),
 ]
 # A dialogue, a manual or a wrapped paragraph may hold these. They count at a text's ends, or beside other boilerplate.
-_DOUBTFUL_NOTICES = [
+_AMBIGUOUS_NOTICES = [
     ("版权", rf"^{_PLAIN}{{0,60}}版权所有(?![人者权的]){_PLAIN}*$"),
     ("转载", r"^(?:.{0,30}[，,。\s：:(（])?转载请(?:注明|联系).{0,30}$"),
     ("转载", r"^.{0,30}未经.{0,12}(?:授权|许可|允许).{0,4}(?:不得|禁止|请勿|严禁)转载.{0,12}$"),
@@ -104,7 +104,7 @@ class BoilerplateFinder:
         self._item_finder = PhraseFinder(self._menu_items)
 
         patterns_of_cue = defaultdict(list)
-        for notices, is_sure in ((_NOTICES, True), (_DOUBTFUL_NOTICES, False)):
+        for notices, is_sure in ((_NOTICES, True), (_AMBIGUOUS_NOTICES, False)):
             for cues, pattern in notices:
                 compiled = re.compile("|".join(sorted(in_both_scripts([pattern]))))
                 for cue in in_both_scripts(cues.split("|")):
@@ -112,36 +112,36 @@ class BoilerplateFinder:
         self._cue_finder = PhraseFinder(patterns_of_cue)
         self._patterns = list(patterns_of_cue.values())
 
-    def find(self, batch: TextBatch, lines: Lines, kinds: np.ndarray) -> np.ndarray:
+    def find(self, batch: TextBatch, lines: Lines, flags: np.ndarray) -> np.ndarray:
         """Which lines are boilerplate."""
-        sure, doubtful = np.zeros((2, len(lines)), bool)
-        self._mark_notices(batch, lines, sure, doubtful)
-        self._mark_links(batch, lines, kinds, sure, doubtful)
-        marked = sure | doubtful
+        sure, ambiguous = np.zeros((2, len(lines)), bool)
+        self._mark_notices(batch, lines, sure, ambiguous)
+        self._mark_links(batch, lines, flags, sure, ambiguous)
+        marked = sure | ambiguous
         has_support = np.roll(marked, 1) | np.roll(marked, -1)
         has_support[lines.first_of_text[:-1]] = has_support[lines.first_of_text[1:] - 1] = True
         long_ends = lines.first_of_text[1:][np.diff(lines.first_of_text) >= _LONG_TEXT]
         has_support[long_ends[:, None] - np.arange(1, _FOOTER_LINES + 1)] = True
-        return sure | (doubtful & has_support)
+        return sure | (ambiguous & has_support)
 
-    def _mark_notices(self, batch: TextBatch, lines: Lines, sure: np.ndarray, doubtful: np.ndarray) -> None:
+    def _mark_notices(self, batch: TextBatch, lines: Lines, sure: np.ndarray, ambiguous: np.ndarray) -> None:
         positions, cues = self._cue_finder.find(batch)
-        suspects = lines.at(positions)
-        is_short = lines.lengths[suspects] <= MAX_LINE
-        suspects, cues = suspects[is_short], cues[is_short]
-        for line, cue, text in zip(suspects.tolist(), cues.tolist(), lines.texts(suspects), strict=True):
+        candidates = lines.at(positions)
+        is_short = lines.lengths[candidates] <= MAX_LINE
+        candidates, cues = candidates[is_short], cues[is_short]
+        for line, cue, text in zip(candidates.tolist(), cues.tolist(), lines.texts(candidates), strict=True):
             for pattern, is_sure in self._patterns[cue]:
                 if pattern.search(text):
-                    (sure if is_sure else doubtful)[line] = True
+                    (sure if is_sure else ambiguous)[line] = True
 
     def _mark_links(
-        self, batch: TextBatch, lines: Lines, kinds: np.ndarray, sure: np.ndarray, doubtful: np.ndarray
+        self, batch: TextBatch, lines: Lines, flags: np.ndarray, sure: np.ndarray, ambiguous: np.ndarray
     ) -> None:
         positions, _ = self._item_finder.find(batch)
-        suspects = np.unique(lines.at(positions[kinds[positions - 1] & HAN == 0]))
-        suspects = suspects[lines.lengths[suspects] <= MAX_LINE]
+        candidates = np.unique(lines.at(positions[flags[positions - 1] & HAN == 0]))
+        candidates = candidates[lines.lengths[candidates] <= MAX_LINE]
         menu_items = {}
-        for line, text in zip(suspects.tolist(), lines.texts(suspects), strict=True):
+        for line, text in zip(candidates.tolist(), lines.texts(candidates), strict=True):
             if _HAS_SENTENCE_MARK.search(text):
                 continue
             words = [word for word in _WORD_SEPARATORS.split(text) if word]
@@ -151,7 +151,7 @@ class BoilerplateFinder:
                 sure[line] |= words[0] in self._buttons
             elif known >= max(_MIN_KNOWN_MENU_ITEMS, len(words) / 4):
                 sure[line] |= not self._site_items.isdisjoint(words)
-                doubtful[line] |= known == len(words)
+                ambiguous[line] |= known == len(words)
         if menu_items:
             sure |= self._menus(lines, menu_items)
 
@@ -179,7 +179,7 @@ class BoilerplateFinder:
 # --- Find advertisements for gambling, sex and forged papers, and leave reports and laws about them alone.
 
 # What is on sale. A report names these too, but sparsely and without a way to buy.
-_WARES = """
+_ILLICIT_GOODS = """
 百家乐 六合彩 时时彩 真人荷官 美女荷官 性感荷官 真人视讯 真人娱乐 线上赌场 在线赌场 网上赌场 澳门赌场
 博彩平台 博彩网站 北京赛车 幸运飞艇 一肖中特 特码资料 现金棋牌 体育投注 彩票平台 太阳城娱乐 皇冠现金网
 成人视频 成人电影 色情视频 激情视频 无码高清 高清无码 无码专区 久久精品 精品久久 人妻少妇 同城约炮 裸聊直播
@@ -190,7 +190,7 @@ _PROMISES = """
 送彩金 首存送 稳赚不赔 包赢不输 日赚千元 日入过千 轻松赚钱 在家赚钱 最新网址 备用网址 保真可验
 """.split()  # noqa: SIM905
 # Honest businesses say these two kinds as well, so they count only beside one of the two above.
-_LAWFUL_WARES = """
+_LAWFUL_GOODS = """
 老虎机 娱乐城 棋牌游戏 澳门威尼斯人 澳门新葡京 国产精品 亚洲精品 一区二区 上门服务 代开发票 无抵押贷款
 """.split()  # noqa: SIM905
 _PITCHES = """
@@ -205,16 +205,16 @@ _REPORTING = """
 """.split()  # noqa: SIM905
 _MIN_DISTINCT_PHRASES = 3
 _MIN_COVERED_SHARE = 0.08
-# With no pitch it takes a page stuffed with keywords.
+# Without a sales pitch, only a page stuffed with keywords is spam.
 _STUFFED_SHARE = 0.4
 
 
 class SpamFinder:
     def __init__(self) -> None:
-        self._illicit = in_both_scripts(_WARES + _PROMISES)
+        self._illicit = in_both_scripts(_ILLICIT_GOODS + _PROMISES)
         self._pitches = in_both_scripts(_PITCHES + _PROMISES)
         self._reporting = re.compile("|".join(sorted(in_both_scripts(_REPORTING))))
-        phrases = sorted(self._illicit | self._pitches | in_both_scripts(_LAWFUL_WARES), key=len, reverse=True)
+        phrases = sorted(self._illicit | self._pitches | in_both_scripts(_LAWFUL_GOODS), key=len, reverse=True)
         self._finder = PhraseFinder(phrases)
         self._phrase = re.compile("|".join(phrases))
 
@@ -245,8 +245,8 @@ class SpamFinder:
 
 # Japanese can be two thirds Han characters, so kana must far outweigh them.
 _SYLLABLE_WEIGHT = 6
-# A text with this many times too few Han characters is not read a second time.
-_HOPELESS = 8
+# A text whose Han share is this many times below the minimum is dropped without the slow second check.
+_RECHECK_RATIO = 8
 
 _HAN = "\u3400-\u9fff"
 _SYLLABLES = "\u3041-\u30fa\u30fc\uac00-\ud7a3"
@@ -265,15 +265,15 @@ _QUOTED_SYLLABLES = re.compile(f'[「『“‘"《（(][{_SYLLABLES}{_HAN} ]+[�
 _ONLY_IN_CHINESE = re.compile("[是们們这這吗嗎呢么麼很没沒说說语]")
 
 
-def not_chinese(batch: TextBatch, kinds: np.ndarray, min_share: float) -> np.ndarray:
+def not_chinese(batch: TextBatch, flags: np.ndarray, min_share: float) -> np.ndarray:
     """Which texts have too few Han characters, out of those and other words. `Kubernetes` is one word."""
-    han = batch.count(kinds & HAN != 0)
-    in_word = kinds & WORD_PART != 0
+    han = batch.count(flags & HAN != 0)
+    in_word = flags & WORD_PART != 0
     word_ends = np.flatnonzero(in_word[:-1] & ~in_word[1:])
-    syllables = np.flatnonzero(kinds == SYLLABLE)
+    syllables = np.flatnonzero(flags == SYLLABLE)
     others = np.diff(word_ends.searchsorted(batch.bounds) + _SYLLABLE_WEIGHT * syllables.searchsorted(batch.bounds))
     share = han / np.maximum(han + others, 1)
-    for number in np.flatnonzero((share < min_share) & (share >= min_share / _HOPELESS)).tolist():
+    for number in np.flatnonzero((share < min_share) & (share >= min_share / _RECHECK_RATIO)).tolist():
         others[number] = max(others[number] - sum(map(_embedded_words, batch.texts[number].split("\n"))), 0)
     return han / np.maximum(han + others, 1) < min_share
 
@@ -305,10 +305,10 @@ _BROKEN_WEIGHT = 2
 _TWICE_DECODED = "锟斤拷"
 
 
-def garbled_lines(batch: TextBatch, lines: Lines, kinds: np.ndarray) -> np.ndarray:
-    positions = np.flatnonzero(kinds & (RARE_HAN | BROKEN | HIGH_BYTE) != 0)
+def garbled_lines(batch: TextBatch, lines: Lines, flags: np.ndarray) -> np.ndarray:
+    positions = np.flatnonzero(flags & (RARE_HAN | BROKEN | HIGH_BYTE) != 0)
     # The batch ends in a line feed, so every one of these has a next character.
-    odd, following = kinds[positions], kinds[positions + 1]
+    odd, following = flags[positions], flags[positions + 1]
     byte_pairs = lines.count(positions[odd & following & HIGH_BYTE != 0])
     garbled = (byte_pairs >= _MIN_SIGNS) & (byte_pairs > _MAX_BYTE_PAIR_SHARE * lines.lengths)
 
@@ -320,12 +320,12 @@ def garbled_lines(batch: TextBatch, lines: Lines, kinds: np.ndarray) -> np.ndarr
         texts = lines.texts(np.arange(len(lines)))
         signs += np.array([text.count(_TWICE_DECODED) for text in texts]) * len(_TWICE_DECODED)
     if (signs >= _MIN_RARE_SIGNS).any():
-        han = np.add.reduceat(kinds & HAN, lines.starts, dtype=np.int32)
+        han = np.add.reduceat(flags & HAN, lines.starts, dtype=np.int32)
         garbled |= (signs >= _MIN_RARE_SIGNS) & (signs > _MAX_RARE_SHARE * (han + broken))
     return garbled
 
 
-# --- How much of each text of a batch repeats itself.
+# --- Measure how much of each text repeats itself.
 
 REPEAT_NGRAM = 10
 # About this many of a long text's n-grams are examined.
@@ -340,8 +340,8 @@ def repeated_share(batch: TextBatch) -> np.ndarray:
     letters = Letters(batch, letter_table())
     ngrams = np.maximum(letters.counts - REPEAT_NGRAM + 1, 0)
     hashes = ngram_hashes(letters.hashes, REPEAT_NGRAM)
-    rates = np.minimum(_SAMPLED_NGRAMS / np.maximum(ngrams, 1), 1)
-    limits = np.repeat((rates * np.iinfo(np.uint32).max).astype(np.uint32), letters.counts)
+    sample_probs = np.minimum(_SAMPLED_NGRAMS / np.maximum(ngrams, 1), 1)
+    limits = np.repeat((sample_probs * np.iinfo(np.uint32).max).astype(np.uint32), letters.counts)
     sampled = hashes <= limits[: len(hashes)]
     straddling = (letters.bounds[1:, None] - np.arange(1, REPEAT_NGRAM)).ravel()
     sampled[straddling[(straddling >= 0) & (straddling < len(hashes))]] = False
@@ -351,5 +351,5 @@ def repeated_share(batch: TextBatch) -> np.ndarray:
     keys = np.repeat(np.arange(len(ngrams)) << 32, np.diff(sample_bounds)) | hashes.take(starts)
     keys.sort()
     repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
-    distinct = np.diff(sample_bounds - repeats.searchsorted(sample_bounds)) / rates
+    distinct = np.diff(sample_bounds - repeats.searchsorted(sample_bounds)) / sample_probs
     return np.maximum(ngrams - distinct, 0) / np.maximum(letters.counts, 1)

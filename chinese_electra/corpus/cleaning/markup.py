@@ -48,7 +48,7 @@ _NAMED_AFTER = re.compile(r" ?(?:标签|標籤|元素|标记|標記)(?![:：<])"
 _EXPLAINED_AFTER = re.compile(r" ?(?:表示|代表|用于|用於|用来|用來)")
 _NAMED_PAIR = re.compile(r"<(\w{1,12})> ?[和与與、] ?</\1>")
 _CODE = re.compile(r"(?P<fence>```[\w+-]{0,20}\n)(?P<lines>(?:[^`]|`(?!``))*+)```|`(?<!``)[^`\n]{1,200}`(?!`)")
-# Control characters are gone by now, so these stand for nothing else.
+# The placeholder for code that is set aside. Control characters have been removed, so the text has no such string.
 _CODE_PLACE = re.compile("\x01([0-9]+)\x02")
 _ENTITY = re.compile(r"&(?:amp;){0,3}(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|nbsp;?|[A-Za-z][A-Za-z0-9]{1,30};)")
 

@@ -20,19 +20,19 @@ from chinese_electra.corpus import starter
 from chinese_electra.corpus.cleaning.batch import (
     Letters,
     TextBatch,
-    code_points,
     converter,
     in_batches,
     letter_table,
     ngram_hashes,
-    scramble,
     span_hashes,
+    splitmix64,
 )
 from chinese_electra.corpus.cleaning.settings import BUILT_IN_ONLY, CleaningSettings
 from chinese_electra.corpus.clearance import Clearance, built_in_key, file_key
 from chinese_electra.readers import texts_in
+from chinese_electra.text.letters import code_points
 
-# --- Gather the evaluation text that a corpus is kept clear of: that of every task which can be seen from here.
+# --- Gather the evaluation text of every task on this machine.
 
 _EVALUATION_WORD = re.compile(
     "(?:dev|devel|test|val|valid|validation|eval)(?:set)?|test[ab]|(?:测试|測試|验证|驗證|开发|開發)集"
@@ -127,10 +127,10 @@ def _sets_in(folder: Path) -> Iterator[EvaluationSet]:
 # --- Find text that a benchmark will later test on, whatever its punctuation, width or script.
 
 INDEX_VERSION = 2
-# An evaluation text is looked for in windows of the greatest width, in letters, that it fills. So a headline must be
-# there nearly whole, and a passage needs a longer run than the names of most offices and treaties.
+# An evaluation text is indexed as n-grams of letters ("windows"), with the greatest of these widths that fits it. So a
+# headline must match nearly whole, and a passage in a run longer than the names of most offices and treaties.
 WIDTHS = (12, 16, 20, 24)
-# From this length, a text is also looked for as a whole line or sentence. Shorter ones are everyone's, like 谢谢你.
+# From this length, a text is also looked for as a whole line or sentence. Shorter ones, like 谢谢你, occur anywhere.
 SHORTEST_TEXT = 6
 # A window is known by the hashes of its first and last _ANCHOR letters, which between them cover it.
 _ANCHOR = WIDTHS[0]
@@ -156,24 +156,24 @@ def build_overlap_index(sets: Sequence[EvaluationSet], index: Path) -> None:
             hashes = span_hashes(letters.hashes, letters.bounds[:-1], letters.bounds[1:])
             whole_texts.append(hashes[letters.counts >= SHORTEST_TEXT])
 
-    # The sieve spares nearly all of the binary searches. For each width, one bit marks anchors and one marks keys.
+    # A Bloom filter avoids nearly all of the binary searches. For each width, one bit marks anchors and one marks keys.
     total = sum(len(ends) for found in windows for ends in found)
     # A sparse one is faster, for as long as it fits in the processor's cache.
     bits = max((2 * total).bit_length(), min((8 * total).bit_length(), 21), 16)
-    sieve = np.zeros(1 << bits, np.uint8)
+    bloom = np.zeros(1 << bits, np.uint8)
     keys = []
     for bit, found in enumerate(windows):
         for ends in found:
-            sieve[_sieve_places(ends.ravel(), sieve)] |= 1 << bit
+            bloom[_bloom_slots(ends.ravel(), bloom)] |= 1 << bit
             keys.append(_keys(ends[:, 0], ends[:, -1], WIDTHS[bit]))
-            sieve[_sieve_places(keys[-1], sieve)] |= _KEY_MARK << bit
+            bloom[_bloom_slots(keys[-1], bloom)] |= _KEY_MARK << bit
     index.parent.mkdir(parents=True, exist_ok=True)
     with atomic_file(index) as partial, partial.open("wb") as file:
         np.savez(
             file,
             version=INDEX_VERSION,
             simplified=simplified,
-            sieve=sieve,
+            sieve=bloom,
             keys=np.sort(np.concatenate(keys)),
             whole_texts=np.sort(np.concatenate(whole_texts)),
             cleared_of=json.dumps({each.key: each.name for each in sets}),
@@ -203,10 +203,10 @@ class OverlapIndex:
     def __init__(self, path: Path) -> None:
         with _opened(path) as stored:
             self._table = _script_blind_table(stored["simplified"])
-            self._sieve, self._keys = stored["sieve"], stored["keys"]
+            self._bloom, self._keys = stored["sieve"], stored["keys"]
             self._whole_texts = stored.get("whole_texts", _NO_KEYS)
-        self._whole_sieve = np.zeros(1 << max((16 * len(self._whole_texts)).bit_length(), 8), bool)
-        self._whole_sieve[_sieve_places(self._whole_texts, self._whole_sieve)] = True
+        self._whole_bloom = np.zeros(1 << max((16 * len(self._whole_texts)).bit_length(), 8), bool)
+        self._whole_bloom[_bloom_slots(self._whole_texts, self._whole_bloom)] = True
 
     def find(self, batch: TextBatch) -> dict[int, list[tuple[int, int]]]:
         """Text's number -> the start and end of each stretch of sentences that holds a benchmark's text."""
@@ -232,16 +232,16 @@ class OverlapIndex:
         return found
 
     def _shared_windows(self, letters: Letters) -> np.ndarray:
-        """Two rows: the numbers of their first and last letters."""
+        """The windows that an evaluation text shares, as [2, windows]: the index of their first and last letters."""
         anchors = ngram_hashes(letters.hashes.astype(np.uint64), _ANCHOR)
-        marks = self._sieve.take(_sieve_places(anchors, self._sieve))
+        marks = self._bloom.take(_bloom_slots(anchors, self._bloom))
         found = []
         for bit, width in enumerate(WIDTHS):
             gap = width - _ANCHOR
             count = max(len(marks) - gap, 0)
             starts = np.flatnonzero(marks[:count] & marks[gap // 2 :][:count] & marks[gap:] & (1 << bit) != 0)
             keys = _keys(anchors[starts], anchors[starts + gap], width)
-            likely = self._sieve.take(_sieve_places(keys, self._sieve)) & (_KEY_MARK << bit) != 0
+            likely = self._bloom.take(_bloom_slots(keys, self._bloom)) & (_KEY_MARK << bit) != 0
             starts = starts[likely][_is_among(keys[likely], self._keys)]
             found.append((starts, starts + width - 1))
         return np.hstack(found)
@@ -258,7 +258,7 @@ class OverlapIndex:
             spans.append(np.stack((breaks[short], breaks[short + sentences])))
         starts, stops = np.hstack(spans)
         hashes = span_hashes(letters.hashes, starts, stops)
-        likely = np.flatnonzero(self._whole_sieve.take(_sieve_places(hashes, self._whole_sieve)))
+        likely = np.flatnonzero(self._whole_bloom.take(_bloom_slots(hashes, self._whole_bloom)))
         shared = likely[_is_among(hashes[likely], self._whole_texts)]
         return np.stack((starts[shared], stops[shared] - 1))
 
@@ -273,7 +273,7 @@ def _window_ends(batch: TextBatch, letters: Letters) -> Iterator[np.ndarray]:
     anchors = ngram_hashes(letters.hashes.astype(np.uint64), _ANCHOR)
     letters_left = np.repeat(letters.bounds[1:], letters.counts) - np.arange(len(letters.hashes))
     widest = np.repeat(np.searchsorted(WIDTHS, letters.counts, "right") - 1, letters.counts)
-    # Strings of digits and Latin letters (dates, addresses, pi) are common property.
+    # Strings of digits and Latin letters (dates, addresses, pi) occur anywhere.
     han_before = np.concatenate(([0], np.cumsum(batch.codes[letters.positions] - _HAN.start < len(_HAN))))
     for bit, width in enumerate(WIDTHS):
         starts = np.flatnonzero((widest == bit) & (letters_left >= width))
@@ -283,11 +283,11 @@ def _window_ends(batch: TextBatch, letters: Letters) -> Iterator[np.ndarray]:
 
 
 def _keys(first: np.ndarray, last: np.ndarray, width: int) -> np.ndarray:
-    return scramble(first + np.uint64(width)) + last
+    return splitmix64(first + np.uint64(width)) + last
 
 
-def _sieve_places(hashes: np.ndarray, sieve: np.ndarray) -> np.ndarray:
-    return (hashes >> (65 - len(sieve).bit_length())).view(np.int64)
+def _bloom_slots(hashes: np.ndarray, bloom: np.ndarray) -> np.ndarray:
+    return (hashes >> (65 - len(bloom).bit_length())).view(np.int64)
 
 
 @cache

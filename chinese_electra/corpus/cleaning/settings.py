@@ -1,4 +1,4 @@
-"""What a recipe or `--set` can say about cleaning."""
+"""The cleaning settings of a recipe or of `--set`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -37,7 +37,7 @@ class CleaningSettings:
     remove_benchmark_overlap: Literal["built-in"] | bool = True
     """`built-in` does not look in $CHINESE_ELECTRA_DATA or the download cache, so every machine gives one corpus."""
     benchmarks: tuple[str, ...] = ()
-    """Evaluation files, or folders to search for them. They add to the tasks that are found unasked."""
+    """Evaluation files, or folders to search for them. They add to the tasks that are found automatically."""
 
     deduplicate: Literal["near", "exact", "none"] = "near"
     """`near` removes exact duplicates too."""

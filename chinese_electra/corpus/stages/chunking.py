@@ -7,12 +7,12 @@ from pathlib import Path
 
 from chinese_electra.common.log import format_bytes, logger
 from chinese_electra.corpus.cleaning.cleaner import mask_personal_data
-from chinese_electra.corpus.plan import digest, lasting_name
+from chinese_electra.corpus.plan import digest, stable_name
 from chinese_electra.corpus.stages.stage import (
+    CorpusStats,
     Executor,
     Result,
     Stage,
-    Tally,
     log_to_json,
     read_documents,
     run_stage,
@@ -56,9 +56,9 @@ class ReadJob:
 
     @property
     def key(self) -> str:
-        """Names the content, so that what was read stays usable when another input is repaired or added."""
+        """A hash of what the job reads, so that its result stays valid when another input is repaired or added."""
         pieces = [
-            replace(each, input=replace(each.input, name="", location=lasting_name(each.input))) for each in self.pieces
+            replace(each, input=replace(each.input, name="", location=stable_name(each.input))) for each in self.pieces
         ]
         return digest(repr(replace(self, pieces=tuple(pieces))))
 
@@ -67,8 +67,8 @@ class ReadJob:
         return sum(piece.size for piece in self.pieces)
 
 
-class DividedOtherwiseError(Exception):
-    """Later stages have begun on other chunks than the inputs now give, as after an upgrade of the readers."""
+class ChunksChangedError(Exception):
+    """Later stages began on chunks that the inputs no longer split into, as after an upgrade of the readers."""
 
 
 class Read(Stage):
@@ -137,7 +137,7 @@ class _SourceProgress:
 
 
 def read_sources(
-    executor: Executor, work: Path, inputs: dict[str, list[Input]], budgets: dict[str, int | None], tally: Tally
+    executor: Executor, work: Path, inputs: dict[str, list[Input]], budgets: dict[str, int | None], stats: CorpusStats
 ) -> list[Chunk]:
     stored = sum(min(sum(found.size for found in inputs[name]), budgets[name] or float("inf")) for name in inputs)
     piece_bytes = PIECE_BYTES * (_PIECE_GROWTH if stored > _LARGE_CORPUS_BYTES else 1)
@@ -150,20 +150,20 @@ def read_sources(
                 f"{name} ({format_bytes(largest.size)}) is read by one worker, from its start. Later stages use all."
             )
         if not has_only_read(work) and not all(map(Read(work).is_done, by_key)):
-            raise DividedOtherwiseError
+            raise ChunksChangedError
         results = run_stage(executor, "Reading", Read(work), by_key)
         for job, result in zip(by_key.values(), results, strict=True):
             if not sources[job.source].is_full:
                 sources[job.source].take(job, result, work / "read")
-                tally.add(job.source, result)
+                stats.add(job.source, result)
     for name, source in sources.items():
         if source.budget_bytes is not None and not source.is_full:
-            tally.short_sources[name] = {"text_bytes": source.text_bytes, "budget_bytes": source.budget_bytes}
+            stats.short_sources[name] = {"text_bytes": source.text_bytes, "budget_bytes": source.budget_bytes}
     return [chunk for source in sources.values() for chunk in source.chunks]
 
 
 def has_only_read(work: Path) -> bool:
-    """Then all that is done so far is named by its content, and holds whatever else changes."""
+    """Whether no later stage has begun. Reading jobs are keyed by content, so they survive a change of settings."""
     results = Read(work).results
     return not results.parent.exists() or all(stage == results for stage in results.parent.iterdir())
 

@@ -16,7 +16,7 @@ from loguru import logger
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.corpus.stages.executors import JobStep
-from chinese_electra.corpus.stages.stage import Placement
+from chinese_electra.corpus.stages.stage import ExecutorConfig
 
 # It would print every task's start and end, and a traceback for a user's mistake. Under Slurm those go to log files.
 if "SLURM_ARRAY_TASK_ID" not in os.environ:
@@ -33,7 +33,7 @@ class _PooledLocalExecutor(LocalPipelineExecutor):
 
 class _SlurmExecutor(SlurmPipelineExecutor):
     def launch_merge_stats(self) -> None:
-        """Our jobs report their own figures, so a second job for datatrove's would queue for nothing."""
+        """Our jobs report their own statistics, so datatrove's job that merges them is not submitted."""
 
     def get_sbatch_args(self, max_array: int = 1) -> dict[str, Any]:
         """Without a partition, the cluster's default is used."""
@@ -47,12 +47,12 @@ def run_local(step: JobStep, tasks: int, pool: Executor) -> None:
             _PooledLocalExecutor([step], tasks=tasks, logging_dir=logs).run_in(pool)
         except BrokenExecutor as error:
             raise UserError(
-                "A worker was killed, perhaps for lack of memory. Run the same command again to go on, "
+                "A worker was killed, perhaps for lack of memory. Run the same command again to resume, "
                 "with fewer --workers if it happens twice."
             ) from error
 
 
-def run_slurm(step: JobStep, tasks: int, placement: Placement) -> None:
+def run_slurm(step: JobStep, tasks: int, config: ExecutorConfig) -> None:
     executor = _SlurmExecutor(
         [step],
         tasks=tasks,
@@ -62,14 +62,14 @@ def run_slurm(step: JobStep, tasks: int, placement: Placement) -> None:
         job_name="chinese-electra-prepare",
         logging_dir=str(step.folder),
         env_command=f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH" OMP_NUM_THREADS=1',
-        sbatch_args={**placement.sbatch, "wait": ""},
+        sbatch_args={**config.sbatch, "wait": ""},
         tasks_per_job=-(-tasks // 1000),  # one array, within Slurm's usual limit
     )
     with suppress(subprocess.CalledProcessError):  # the caller finds out which jobs are missing, and why
         executor.launch_job()
 
 
-def run_ray(step: JobStep, tasks: int, placement: Placement) -> None:
+def run_ray(step: JobStep, tasks: int, config: ExecutorConfig) -> None:
     RayPipelineExecutor([step], tasks=tasks, logging_dir=str(step.folder), mem_per_cpu_gb=1).run()
 
 
@@ -97,10 +97,15 @@ def ray_cluster(workers: int) -> Iterator[None]:
 
 
 def _private_ray() -> list[AbstractContextManager[Any]]:
+    """Keep a cluster of our own off the network.
+
+    Ray 2.61 has no public option for this, so pyproject.toml pins it. If a patched name goes away, `patch` raises
+    before Ray starts.
+    """
     return [
         # Despite its name, this switch selects loopback on any system. Ray has already read it in this process.
         patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        # Even with statistics and the dashboard off, Ray's API server would call the clouds' metadata addresses.
+        # Ray always starts its API server, which queries the cloud metadata addresses even with usage statistics off.
         patch("ray._private.node.Node.start_api_server"),
     ]

@@ -14,7 +14,7 @@ from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.pool import worker_pool
-from chinese_electra.corpus.stages.stage import Executor, InProcess, Placement, Stage
+from chinese_electra.corpus.stages.stage import Executor, ExecutorConfig, InProcess, Stage
 
 _ADAPTER = "chinese_electra.corpus.stages.datatrove_adapter"
 _JOBS, _FAILURE = "jobs.pickle", "failure.txt"
@@ -29,7 +29,7 @@ class JobStep:
     def __call__(self, data: None, rank: int, world_size: int) -> None:
         stage, jobs = _load_jobs(self.folder)
         for key, job in jobs[rank::world_size]:
-            # The list goes when a new run takes over, and this task may have outlived its own.
+            # A new run deletes the job list, which stops any task that is left over from an earlier run.
             if not (self.folder / _JOBS).exists() or (self.folder / _FAILURE).exists():
                 return
             try:
@@ -47,7 +47,7 @@ def _load_jobs(folder: Path) -> tuple[Stage, list[tuple[str, Any]]]:
 
 @dataclass(frozen=True)
 class _OnDatatrove:
-    placement: Placement
+    config: ExecutorConfig
     pool: futures.Executor | None = None
 
     def run(self, stage: Stage, jobs: list[tuple[str, Any]]) -> None:
@@ -59,29 +59,29 @@ class _OnDatatrove:
         if self.pool:
             adapter.run_local(JobStep(folder), len(jobs), self.pool)
         else:
-            run = adapter.run_slurm if self.placement.executor == "slurm" else adapter.run_ray
-            run(JobStep(folder), min(len(jobs), self.placement.workers), self.placement)
+            run = adapter.run_slurm if self.config.executor == "slurm" else adapter.run_ray
+            run(JobStep(folder), min(len(jobs), self.config.workers), self.config)
 
         if (folder / _FAILURE).exists():
             raise UserError((folder / _FAILURE).read_text(encoding="utf-8"))
-        if unfinished := sum(not (stage.results / f"{key}.json").exists() for key, _ in jobs):
+        if unfinished := sum(not stage.is_done(key) for key, _ in jobs):
             raise UserError(
-                f"{unfinished:,} of {len(jobs):,} jobs did not finish on {self.placement.executor}. "
-                f"Read the logs in {folder}, then run the same command again to go on."
+                f"{unfinished:,} of {len(jobs):,} jobs did not finish on {self.config.executor}. "
+                f"Read the logs in {folder}, then run the same command again to resume."
             )
 
 
 @contextmanager
-def open_executor(placement: Placement, work: Path) -> Iterator[Executor]:
+def open_executor(config: ExecutorConfig, work: Path) -> Iterator[Executor]:
     shutil.rmtree(work / "tasks", ignore_errors=True)
     (work / "tasks").mkdir(parents=True, exist_ok=True)
-    if placement.executor == "ray":
-        with import_module(_ADAPTER).ray_cluster(placement.workers):
-            yield _OnDatatrove(placement)
-    elif placement.executor == "slurm":
-        yield _OnDatatrove(placement)
-    elif placement.workers == 1:
+    if config.executor == "ray":
+        with import_module(_ADAPTER).ray_cluster(config.workers):
+            yield _OnDatatrove(config)
+    elif config.executor == "slurm":
+        yield _OnDatatrove(config)
+    elif config.workers == 1:
         yield InProcess()
     else:
-        with worker_pool(placement.workers, _ADAPTER) as pool:
-            yield _OnDatatrove(placement, pool)
+        with worker_pool(config.workers, _ADAPTER) as pool:
+            yield _OnDatatrove(config, pool)

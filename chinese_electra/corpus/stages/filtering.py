@@ -1,4 +1,4 @@
-"""The stages that remove text: cleaning, de-duplication, and settling which evaluation text is kept out."""
+"""The stages that remove text: cleaning, de-duplication, and decontamination."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,23 +14,21 @@ from chinese_electra.corpus.clearance import Clearance
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.corpus.stages.chunking import Chunk
 from chinese_electra.corpus.stages.stage import (
+    CorpusStats,
     Executor,
     InProcess,
     Result,
     Stage,
-    Tally,
     log_to_json,
     run_stage,
     write_documents,
 )
 from chinese_electra.readers.records import Document, DropLog
 
-# --- Clean each chunk, then find the duplicates among all of them.
-
 
 @dataclass(frozen=True)
 class DeduplicatedChunk(Chunk):
-    """Its file still holds the duplicates; they are passed over as it is read."""
+    """Its file still holds the duplicates; they are skipped as it is read."""
 
     number: int = 0
     verdicts: Path = Path()
@@ -55,7 +53,7 @@ class Clean(Stage):
     def do(self, job: tuple[int, Chunk]) -> Result:
         number, chunk = job
         drops, trims = DropLog(), DropLog()
-        kept = list(self._cleaner.clean(chunk.read(), drops, trims))
+        kept = self._cleaner.clean(chunk.read(), drops, trims)
         write_documents(self.work / "cleaned" / str(number), kept)
         if self.settings.deduplicate != "none":
             dedup.write_signatures(self.work / "dedup", number, [document.text for document in kept], self.settings)
@@ -94,14 +92,14 @@ def has_cleaned(work: Path) -> bool:
 
 
 def clean_chunks(
-    executor: Executor, work: Path, chunks: list[Chunk], settings: CleaningSettings, tally: Tally
+    executor: Executor, work: Path, chunks: list[Chunk], settings: CleaningSettings, stats: CorpusStats
 ) -> list[Chunk]:
     jobs = {str(number): (number, chunk) for number, chunk in enumerate(chunks)}
     stage = Clean(work, settings, overlap_index(work) if overlap_index(work).exists() else None)
 
     cleaned = []
     for (number, chunk), result in zip(jobs.values(), run_stage(executor, "Cleaning", stage, jobs), strict=True):
-        tally.add(chunk.source, result)
+        stats.add(chunk.source, result)
         cleaned.append(Chunk(chunk.source, work / "cleaned" / str(number), result["documents"]))
     return cleaned if settings.deduplicate == "none" else _deduplicate(executor, work, cleaned, settings)
 
@@ -117,12 +115,14 @@ def _deduplicate(executor: Executor, work: Path, chunks: list[Chunk], settings: 
     ]
 
 
-# --- Settle, once for each corpus, which evaluation text is kept out of it.
+# --- Decontamination: which evaluation sets are kept out is decided once for each corpus.
 
 _NAMES_SHOWN = 6
 
 
-def begin_clearing(settings: CleaningSettings | None, more_files: Sequence[Path], work: Path) -> Clearance | None:
+def begin_decontamination(
+    settings: CleaningSettings | None, more_files: Sequence[Path], work: Path
+) -> Clearance | None:
     """Index the evaluation text before any other work, so that the corpus keeps this list however long it takes.
 
     Return what it will be cleared of, or None if its cleaning began without a record.
@@ -137,7 +137,7 @@ def begin_clearing(settings: CleaningSettings | None, more_files: Sequence[Path]
     return cleared_of
 
 
-def check_clearing(settings: CleaningSettings | None, more_files: Sequence[Path], corpus: Corpus) -> None:
+def check_decontamination(settings: CleaningSettings | None, more_files: Sequence[Path], corpus: Corpus) -> None:
     """A finished corpus stays as it is when more tasks appear, but a file that was named must be in its record."""
     cleared_of = corpus.cleared_of
     if settings is None or cleared_of is None:

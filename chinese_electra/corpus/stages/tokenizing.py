@@ -19,10 +19,10 @@ from chinese_electra.corpus.plan import digest
 from chinese_electra.corpus.shards import SPLITS, Shard, id_dtype
 from chinese_electra.corpus.stages.chunking import Chunk
 from chinese_electra.corpus.stages.stage import (
+    CorpusStats,
     Executor,
     Result,
     Stage,
-    Tally,
     log_to_json,
     read_tokens,
     run_stage,
@@ -38,7 +38,7 @@ from chinese_electra.text.vocabulary_building import TextCounts, build_vocabular
 # Large enough to hide NumPy's cost per call, small enough for the arrays to stay in the processor's cache.
 _BATCH_CHARACTERS = 1 << 16
 # A longer document is taken in sections, so that memory stays flat. One ends before a line feed or a mark; if there is
-# none for as long again, before a space or a Han character, which may part a word but never changes an id.
+# none for as long again, before a space or a Han character, which may split a word but never changes an id.
 _SECTION = re.compile(rf"(?s:.{{1,{_BATCH_CHARACTERS}}})[^\n。，]{{0,{_BATCH_CHARACTERS}}}[^\n。， \u4e00-\u9fff]*")
 
 
@@ -50,7 +50,7 @@ class Encoded:
     lengths: NDArray[np.intp]
     """Each document's tokens, without its [SEP]."""
     unknown: Counter[str]
-    """The character to blame for each [UNK]."""
+    """How many [UNK] tokens each missing character caused."""
 
 
 class DocumentEncoder:
@@ -80,14 +80,14 @@ class DocumentEncoder:
 
         ends = np.concatenate(section_ends)[np.cumsum(list(map(len, sections)), dtype=np.intp)]
         lengths = np.diff(ends, prepend=0)
-        blamed: Counter[str] = Counter()
+        missing: Counter[str] = Counter()
         for text, count in unknown.items():
-            blamed[self._tokenizer.missing_character(text)] += count
+            missing[self._tokenizer.missing_character(text)] += count
         return Encoded(
             np.insert(np.concatenate(ids), ends[lengths > 0], self._separator),
             np.insert(np.concatenate(starts), ends[lengths > 0], True),
             lengths,
-            blamed,
+            missing,
         )
 
 
@@ -105,7 +105,7 @@ class Part:
 
 
 def is_held_out(text: str, share: float) -> bool:
-    """Decided by the text alone, so a document keeps its side in every corpus, and its copies go with it."""
+    """Decided by the text alone, so a document and its copies fall in the same split in every corpus."""
     return xxh3_64_intdigest(text.encode("utf-16-le")) < share * 2**64
 
 
@@ -165,10 +165,10 @@ def vocabulary_of(executor: Executor, work: Path, chunks: list[Chunk]) -> Vocabu
     return build_vocabulary(total)
 
 
-def encode_chunks(executor: Executor, stage: Encode, chunks: list[Chunk], tally: Tally) -> list[Part]:
+def encode_chunks(executor: Executor, stage: Encode, chunks: list[Chunk], stats: CorpusStats) -> list[Part]:
     parts = []
     for chunk, result in zip(chunks, run_stage(executor, "Tokenizing", stage, _by_name(chunks)), strict=True):
-        tally.add(chunk.source, result)
+        stats.add(chunk.source, result)
         for split, length in result["stored"].items():
             parts.append(Part(chunk.source, split, stage.part_path(chunk, split), length))
     return parts
@@ -178,7 +178,7 @@ def _by_name(chunks: list[Chunk]) -> dict[str, Chunk]:
     return {chunk.path.name: chunk for chunk in chunks}
 
 
-# --- Join the chunks' tokens into few, large shards, cut at fixed lengths: no trace stays of how the input was divided.
+# --- Join the chunks' tokens into shards of a fixed length, so that the output does not depend on the chunking.
 
 SHARD_FOLDER = "shards"
 SHARD_TOKENS = 1 << 28

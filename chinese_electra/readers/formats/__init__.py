@@ -1,1 +1,1 @@
-"""A parser for each format. Each takes a piece of a file, and yields its records with their lines."""
+"""A parser for each format. Each takes a piece of a file, and yields (line number, record) pairs."""

@@ -43,14 +43,14 @@ def columnar_format(head: bytes) -> str | None:
 
 
 @contextmanager
-def _opened_columnar(input: Input, *, briefly: bool = False) -> Iterator[Any]:
+def _opened_columnar(input: Input, *, head_only: bool = False) -> Iterator[Any]:
     """Yield a ParquetFile, or an iterator over an Arrow file's batches."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         with ExitStack() as stack:
-            stream = stack.enter_context(open_seekable(input, briefly=briefly))
+            stream = stack.enter_context(open_seekable(input, head_only=head_only))
             if input.format == "parquet":
                 yield pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
                 return
@@ -70,7 +70,7 @@ def _opened_columnar(input: Input, *, briefly: bool = False) -> Iterator[Any]:
 
 
 def sample_rows(input: Input) -> list[Any]:
-    with _opened_columnar(input, briefly=True) as file:
+    with _opened_columnar(input, head_only=True) as file:
         for batch in file.iter_batches(SAMPLE_RECORDS, use_threads=False) if input.format == "parquet" else file:
             if batch.num_rows:
                 textual = [index for index, field in enumerate(batch.schema) if _may_hold_text(field.type)]
@@ -182,7 +182,7 @@ def _check_offsets(column: Any) -> None:
     try:
         column.validate(full=True)
     except pa.ArrowInvalid as error:
-        if "UTF8" not in str(error):  # that costs only its own row
+        if "UTF8" not in str(error):  # bad UTF-8 loses only its own row
             raise
 
 
@@ -193,13 +193,13 @@ MAX_CELLS = 20_000_000
 """From A1 to a sheet's last filled row and column. A sheet is held in memory whole."""
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _EXCEL_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin"}
-# What a script leaves. A spreadsheet program saves each formula's value too, and marks an empty one as a string.
+# A formula without a value, as scripts write them. Spreadsheet programs save the value, and an empty one as a string.
 _UNCOMPUTED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
 _SCANNED_BYTES = 16 << 20
 
 
 def workbook_format(head: bytes) -> str | None:
-    """By contents alone: many an exported `.xls` is text, and many a `.csv` a renamed workbook."""
+    """Judged by content alone: an exported `.xls` is often text, and a `.csv` may be a renamed workbook."""
     return "workbook" if head.startswith(_COMPOUND_FILE) or is_office_package(head) else None
 
 
@@ -283,7 +283,7 @@ def _opened_workbook(input: Input) -> Iterator["_Book"]:
             yield _Book(stream, input, calamine)
     except calamine.PasswordError:
         raise UserError(f"{input.name} has a password. Save a copy without one.") from None
-    except BaseException as error:  # a panic in the library's Rust is no Exception, and its class cannot be imported
+    except BaseException as error:  # a Rust panic is not an Exception, and its class cannot be imported
         if not isinstance(error, calamine.CalamineError | ValueError) and type(error).__name__ != "PanicException":
             raise
         raise UserError(

@@ -1,4 +1,8 @@
-"""CSV, TSV and `_!_` fields. Cells stay as written, and a stray quote costs at most its own line."""
+"""CSV, TSV and `_!_`-separated tables. Cells stay as written.
+
+Many tables are written by joining cells without quoting. `csv.reader` alone would merge all the rows between two stray
+quotes into one cell, so `split_rows` checks each multi-line cell, and a stray quote loses at most its own line.
+"""
 
 import csv
 import re
@@ -24,11 +28,11 @@ from chinese_electra.readers.inputs import Input, Layout, Piece, Quoting
 from chinese_electra.readers.opening import text_blocks
 from chinese_electra.readers.records import SAMPLE_SIZE, Parsed, Skipped, cut_lines, quote
 
-BANG = "_!_"
-"""Parts the fields of the Toutiao news set and of CLUE's first files, which know no quoting."""
-_DELIMITERS = (BANG, "\t", ",", ";", "|")
+_TOUTIAO = "_!_"
+"""The delimiter of the Toutiao news set and of CLUE's first files, which never quote."""
+_DELIMITERS = (_TOUTIAO, "\t", ",", ";", "|")
 _NO_DELIMITER = "\x1f"
-"""In a lone column, a comma is only a comma."""
+"""Used for a table of one column, whose commas are text."""
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n')
 _TOUTIAO_ROW = re.compile(r"\d{9,}_!_\d+_!_[a-z_]+_!_")
 _TOUTIAO_COLUMNS = ("id", "code", "label", "text", "keywords")
@@ -57,7 +61,8 @@ def sample_table(text: str, input: Input, expected: str | None, *, whole: bool) 
     candidates = [
         candidate
         for delimiter in delimiters
-        if delimiter in text and (candidate := _judge(text, delimiter, input, known, trusted=trusted, whole=whole))
+        if delimiter in text
+        and (candidate := _score_delimiter(text, delimiter, input, known, trusted=trusted, whole=whole))
     ]
     if candidates:
         best = max(candidates, key=lambda candidate: candidate.rank)
@@ -76,7 +81,7 @@ def sample_table(text: str, input: Input, expected: str | None, *, whole: bool) 
     return layout, [row for row in rows if row[0] > layout.header_lines]
 
 
-def _judge(
+def _score_delimiter(
     text: str, delimiter: str, input: Input, known: set[str], *, trusted: bool, whole: bool
 ) -> _Candidate | None:
     rows = [cells for _, _, cells in _first_rows(text, delimiter, None, Quoting(), _ROWS_JUDGED)]
@@ -88,7 +93,7 @@ def _judge(
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: (widths[width], width)) if header is None else len(rows[header])
     regularity = sum(len(cells) == width for cells in rows[header:]) / len(rows[header:])
-    is_rare_in_text, is_even = delimiter in (BANG, "\t"), widths[width] >= 0.9 * len(rows)
+    is_rare_in_text, is_even = delimiter in (_TOUTIAO, "\t"), widths[width] >= 0.9 * len(rows)
     if width == 1:
         return None
     if trusted:
@@ -96,15 +101,15 @@ def _judge(
     elif header is not None and regularity >= 0.5 and shows_columns(rows, header, known):
         is_plausible = True
     elif is_rare_in_text:
-        is_plausible = is_even and (len(rows) >= 3 or delimiter == BANG or input.purpose.every_row)
+        is_plausible = is_even and (len(rows) >= 3 or delimiter == _TOUTIAO or input.purpose.every_row)
     else:
         is_plausible = is_even and len(rows) >= 3 and shows_columns(rows, None, known)
-    rank = (header is not None, delimiter == BANG, is_rare_in_text and regularity > 0.5, regularity)
+    rank = (header is not None, delimiter == _TOUTIAO, is_rare_in_text and regularity > 0.5, regularity)
     return _Candidate(delimiter, width, rank) if is_plausible else None
 
 
 def _first_rows(text: str, delimiter: str, width: int | None, quoting: Quoting, count: int) -> list[Row]:
-    """Those that hold something."""
+    """The first `count` rows that are not blank."""
     rows: list[Row] = []
     with suppress(UserError):  # it is raised again when the file is read
         found = split_rows(cut_lines([text], 1, keep_ends=True), delimiter, width, quoting, "")
@@ -178,7 +183,7 @@ def split_rows(
             yield line, line, written
             continue
         text = written.rstrip("\r\n")
-        if '"' not in text or delimiter == BANG:
+        if '"' not in text or delimiter == _TOUTIAO:
             yield line, line, text.split(delimiter)
             continue
         taken.clear()
@@ -190,7 +195,7 @@ def split_rows(
         verdict = "cell" if cells is not None else "broken"
         if cells is not None and taken and width and width > 1:
             below = [each.rstrip("\r\n").split(delimiter) for _, each in taken if each.strip()]
-            verdict = _judge_lines([literal, *below], cells, delimiter, width, quoting)
+            verdict = _classify_quoted_lines([literal, *below], cells, delimiter, width, quoting)
         if cells is not None and verdict == "cell":
             yield line, line + len(taken), cells
             continue
@@ -219,7 +224,9 @@ def _has_padded_quote(cells: list[str], line: str, delimiter: str) -> bool:
     return any(_PADDED_QUOTE.match(cell) and delimiter + cell in line for cell in cells)
 
 
-def _judge_lines(rows: list[list[str]], cells: list[str], delimiter: str, width: int, quoting: Quoting) -> str:
+def _classify_quoted_lines(
+    rows: list[list[str]], cells: list[str], delimiter: str, width: int, quoting: Quoting
+) -> str:
     """Whether lines between two quotes are one `cell`, several `rows`, `broken` or `unclear`.
 
     `rows` are the lines split as if there were no quotes, and `cells` the one row that the quotes make of them.
@@ -227,7 +234,7 @@ def _judge_lines(rows: list[list[str]], cells: list[str], delimiter: str, width:
     whole = [row for row in rows if len(row) == width]
     labelled = (sum(shape_of(row[at]) in labels for row in whole) for at, labels in enumerate(quoting.labels))
     have_labels = max(labelled, default=0) > 0.75 * len(rows)
-    # Commas are at home in a text, and tabs are not.
+    # Commas are common inside a text, and tabs are not.
     look_like_rows = have_labels or (len(whole) == len(rows) and (delimiter == "\t" or not any(quoting.labels)))
     if look_like_rows and quoting.is_used is False:
         return "rows"

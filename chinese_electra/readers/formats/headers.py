@@ -29,12 +29,12 @@ _COLUMN_NAME = re.compile(r"[A-Za-z_#][\w .:()/#-]{0,60}|[\w ()（）/]{0,8}")
 
 
 def shape_of(cell: str) -> str:
-    """The same for all the ids, dates or scores of a column."""
+    """The cell with each number replaced by 0, so that all the ids, dates or scores of a column are equal."""
     return _DIGITS.sub("0", cell.strip())
 
 
 def layout_of(rows: Sequence[Row], width: int, purpose: ReadPurpose, unit: str) -> Layout:
-    """`rows` are the first that hold something."""
+    """Find the header and column names, given the first rows that are not blank."""
     known = header_names([*purpose.given, *purpose.likely])
     stripped = [[cell.strip() for cell in cells] for _, _, cells in rows]
     header, start = _find_header(stripped, width, known)
@@ -90,12 +90,12 @@ def records_of(rows: Iterable[tuple[int, int, list[str] | Skipped]], input: Inpu
                 f"Put double quotes round a text that holds {quote(layout.delimiter)}."
             )
             yield line, Skipped("bad_record", written, problem)
-        elif width == 1 or not _repeats(header, cells):
+        elif width == 1 or not _is_repeated_header(header, cells):
             yield line, dict(zip(names, cells, strict=False))
 
 
-def _repeats(header: list[str], cells: list[str]) -> bool:
-    """The header comes again where files were joined."""
+def _is_repeated_header(header: list[str], cells: list[str]) -> bool:
+    """Whether a row repeats the header, as happens where files were concatenated."""
     return bool(header) and cells[-1].strip() == header[-1] and [cell.strip(" \ufeff") for cell in cells] == header
 
 
@@ -130,7 +130,7 @@ def shows_columns(rows: Sequence[list[str]], header: int | None, known: set[str]
     if any(all(map(_NUMBER.fullmatch, column)) for column in columns):
         return True
     if header is None:
-        return "".join(names).isascii() and _is_unlike(names, rows[1:])
+        return "".join(names).isascii() and _looks_like_header(names, rows[1:])
     named = sum(fold(name) in known or fold(name) in INDEX_NAMES for name in names)
     is_keyed = header == 0 and any(repeats_like_labels(list(map(shape_of, column))) for column in columns)
     return named > 1 or "".join(names).isascii() or is_keyed
@@ -155,22 +155,22 @@ def _find_header(rows: Sequence[list[str]], width: int, known: set[str]) -> tupl
     if len(rows) < start + 2:
         return None, start
     rows = rows[start:]
-    if (last := _odd_row(rows)) is not None:
+    if (last := _header_above_labels(rows)) is not None:
         return rows[last], start + last + 1
-    if width > 1 and len(rows[0]) == width and _is_unlike(rows[0], rows[1:]):
+    if width > 1 and len(rows[0]) == width and _looks_like_header(rows[0], rows[1:]):
         return rows[0], start + 1
     return None, start
 
 
-def _odd_row(rows: Sequence[list[str]]) -> int | None:
-    """With no known name, a header gives itself away by a value that its column of labels never takes again."""
+def _header_above_labels(rows: Sequence[list[str]]) -> int | None:
+    """Find a header without a known name: its cell in the label column never occurs again."""
     columns = [[row[place] if place < len(row) else "" for row in rows] for place in range(len(rows[0]))]
     labels = [column for column in columns if repeats_like_labels(column[1:])]
     uses = [Counter(column) for column in labels]
     odd = [all(used[column[at]] == 1 for column, used in zip(labels, uses, strict=True)) for at in range(len(rows))]
     if not labels or not odd[0]:
         return None
-    # So do lines such as "Author, …" above it. But where rare labels occur further down, those may be examples.
+    # The same holds for lines such as "Author, …" above it, unless rare labels occur further down too.
     run = next((at for at in range(MOST_TITLE_ROWS) if at == len(odd) or not odd[at]), 1)
     for last in (0,) if any(odd[run:]) else (run - 1, 0):
         if all(len(cell) <= _LONGEST_NAME and not _NUMBER_OR_PROSE.search(cell) for cell in rows[last]):
@@ -178,8 +178,8 @@ def _odd_row(rows: Sequence[list[str]]) -> int | None:
     return None
 
 
-def _is_unlike(names: list[str], below: Sequence[list[str]]) -> bool:
-    """Names, and unlike the cells under them: a word above numbers, Latin above Chinese, or short above long."""
+def _looks_like_header(names: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether a row differs from those below as a header does: words over numbers, Latin over Chinese, or shorter."""
     if not all(map(_COLUMN_NAME.fullmatch, names)):
         return False
     columns = zip(*(row for row in below if len(row) == len(names)), strict=True)

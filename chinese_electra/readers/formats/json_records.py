@@ -10,7 +10,7 @@ from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.readers.columns import BODY_NAMES, is_named
-from chinese_electra.readers.fields import MAX_FIELD_DEPTH, texts_by_path, weigh
+from chinese_electra.readers.fields import MAX_FIELD_DEPTH, prose_weight, texts_by_path
 from chinese_electra.readers.inputs import Layout, Piece
 from chinese_electra.readers.opening import text_blocks
 from chinese_electra.readers.records import (
@@ -34,7 +34,7 @@ _OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*(\{\s*["}]|\]\s*$|(\[\s*)?"))')
 _OBJECT = re.compile(r'\{\s*"[^"\n]{1,100}"\s*:')
 _KEY = re.compile(r'[\s,]*"([^"\n]{0,200})"\s*:\s*')
 _STRINGS = re.compile(r'[^\n]{0,5000}+(?:\n[^\n]*+)?(?:\n *"[^\n]*",){3,}+\n[^\n]*(?:\n\])?')
-"""An array of a string a line, whose opening was damaged."""
+"""An array with one string on each line, whose opening bracket is damaged."""
 _BY_COLUMN = re.compile(r'\s*\{\s*"[^"\n]*"\s*:\s*\{\s*"\d+"\s*:')
 _GAP = re.compile(r"[\s,]*")
 _NEXT_OBJECT = re.compile(r'[\n,]\s*(?=\{\s*")')
@@ -132,7 +132,7 @@ def may_be_unfinished(error: json.JSONDecodeError) -> bool:
 
 
 def _whole_objects(text: str) -> list[Any]:
-    """The records that damage has spared, if they make up most of the text."""
+    """The undamaged records, if they make up most of the text."""
     found: list[Any] = []
     position = covered = 0
     for _ in range(SAMPLE_RECORDS):
@@ -168,7 +168,7 @@ def wrapped_records(outer: Any, depth: int = 3) -> list[Any] | None:
     for keys, count in Counter(frozenset(value) for value in objects).most_common(1):
         if count > len(outer) / 2 and count > 1 and not all(key.isdigit() for key in keys):  # records by their ids
             return objects[:SAMPLE_RECORDS]
-    weights = {key: sum(map(weigh, texts_by_path([value]).values())) for key, value in outer.items()}
+    weights = {key: sum(map(prose_weight, texts_by_path([value]).values())) for key, value in outer.items()}
     if any(is_named(key, BODY_NAMES) and isinstance(value, str) and weights[key] for key, value in outer.items()):
         return None
     heaviest = outer[max(weights, key=weights.__getitem__)]
@@ -219,7 +219,7 @@ def _peek_items(text: str, position: int, depth: int) -> tuple[list[Any], None]:
 
 # --- JSON Lines, and JSON of any size read a record at a time. After damage, reading resumes at the next record.
 
-MAX_FAILURES_IN_A_ROW = 200
+MAX_CONSECUTIVE_FAILURES = 200
 _MAX_FAILURES_IN_A_LINE = 20
 _LOOK_AHEAD = 1024
 """Enough to see a whole key, escape or record opening that begins at the position."""
@@ -267,7 +267,7 @@ def parse_json(piece: Piece) -> Parsed:
     stream = _Stream(text_blocks(piece), piece.first_line, piece)
     for line, result in stream.records():
         failures = failures + 1 if isinstance(result, Skipped) else 0
-        if failures == MAX_FAILURES_IN_A_ROW:
+        if failures == MAX_CONSECUTIVE_FAILURES:
             raise UserError(
                 f"{piece.input.name}, line {line}: {failures} records in a row are not valid JSON, or are nested too "
                 "deeply. Save the file again with a JSON library, or leave it out."

@@ -38,7 +38,7 @@ def parse_blank_lines(piece: Piece) -> Parsed:
 
 
 def parse_article(piece: Piece) -> Parsed:
-    """A bad byte costs its paragraph here, since the document is all that the file has."""
+    """The file is one document, so a bad byte loses only its paragraph."""
     lines = (
         (line, Skipped("bad_encoding", text) if isinstance(text, str) and find_bad_character(text) >= 0 else text)
         for line, text in cut_lines(text_blocks(piece), piece.first_line)
@@ -67,7 +67,7 @@ def _join(lines: Parsed, *, blank_line_ends: bool) -> Parsed:
         yield first_line, "\n".join(paragraphs)
 
 
-# --- fastText's lines: `__label__x` before or after a text, whose words are usually parted by spaces.
+# --- fastText's lines: `__label__x` before or after a text, whose words are usually separated by spaces.
 
 # fastText's own example scripts put a comma after the label, and Chinese tutorials often leave out its spaces.
 _LABEL = re.compile(r"(?<![^\s\ufeff])__label__([^\s,]+)(?:\s*,(?=\s)|,|(?=\s|$))")

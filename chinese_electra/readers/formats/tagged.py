@@ -19,7 +19,7 @@ from chinese_electra.readers.spans import TAG, Span, find_mention, split_tag, ta
 
 _LONGEST_TOKEN = 3
 _COMMENT = re.compile(r"-DOCSTART-.*|# ?\w+( \w+)? = .*")
-_TELLING_TAG = re.compile(r"O|[BIMESLU][-_]\S+")
+_ENTITY_TAG = re.compile(r"O|[BIMESLU][-_]\S+")
 _TAG_SEQUENCE = re.compile(r"(?:(?:O|[BIMESLU][-_]\S+)(?: +|$))+")
 _TAG_AFTER_COMMA = re.compile(rf'(?:"(,|"")"|([^,;]*|[,;]))[,;]({TAG.pattern})')
 _HEADER = re.compile(r"(?i)\W*(word|char|character|token|text|字|词|詞|字符)s?\W+(tag|label|ner|标签|標籤|标注)s?\W*")
@@ -54,7 +54,7 @@ def _with_tabs(text: str) -> str:
 
 
 def _has_other_tags(lines: Sequence[str]) -> bool:
-    """CoNLL-U; or parts of speech or places in a word, which only the sentences tell from a table of short texts."""
+    """CoNLL-U, or POS or segmentation tags. Only blank lines between sentences tell those from a table of words."""
     filled = [line for line in lines if line.strip() and not line.startswith("#")]
     if sum(bool(_CONLLU_ROW.fullmatch(line)) for line in filled) > 0.9 * len(filled):
         return True
@@ -67,9 +67,9 @@ def _has_other_tags(lines: Sequence[str]) -> bool:
 
 
 def _find_tag_column(sample: Sequence[str], before: int = 0) -> int | None:
-    """The entity tag's place, counted from the end so that a token may be a space."""
+    """The index of the entity tags' column. It is negative, since the token may be a space and so have no cell."""
     rows = [text.split() for text in sample if text.strip() and not _COMMENT.fullmatch(text)]
-    votes = Counter(place - len(row) for row in rows for place, cell in enumerate(row) if _TELLING_TAG.fullmatch(cell))
+    votes = Counter(place - len(row) for row in rows for place, cell in enumerate(row) if _ENTITY_TAG.fullmatch(cell))
     place = max((place for place in votes if place < before and votes[place] > 0.7 * len(rows)), default=None)
     if place and 2 * sum(map(_is_tagged_sentence, sample)) > len(rows):
         return None
@@ -120,11 +120,11 @@ def parse_lines(lines: Iterator[tuple[int, str]], purpose: ReadPurpose, unit: st
             problem = f"expected a token and a tag such as O or B-PER; found {quote(bad[1])}. Correct it, or delete it."
             yield bad[0], Skipped("bad_record", join_tokens(tokens, ())["text"], problem)
         else:
-            spans, sound = tags_to_spans(tags), well_formed_spans(tags, marks_ends=marks_ends)
-            fields = Sentence(join_tokens(tokens, sound if purpose.strict_tags else spans))
+            spans, well_formed = tags_to_spans(tags), well_formed_spans(tags, marks_ends=marks_ends)
+            fields = Sentence(join_tokens(tokens, well_formed if purpose.strict_tags else spans))
             fields.broken_tags = tuple(
                 (f"{unit} {sentence[start][0]}", " ".join(tags[start:stop]))
-                for start, stop, _ in sorted(set(spans).difference(sound))
+                for start, stop, _ in sorted(set(spans).difference(well_formed))
             )
             yield sentence[0][0], fields
 
