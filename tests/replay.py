@@ -7,8 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from chinese_electra.pretraining import step
-from chinese_electra.pretraining.step import can_capture
+from chinese_electra.pretraining import cuda_graphs, step
+from chinese_electra.pretraining.cuda_graphs import can_capture
 
 
 class Tape(TorchDispatchMode):
@@ -31,22 +31,22 @@ class Tape(TorchDispatchMode):
 
 
 class TapeRecorder:
-    refusing_waits = nullcontext
+    forbid_synchronisation = nullcontext
 
     def __init__(self, device):
         self.recordings = 0
 
-    def apart(self):
+    def on_capture_stream(self):
         return torch.random.fork_rng([])
 
     def record(self, run):
         self.recordings += 1
         with Tape() as tape:
-            figures = run()
-        return tape.replay, figures
+            metrics = run()
+        return tape.replay, metrics
 
 
 def replay_on_the_cpu(monkeypatch, recorder=TapeRecorder):
     gpu = torch.device("cuda")
-    monkeypatch.setattr(step, "Recorder", recorder)
+    monkeypatch.setattr(cuda_graphs, "Recorder", recorder)
     monkeypatch.setattr(step, "can_capture", lambda *given: can_capture(*given[:-1], gpu))

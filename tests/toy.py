@@ -8,7 +8,7 @@ import torch
 
 from chinese_electra.corpus.shards import CorpusSource, write_manifest, write_shard
 from chinese_electra.objectives.masking import SequenceBatch, sequence_keys
-from chinese_electra.pretraining.building import build_objective
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.checkpoints import newest_checkpoint
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, SpecialIds, Vocabulary

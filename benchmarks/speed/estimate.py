@@ -22,8 +22,8 @@ from benchmarks.speed.report import report
 from chinese_electra.model.kernels import reset_compiler
 from chinese_electra.objectives.base import UpdateSize
 from chinese_electra.objectives.masking import SequenceBatch
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining import autotune, muon
-from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.presets import preset_settings
 from chinese_electra.pretraining.settings import Settings

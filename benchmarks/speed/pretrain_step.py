@@ -24,8 +24,8 @@ import torch
 from benchmarks.speed.report import report
 from chinese_electra.model.devices import default_device, describe_device, has_native_bf16
 from chinese_electra.model.kernels import ONEDNN_SWITCH, onednn_is_faster
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
-from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.cost import matmul_ceiling, step_cost, synchronize
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise, preset_settings

@@ -20,8 +20,8 @@ from benchmarks.speed.pretrain_step import VOCABULARY_SIZE
 from benchmarks.speed.report import report
 from chinese_electra.common.machine import reusing_freed_memory
 from chinese_electra.model.devices import describe_device
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
-from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.step import Execution, Stepper

@@ -63,13 +63,13 @@ def describe_device(device: torch.device) -> str:
         return torch.cuda.get_device_name(device)
     instructions = torch.backends.cpu.get_cpu_capability() + (" with bf16" if has_native_bf16(device) else "")
     threads = torch.get_num_threads()
-    return f"{cpu_name()}, {instructions}, {threads} thread{'s' * (threads > 1)}"
+    return f"{cpu_name()}, {instructions}, {threads} {'thread' if threads == 1 else 'threads'}"
 
 
 def start_accelerator() -> Accelerator:
     """Accelerate joins the processes and places the model. Precision is left to autocast.
 
-    Its state is one for a process, and would refuse a second job in another precision.
+    Accelerate's state is global to a process, and it would refuse a second job in another precision.
     """
     return Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no", gradient_accumulation_steps=1)
 

@@ -1,4 +1,8 @@
-"""Structured initialisation: embeddings from co-occurrence counts, and attention heads that already have a job."""
+"""Structured initialisation: embeddings from co-occurrence counts, and attention heads that already have a job.
+
+A small model needs many steps to discover these by itself. They are only values of the stock weights, so the result is
+an ordinary ELECTRA. The file has four parts, and each of the last two builds on the one before it.
+"""
 
 import math
 from dataclasses import replace
@@ -13,20 +17,20 @@ from torch import Tensor
 from chinese_electra.model.encoder import Embeddings, Encoder, Layer
 from chinese_electra.model.networks import FORWARD, MaskedLanguageModel, encoder_macs
 
-# --- A word table made by counting, so that tokens used alike start alike.
+# --- SVD embeddings: tokens that occur in similar contexts get similar initial embeddings.
 
 _MOST_COMPONENTS = 256
 _POWER_ITERATIONS = 3
 
 
 @torch.no_grad()
-def svd_embedding_init(table: Tensor, passages: NDArray[np.int64], topic_share: float = 0.0) -> int:
-    """Overwrite the rows of tokens that occur in `passages` ([count, length]), and return the FLOPs that it took.
+def svd_embedding_init(embeddings: Tensor, passages: NDArray[np.int64], topic_share: float = 0.0) -> int:
+    """Overwrite the embeddings of tokens that occur in `passages` ([count, length]), and return the FLOPs that it took.
 
-    A token's neighbours tell its part in a sentence, and the passages it occurs in tell its subject. The second get
-    `topic_share` of the columns and of the variance.
+    A token's neighbours show its syntactic role, and the passages that it occurs in show its topic. The passages get
+    `topic_share` of the components and of the variance.
     """
-    size, width = table.shape
+    size, width = embeddings.shape
     counts = np.bincount(passages.ravel(), minlength=size)
     seen = np.flatnonzero(counts)
     passages = (np.cumsum(counts > 0) - 1)[passages]
@@ -39,13 +43,13 @@ def svd_embedding_init(table: Tensor, passages: NDArray[np.int64], topic_share: 
         vectors = torch.cat([vectors * (1 - topic_share) ** 0.5, topic_vectors * topic_share**0.5], 1)
         flops += topic_flops
     rotation = torch.nn.init.orthogonal_(torch.empty(components, width))
-    table[torch.from_numpy(seen)] = vectors @ rotation * table.std() * width**0.5
+    embeddings[torch.from_numpy(seen)] = vectors @ rotation * embeddings.std() * width**0.5
     return flops + 2 * vectors.numel() * width
 
 
 def _counts(rows: NDArray[np.int64], columns: NDArray[np.int64], shape: tuple[int, int]) -> sparse.coo_array:
-    cells, counts = np.unique(rows * shape[1] + columns, return_counts=True)
-    return sparse.coo_array((counts.astype(np.float32), np.divmod(cells, shape[1])), shape)
+    entries, counts = np.unique(rows * shape[1] + columns, return_counts=True)
+    return sparse.coo_array((counts.astype(np.float32), np.divmod(entries, shape[1])), shape)
 
 
 def _neighbour_matrix(passages: NDArray[np.int64], size: int) -> sparse.csr_array:
@@ -57,9 +61,9 @@ def _neighbour_matrix(passages: NDArray[np.int64], size: int) -> sparse.csr_arra
 
 def _passage_matrix(passages: NDArray[np.int64], size: int) -> sparse.csr_array:
     numbers = np.repeat(np.arange(len(passages)), passages.shape[1])
-    cells = _counts(passages.ravel(), numbers, (size, len(passages)))
-    cells.data = np.log1p(cells.data * len(passages) / cells.sum(1)[cells.row])
-    return cells.tocsr()
+    entries = _counts(passages.ravel(), numbers, (size, len(passages)))
+    entries.data = np.log1p(entries.data * len(passages) / entries.sum(1)[entries.row])
+    return entries.tocsr()
 
 
 def _principal_directions(matrix: sparse.csr_array, components: int) -> tuple[Tensor, int]:
@@ -79,18 +83,17 @@ def _principal_directions(matrix: sparse.csr_array, components: int) -> tuple[Te
         projected = project(basis)
         basis = torch.linalg.qr(torch.from_numpy(matrix @ projected.numpy()) - mean @ projected).Q.contiguous()
     projected = project(basis)
-    squares, turns = torch.linalg.eigh((projected.T @ projected).double())
-    vectors = basis @ (turns * squares.clamp(min=0) ** 0.25)[:, sketch_width - components :].float()
+    squares, rotations = torch.linalg.eigh((projected.T @ projected).double())
+    vectors = basis @ (rotations * squares.clamp(min=0) ** 0.25)[:, sketch_width - components :].float()
     sparse_products = (2 * _POWER_ITERATIONS + 1) * 2 * matrix.nnz * sketch_width
     dense_products = (4 * _POWER_ITERATIONS * rows + rows + 2 * columns) * sketch_width**2
     return torch.nn.functional.normalize(vectors, dim=1), sparse_products + dense_products
 
 
-# --- Starting weights under which each head looks at a near neighbour, so training need not discover that they matter.
+# --- Local attention: each head attends to a near neighbour.
 #
 # The first dimensions of the residual stream carry position alone, as sine and cosine pairs. A head's keys copy them,
-# and its queries turn each pair by its frequency times an offset, so the logit peaks at that offset. These are only
-# values of stock weights: the result is an ordinary ELECTRA.
+# and its queries rotate each pair by its frequency times an offset, so the attention logit peaks at that offset.
 
 _PAIRS = 16
 _OFFSETS = (-1, 1, -2, 2)
@@ -99,23 +102,23 @@ _LEAST_POSITION_VARIANCE = 0.7
 _TRIAL_TOKENS = 64
 _SHARED_LAYER_TRIALS = 8
 _SHORT_SEQUENCE = 128
-# Twice the positions compete with the neighbour, and upper layers see only part of the logit.
+# In a longer sequence more positions compete with the neighbour. This exceeds ln 2 because upper layers get less of it.
 _LOGIT_PER_DOUBLING = 1.25
 
 
 def position_width(width: int) -> int:
-    """How many dimensions carry position: at most half of a narrow stream."""
+    """How many dimensions carry position: at most half of the width."""
     return 2 * min(_PAIRS, width // 4)
 
 
-def table_scale(width: int) -> float:
+def embedding_scale(width: int) -> float:
     """0.08 at width 128. It falls with the width so that the tied output layer's logits keep their size."""
     return 0.08 * math.sqrt(128 / width)
 
 
 @cache
 def frequencies() -> Tensor:
-    """Of many irregular spreads over (0, π), the one whose false peaks within 512 positions draw the least attention.
+    """Of many random sets of frequencies in (0, π), the one whose side peaks in 512 positions draw least attention.
 
     A narrow generator keeps only the first half of the pairs, so each half is spread over the whole range.
     """
@@ -130,7 +133,7 @@ def frequencies() -> Tensor:
 @torch.no_grad()
 def reserve_position_dimensions(embeddings: Embeddings) -> None:
     width = embeddings.config.width
-    reserved, scale = position_width(width), table_scale(width)
+    reserved, scale = position_width(width), embedding_scale(width)
     angles = torch.arange(embeddings.config.positions)[:, None] * frequencies()[: reserved // 2]
     embeddings.position.weight.zero_()
     # The root of two gives these dimensions the variance of the others.
@@ -142,7 +145,7 @@ def reserve_position_dimensions(embeddings: Embeddings) -> None:
 
 @torch.no_grad()
 def point_heads_at_neighbours(encoder: Encoder, peak_logit: float, length: int) -> None:
-    """For an encoder whose tables went through `reserve_position_dimensions`.
+    """For an encoder whose embeddings went through `reserve_position_dimensions`.
 
     `peak_logit` is for a short sequence. A longer one gets more, so that neighbours keep their share of attention.
     """
@@ -154,40 +157,41 @@ def point_heads_at_neighbours(encoder: Encoder, peak_logit: float, length: int) 
         projection[:reserved, :reserved] = torch.eye(reserved)
         projection[reserved:, reserved_below:].normal_(std=(width - reserved_below) ** -0.5)
     for depth, layer in enumerate(encoder.each_layer()):
-        _point_layer(layer, reserved, depth * layer.heads, peak_logit)
+        _point_layer_at_neighbours(layer, reserved, depth * layer.heads, peak_logit)
 
 
 @torch.no_grad()
-def keep_position_strong(encoder: Encoder) -> int:
-    """Call it last, once every weight has its starting value. Return the FLOPs that it took.
+def preserve_position_variance(encoder: Encoder) -> int:
+    """Call it last, once every weight has its initial value. Return the FLOPs that it took.
 
-    Each layer adds to the other dimensions, so LayerNorm shrinks position's, and with them the next layer's logits: by
-    the top of `base`, a head would look almost anywhere. Where a trial row finds them low, the norm's gain lifts them.
+    Each layer adds to the other dimensions, so LayerNorm shrinks the position dimensions, and with them the next
+    layer's attention logits: at the top of `base`, attention would be almost uniform. A trial sequence shows where
+    their variance is too low, and the norm's gain is raised there.
     """
-    embedding_config, layers, below_the_top = encoder.embeddings.config, encoder.each_layer(), encoder.config.layers - 1
+    embedding_config, layers = encoder.embeddings.config, encoder.each_layer()
+    below_the_top = encoder.config.layers - 1
     reserved = _position_width_in_layers(encoder)
-    ids = torch.linspace(0, embedding_config.vocabulary - 1, min(_TRIAL_TOKENS, embedding_config.positions)).long()[
-        None
-    ]
+    length = min(_TRIAL_TOKENS, embedding_config.positions)
+    ids = torch.linspace(0, embedding_config.vocabulary - 1, length).long()[None]
     hidden = encoder.embeddings(ids, torch.zeros_like(ids))
     if encoder.projection is not None:
         hidden = encoder.projection(hidden)
     trial_flops = FORWARD * encoder_macs(replace(encoder.config, layers=below_the_top), ids.numel())
     if len(layers) < encoder.config.layers:
-        _lift_shared_layer(layers[0], hidden, reserved, below_the_top)
+        _raise_shared_gain(layers[0], hidden, reserved, below_the_top)
         return _SHARED_LAYER_TRIALS * trial_flops
     for layer in layers[:-1]:
         hidden = layer(hidden, None, 0.0)
-        lift = _missing_gain(hidden[..., :reserved])
-        layer.norm.weight[:reserved] *= lift
-        hidden[..., :reserved] *= lift
+        gain = _missing_gain(hidden[..., :reserved])
+        layer.norm.weight[:reserved] *= gain
+        hidden[..., :reserved] *= gain
     return trial_flops
 
 
-def _lift_shared_layer(layer: Layer, entering: Tensor, reserved: int, depths: int) -> None:
-    """ALBERT has one gain for every depth. Each norm undoes part of the lift below it, so it takes several trials."""
+def _raise_shared_gain(layer: Layer, inputs: Tensor, reserved: int, depths: int) -> None:
+    """ALBERT has one gain for every depth. Each norm undoes part of the increase below it, so this iterates."""
     for _ in range(_SHARED_LAYER_TRIALS):
-        hidden = entering
+        hidden = inputs
         for _ in range(depths):
             hidden = layer(hidden, None, 0.0)
         layer.norm.weight[:reserved] *= _missing_gain(hidden[..., :reserved]) ** (1 / depths)
@@ -201,7 +205,7 @@ def _position_width_in_layers(encoder: Encoder) -> int:
     return min(position_width(encoder.embeddings.config.width), position_width(encoder.config.hidden))
 
 
-def _point_layer(layer: Layer, reserved: int, first_head: int, peak_logit: float) -> None:
+def _point_layer_at_neighbours(layer: Layer, reserved: int, first_head: int, peak_logit: float) -> None:
     query, key, value = layer.qkv.weight.chunk(3)
     hidden = len(query)
     head_width = hidden // layer.heads
@@ -210,10 +214,10 @@ def _point_layer(layer: Layer, reserved: int, first_head: int, peak_logit: float
     gain = math.sqrt(peak_logit * math.sqrt(head_width) / used)
     for head in range(layer.heads):
         angles = frequencies()[: used // 2] * _OFFSETS[(first_head + head) % len(_OFFSETS)]
-        turns = torch.stack([angles.cos(), -angles.sin(), angles.sin(), angles.cos()], 1).view(-1, 2, 2)
+        rotations = torch.stack([angles.cos(), -angles.sin(), angles.sin(), angles.cos()], 1).view(-1, 2, 2)
         rows = slice(head * head_width, head * head_width + used)
         query[rows], key[rows] = 0, 0
-        query[rows, :used] = gain * torch.block_diag(*turns)
+        query[rows, :used] = gain * torch.block_diag(*rotations)
         key[rows, :used] = gain * torch.eye(used)
     for matrix in (value, layer.attention_out.weight):
         matrix.normal_(std=_VALUE_GAIN / math.sqrt(hidden))
@@ -222,25 +226,23 @@ def _point_layer(layer: Layer, reserved: int, first_head: int, peak_logit: float
     layer.down.weight[:reserved] = 0
 
 
-# --- Starting weights under which one head finds each token's twin in the other segment, and marks the token if it
-# does.
+# --- The matching head: it finds the same token in the other segment, and marks the tokens that have a match.
 #
-# Whether a passage's character is also in the question is the strongest cue in reading comprehension, and a small model
-# takes very long to discover how to compute it. Two dimensions of the residual stream serve: one carries the segment,
-# and the other ends the first layer at about zero, or well above for a marked token.
+# Whether a passage's character is also in the question is the strongest cue in reading comprehension. The head uses two
+# dimensions of the residual stream. One carries the segment. After the first layer, the other is about zero, or well
+# above zero for a marked token.
 
 MATCHING_WIDTH = 2
-_SEGMENT_SIZE = 1.5
-"""After LayerNorm, where other dimensions have unit variance."""
-_TWIN_LOGIT = 16.0
+_SEGMENT_SIZE = 1.5  # after LayerNorm, where other dimensions have unit variance
+_SAME_TOKEN_LOGIT = 16.0
 _MATCHING_SEGMENT_LOGIT = 4.0
 _FOLD_GAIN = 2.0
 
 
 @torch.no_grad()
 def reserve_matching_dimensions(embeddings: Embeddings, first: int) -> None:
-    """The mark starts as minus the token's own segment. The head then adds the segment that it looked at."""
-    size = _SEGMENT_SIZE * table_scale(embeddings.config.width)
+    """The mark is initially minus the token's own segment. The head then adds the segment that it attends to."""
+    size = _SEGMENT_SIZE * embedding_scale(embeddings.config.width)
     embeddings.word.weight[:, first : first + MATCHING_WIDTH] = 0
     embeddings.segment.weight[:2, first : first + MATCHING_WIDTH] = torch.tensor([[-size, size], [size, -size]])
 
@@ -256,14 +258,14 @@ def add_matching_head(encoder: Encoder, first: int) -> None:
         layer.attention_out.weight[segment:content] = layer.down.weight[segment:content] = 0
 
     layer, hidden = encoder.each_layer()[0], encoder.config.hidden
-    compare_across_segments(layer, segment, slice(content, hidden), _TWIN_LOGIT, _MATCHING_SEGMENT_LOGIT)
+    compare_across_segments(layer, segment, slice(content, hidden), _SAME_TOKEN_LOGIT, _MATCHING_SEGMENT_LOGIT)
     value, head = layer.qkv.weight.chunk(3)[2], hidden - hidden // layer.heads
     value[head] = 0
     value[head, segment] = 1
     layer.attention_out.weight[:, head] = 0
     layer.attention_out.weight[mark, head] = 1
 
-    # The mark's sign now tells the segment, and would cancel in a mean over the row. One unit folds it upward.
+    # The mark's sign depends on the segment, and would cancel in mean pooling. One hidden unit takes its magnitude.
     layer.up.weight[0] = layer.down.weight[:, 0] = 0
     layer.up.weight[0, mark], layer.down.weight[mark, 0] = -_FOLD_GAIN, 2 / _FOLD_GAIN
 
@@ -285,25 +287,25 @@ def compare_across_segments(
     query[head, segment], key[head, segment] = gain, -gain
 
 
-# --- Starting weights under which one head copies from the place in the other segment that has the same neighbours.
+# --- The alignment head: it copies from the position in the other segment that has the same neighbours.
 #
 # It aligns a question with its passage, and a replaced token with the original. This is an induction head, which a
 # small model does not find by itself in a short run, even on sequences that reward it. In the first layer, two heads
 # write a sketch of each token's left and right neighbours into reserved dimensions of the residual stream. In the
-# second, one head compares those sketches. It lasts only if the loss reads what it copies from the first step on, so
-# the vocabulary heads start out predicting the tokens that the residual stream holds.
+# second, one head compares those sketches. It survives only if the loss uses what it copies from the first step on,
+# so the vocabulary heads initially predict the tokens that the residual stream holds.
 
 _SKETCH_GAIN = 0.75
 _NEIGHBOUR_SHARPENING = 1.4
 _SAME_NEIGHBOURS_LOGIT = 12.0
-# A token matches its own neighbours perfectly, so its own segment must be ruled out more firmly than for twins.
+# A token matches its own neighbours perfectly, so its own segment needs a larger penalty than in the matching head.
 _ALIGNMENT_SEGMENT_LOGIT = 10.0
 _READING_GAIN = 0.5
 _TUNED_WIDTH = 128
 
 
 def context_dimensions(encoder: Encoder, segment: int) -> slice | None:
-    """Those that hold the neighbours, after the matching head's. None if the encoder has no room for the head."""
+    """The dimensions that hold the neighbours' sketches, or None if the encoder has no room for the alignment head."""
     hidden, heads = encoder.config.hidden, encoder.config.heads
     start = segment + MATCHING_WIDTH
     stop = start + 3 * (hidden // heads) // 4
@@ -313,8 +315,8 @@ def context_dimensions(encoder: Encoder, segment: int) -> slice | None:
 
 @torch.no_grad()
 def shrink_segment_embeddings(embeddings: Embeddings) -> None:
-    """Wider word embeddings start smaller. Unless these shrink too, a token looks unalike in the two segments."""
-    embeddings.segment.weight.mul_(min(1.0, table_scale(embeddings.config.width) / table_scale(_TUNED_WIDTH)))
+    """Wider word embeddings have a smaller scale. Segment embeddings must follow, or they hide matching tokens."""
+    embeddings.segment.weight.mul_(min(1.0, embedding_scale(embeddings.config.width) / embedding_scale(_TUNED_WIDTH)))
 
 
 @torch.no_grad()

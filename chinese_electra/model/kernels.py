@@ -14,18 +14,18 @@ from torch.nn import functional
 
 from chinese_electra.common.machine import cpu_name
 
-# --- The faster ways to compute a training pass, and the one place where functions are compiled.
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# A function has a graph for each stack, batch shape and dropout rate. Past the limit, which is 8 unless raised, torch
-# runs every further shape uncompiled.
+# A function is compiled once for each encoder size, batch shape and dropout probability. Past the limit, which is 8
+# unless raised, torch runs every further shape uncompiled.
 _MOST_GRAPHS = 256
+ONEDNN_SWITCH = "CHINESE_ELECTRA_ONEDNN"
+_DROPOUT_LEVELS = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True)
 class Kernels:
-    """With all of them off, a network computes as its export does under autocast."""
+    """Switches for speed. With all of them off, a network computes as its export does under autocast."""
 
     bf16_residual: bool = False
     compile_loss: bool = False
@@ -45,7 +45,7 @@ def _compiled(function: Callable[..., Any]) -> Any:
     from torch._dynamo import config
 
     config.recompile_limit = max(config.recompile_limit, _MOST_GRAPHS)
-    # A shape that is first met under DDP would have its graph cut at gradient buckets. One layer is small enough.
+    # Under DDP, the compiler would split each graph at gradient buckets. A graph of one layer is too small to gain.
     config.optimize_ddp = False
     return torch.compile(function, dynamic=False)
 
@@ -57,17 +57,12 @@ def reset_compiler() -> None:
         _compiled.cache_clear()
 
 
-# --- A linear layer that calls PyTorch's bundled oneDNN directly on the CPUs where that is faster.
-#
-# PyTorch sends fp32 products to MKL, which leaves AVX-512 unused on AMD processors; oneDNN is about twice as fast
-# there. In bf16 it is the same library either way, but the direct call adds the bias without a pass of its own.
-# Everywhere else this is a plain `nn.Linear`. CHINESE_ELECTRA_ONEDNN=0 turns the detour off.
-
-ONEDNN_SWITCH = "CHINESE_ELECTRA_ONEDNN"
-
-
 @cache
 def onednn_is_faster(dtype: torch.dtype) -> bool:
+    """PyTorch sends fp32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN is about twice as fast.
+
+    In bf16 it is the same library either way, but the direct call adds the bias without a separate pass.
+    """
     if torch.backends.cpu.get_cpu_capability() != "AVX512" or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return False
     if dtype == torch.bfloat16:
@@ -92,6 +87,8 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class Linear(nn.Linear):
+    """Calls oneDNN directly on the CPUs where that is faster, unless CHINESE_ELECTRA_ONEDNN=0."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else inputs.dtype
         if not use_onednn(inputs.device, dtype):
@@ -102,27 +99,22 @@ class Linear(nn.Linear):
 
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        context.save_for_backward(inputs, weight)
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
         return product(inputs, weight, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        inputs, weight = context.saved_tensors
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        inputs, weight = ctx.saved_tensors
         gradient = gradient.contiguous()
-        if gradient.dtype == torch.bfloat16:  # where a product with ones is quicker than a sum down the columns
+        if gradient.dtype == torch.bfloat16:  # here a product with ones is faster than a sum over the batch
             return gradient @ weight, gradient.T @ inputs, (gradient.new_ones(1, len(gradient)) @ gradient)[0]
-        # oneDNN copies a transposed left operand, so that is the narrower of the two.
+        # oneDNN copies a transposed left operand, so the narrower matrix goes on the left.
         if len(weight) <= weight.shape[1]:
             weight_gradient = product(gradient.T, inputs.T)
         else:
             weight_gradient = product(inputs.T, gradient.T).T
         return product(gradient, weight.T), weight_gradient, gradient.sum(0)
-
-
-# --- Dropout whose random numbers are cheap on a CPU, where PyTorch's own cost more than the rest of a layer.
-
-_LEVELS = 1 << 16
 
 
 @torch.library.custom_op("chinese_electra::keep_mask", mutates_args=())
@@ -138,16 +130,17 @@ def _(seed: Tensor, shape: list[int], threshold: int) -> Tensor:
     return seed.new_empty(shape, dtype=torch.uint8)
 
 
-def dropout(values: Tensor, rate: float) -> Tensor:
-    if rate == 0:
+def dropout(values: Tensor, p: float) -> Tensor:
+    """On a CPU, PyTorch's own random numbers would cost more than the rest of a layer."""
+    if p == 0:
         return values
     if values.device.type != "cpu":
-        return functional.dropout(values, rate)
-    threshold = round(rate * _LEVELS)
+        return functional.dropout(values, p)
+    threshold = round(p * _DROPOUT_LEVELS)
     # Seeded from torch's generator, so that manual_seed and activation checkpointing both replay it.
     keep = _keep_mask(torch.randint(1 << 62, ()), list(values.shape), threshold)
-    scale = _LEVELS / (_LEVELS - threshold)
-    # Compiled by torch 2.11, the function below gives wrong gradients. The compiler does not need it anyway.
+    scale = _DROPOUT_LEVELS / (_DROPOUT_LEVELS - threshold)
+    # torch 2.11 compiles `_Scale` with wrong gradients, and compiled code has no need of it.
     return values * keep * scale if torch.compiler.is_compiling() else _Scale.apply(values, keep, scale)
 
 
@@ -160,12 +153,12 @@ class _Scale(torch.autograd.Function):
     """`values * keep * scale`, holding only the one-byte mask for the backward pass."""
 
     @staticmethod
-    def forward(context: Any, values: Tensor, keep: Tensor, scale: float) -> Tensor:
-        context.save_for_backward(keep)
-        context.scale = scale
+    def forward(ctx: Any, values: Tensor, keep: Tensor, scale: float) -> Tensor:
+        ctx.save_for_backward(keep)
+        ctx.scale = scale
         return keep.to(values.dtype).mul_(values).mul_(scale)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        (keep,) = context.saved_tensors
-        return keep.to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (keep,) = ctx.saved_tensors
+        return keep.to(gradient.dtype).mul_(gradient).mul_(ctx.scale), None, None

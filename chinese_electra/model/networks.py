@@ -7,15 +7,17 @@ from torch.nn import functional
 from chinese_electra.model.encoder import LAYER_NORM_EPS, Encoder, EncoderConfig
 from chinese_electra.model.kernels import Linear, compiled_if
 
-# --- An encoder with a pretraining head: the kinds of network that a run trains and exports.
+# FLOPs for each multiply-accumulate (MAC) of the forward pass. Only matrix products count, and backward costs twice
+# forward. The ELECTRA paper counts look-ups as dense products and backward as once forward, so its totals differ.
+FORWARD, TRAINING = 2, 6
 
 
 def at_positions(hidden: Tensor, positions: Tensor) -> Tensor:
-    """[rows, length, width] and [rows, slots] to [rows, slots, width]."""
+    """[batch, length, width] and [batch, slots] to [batch, slots, width]."""
     return hidden.gather(1, positions[..., None].expand(-1, -1, hidden.shape[-1]))
 
 
-def _features(dense: Linear, norm: nn.LayerNorm, hidden: Tensor) -> Tensor:
+def _mlm_features(dense: Linear, norm: nn.LayerNorm, hidden: Tensor) -> Tensor:
     return norm(functional.gelu(dense(hidden)).to(norm.weight.dtype))
 
 
@@ -27,7 +29,7 @@ def _detection_logits(dense: Linear, output: nn.Linear, hidden: Tensor) -> Tenso
 
 
 class MaskedLanguageModel(nn.Module):
-    """BERT, or ELECTRA's generator. The output matrix is the word table itself, so nothing can untie them."""
+    """BERT, or ELECTRA's generator. The output matrix is the word embeddings themselves, so they stay tied."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -38,23 +40,23 @@ class MaskedLanguageModel(nn.Module):
         self.bias = nn.Parameter(self.dense.bias.new_zeros(embedding_config.vocabulary))
 
     @property
-    def table(self) -> Tensor:
+    def word_embeddings(self) -> Tensor:
         return self.encoder.embeddings.word_embeddings()
 
     def forward(self, ids: Tensor, segments: Tensor, positions: Tensor, attention_mask: Tensor | None = None) -> Tensor:
-        """Return [rows, slots, table width]: the head runs at `positions` ([rows, slots]) and nowhere else."""
+        """Return [batch, slots, embedding width]: the head runs only at `positions`, [batch, slots]."""
         return self.head(at_positions(self.encoder(ids, segments, attention_mask), positions))
 
     def head(self, hidden: Tensor) -> Tensor:
-        return compiled_if(self.encoder.kernels.compile_heads, _features)(self.dense, self.norm, hidden)
+        return compiled_if(self.encoder.kernels.compile_heads, _mlm_features)(self.dense, self.norm, hidden)
 
     def logits(self, features: Tensor) -> Tensor:
-        """For evaluation. Training uses `vocabulary_loss`, which never holds them all."""
-        return functional.linear(features, self.table, self.bias)
+        """For evaluation. Training uses `vocabulary_loss`, which never holds all the logits at once."""
+        return functional.linear(features, self.word_embeddings, self.bias)
 
 
 class Albert(MaskedLanguageModel):
-    """With the head that tells whether a row's two segments are in their order."""
+    """An MLM with a sentence-order head."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder)
@@ -66,7 +68,7 @@ class Albert(MaskedLanguageModel):
 
 
 class SummaryHead(MaskedLanguageModel):
-    """A further head on another network's encoder. It reads that network's state of [CLS], and is not exported."""
+    """An auxiliary head that reads [CLS] from another network's encoder. It is not exported."""
 
 
 class Discriminator(nn.Module):
@@ -77,7 +79,7 @@ class Discriminator(nn.Module):
         self.output = nn.Linear(encoder.config.hidden, 1)
 
     def forward(self, ids: Tensor, segments: Tensor, attention_mask: Tensor | None = None) -> Tensor:
-        """Return [rows, length] logits; above zero means "replaced"."""
+        """Return [batch, length] logits; above zero means "replaced"."""
         return self.head(self.encoder(ids, segments, attention_mask))
 
     def head(self, hidden: Tensor) -> Tensor:
@@ -87,26 +89,14 @@ class Discriminator(nn.Module):
 Network = MaskedLanguageModel | Discriminator
 
 
-# --- FLOPs that a training row really needs: matrix products only, a multiply-add as two, backward as twice forward.
-#
-# The ELECTRA paper counts otherwise (look-ups as dense products, backward as once forward), so its totals differ.
-
-FORWARD, TRAINING = 2, 6
-"""FLOPs for each multiply-add of the forward pass."""
-
-
-def encoder_macs(encoder_config: EncoderConfig, length: int) -> int:
-    """Multiply-adds of the layers' forward pass over one row."""
-    layer = (
-        4 * encoder_config.hidden**2
-        + 2 * encoder_config.hidden * encoder_config.feed_forward
-        + 2 * length * encoder_config.hidden
-    )
-    return length * encoder_config.layers * layer
+def encoder_macs(config: EncoderConfig, length: int) -> int:
+    """MACs of the layers' forward pass over one sequence."""
+    layer = 4 * config.hidden**2 + 2 * config.hidden * config.feed_forward + 2 * length * config.hidden
+    return length * config.layers * layer
 
 
 def head_macs(network: Network, length: int, slots: int) -> int:
-    """For one row of `length` tokens, of which `slots` reach the vocabulary head."""
+    """For one sequence of `length` tokens, of which `slots` reach the vocabulary head."""
     hidden, embedding_config = network.encoder.config.hidden, network.encoder.embeddings.config
     if isinstance(network, MaskedLanguageModel):
         return slots * embedding_config.width * (hidden + embedding_config.vocabulary)

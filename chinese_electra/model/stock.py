@@ -15,7 +15,7 @@ _MLM_HEAD = {
     "albert": ("predictions.dense", "predictions.LayerNorm", "predictions.bias"),
 }
 FAMILIES = ("bert", "electra")
-"""Those that are read as well as written."""
+"""The families that can be read as well as written. They alone can be continued, or be a teacher."""
 _LAYER_PARTS = {
     "qkv": ("attention.self", "attention"),
     "attention_out": ("attention.output.dense", "attention.dense"),
@@ -24,7 +24,7 @@ _LAYER_PARTS = {
     "down": ("output.dense", "ffn_output"),
     "norm": ("output.LayerNorm", "full_layer_layer_norm"),
 }
-"""As BERT and ELECTRA name them, and as ALBERT does."""
+"""Our name for each part of a layer: (BERT's and ELECTRA's name, ALBERT's name)."""
 
 
 def stock_weights(network: Network, family: str) -> dict[str, Tensor]:
@@ -60,14 +60,15 @@ def stock_weights(network: Network, family: str) -> dict[str, Tensor]:
 def _layer_weights(layer: Layer, family: str, index: int) -> Iterator[tuple[str, Tensor]]:
     is_albert = family == "albert"
     prefix = "albert.encoder.albert_layer_groups.0.albert_layers.0" if is_albert else f"{family}.encoder.layer.{index}"
-    for ours, theirs in _LAYER_PARTS.items():
+    for ours, (bert_name, albert_name) in _LAYER_PARTS.items():
+        theirs = albert_name if is_albert else bert_name
         for name, weight in layer.get_submodule(ours).named_parameters():
             parts = zip((".query", ".key", ".value"), weight.chunk(3), strict=True) if ours == "qkv" else [("", weight)]
-            yield from ((f"{prefix}.{theirs[is_albert]}{role}.{name}", part) for role, part in parts)
+            yield from ((f"{prefix}.{theirs}{role}.{name}", part) for role, part in parts)
 
 
 def load_stock_weights(network: Network, family: str, weights: Mapping[str, Tensor]) -> list[str]:
-    """Copy in what `weights` has, and return the names of what it lacks."""
+    """Copy in what `weights` has, and return the names of the missing weights."""
     targets = stock_weights(network, family)
     for name in targets.keys() & weights.keys():
         targets[name].copy_(weights[name])
@@ -75,7 +76,7 @@ def load_stock_weights(network: Network, family: str, weights: Mapping[str, Tens
 
 
 def auto_class(network: Network) -> str:
-    """The stock factory whose model has all of the network's heads."""
+    """The Auto class whose model has all of the network's heads."""
     return "AutoModelForPreTraining" if isinstance(network, Discriminator | Albert) else "AutoModelForMaskedLM"
 
 

@@ -15,14 +15,14 @@ from chinese_electra.common.hub import with_retries
 from chinese_electra.common.resolver import CONFIG_FILES, FINETUNE_DEFAULTS_FILE, find_config
 from chinese_electra.common.schema import read_yaml
 
-# --- Silence Transformers for a while, and leave the caller's own settings as they were.
+Loaded = TypeVar("Loaded")
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """It reports a new or unused head as a problem. Whoever loads a model checks the weights that matter instead."""
-    from transformers import logging
-
+    """Transformers reports a new or unused head as a problem. Our callers check the weights that matter instead."""
+    logging = transformers.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -32,10 +32,6 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
-
-
-Loaded = TypeVar("Loaded")
-_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 def load_part(source: str, what: str, load: Callable[[], Loaded]) -> Loaded:
@@ -64,7 +60,7 @@ def _without_conversion() -> Iterator[None]:
 
 
 def load_config(source: str) -> Any:
-    """Some Chinese checkpoints name no family, or call a BERT a RoBERTa. The names of their weights tell."""
+    """Some Chinese checkpoints name no family, or call a BERT a RoBERTa. Their weights' names show which it is."""
     path = find_config(Path(source))
 
     def load() -> Any:

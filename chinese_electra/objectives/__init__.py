@@ -1,1 +1,1 @@
-"""Masking, then one file per pretraining objective. Private."""
+"""Masking, one file for each pretraining objective, and the registry that names them. Private."""

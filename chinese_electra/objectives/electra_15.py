@@ -1,15 +1,22 @@
-"""ELECTRA 15% (Clark et al. 2020): detection that is trained only where the generator was asked for a token."""
+"""ELECTRA 15% (Clark et al. 2020): the detection loss covers only the positions that were chosen for masking."""
+
+from dataclasses import replace
 
 from torch import Tensor
 
+from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskedBatch
 from chinese_electra.objectives.rtd import ReplacedTokenDetection
 
 
-class ChosenTokenDetection(ReplacedTokenDetection):
-    def total(self, losses: Tensor, rows: MaskedBatch) -> Tensor:
-        """The paper gives no divisor. ELECTRA's is kept, so that each remaining term weighs what it did."""
-        return (losses.gather(1, rows.positions) * rows.weights).sum()
+class Electra15(ReplacedTokenDetection):
+    def __init__(self, config: ObjectiveConfig) -> None:
+        detection = replace(config.detection, correction_weight=0, summary_weight=config.detection.rival_summary_weight)
+        super().__init__(replace(config, detection=detection))
 
-    def trained_part(self, values: Tensor, rows: MaskedBatch) -> Tensor:
-        return values.gather(1, rows.positions)[rows.weights > 0]
+    def sum_losses(self, losses: Tensor, batch: MaskedBatch) -> Tensor:
+        """The paper gives no divisor. ELECTRA's is kept, so that each remaining term has the weight that it had."""
+        return (losses.gather(1, batch.positions) * batch.weights).sum()
+
+    def at_trained_positions(self, values: Tensor, batch: MaskedBatch) -> Tensor:
+        return values.gather(1, batch.positions)[batch.weights > 0]

@@ -1,4 +1,4 @@
-"""Masked language modelling: BERT's objective, and that of ELECTRA's generator."""
+"""Masked language modelling: BERT's objective and that of ELECTRA's generator, with the optional [CLS] summary loss."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,66 +6,94 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional
 
+from chinese_electra.model.encoder import Embeddings, Encoder
 from chinese_electra.model.networks import MaskedLanguageModel, SummaryHead, at_positions
 from chinese_electra.model.vocabulary_loss import VocabularyResult, vocabulary_loss
-from chinese_electra.objectives.base import Objective, UpdateSize, add_summary
+from chinese_electra.objectives.base import Metrics, Objective, UpdateSize
+from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskedBatch
 
 
-def name_originals(
-    model: MaskedLanguageModel,
-    features: Tensor,
-    rows: MaskedBatch,
-    noise: Tensor | None = None,
-    temperature: float = 1.0,
-) -> VocabularyResult:
-    """`features` is [rows, slots, table width]."""
-    targets, weights = rows.targets.flatten(), rows.weights.flatten()
-    return vocabulary_loss(
-        features.flatten(0, 1), model.table, model.bias, targets, weights, noise, temperature, model.encoder.kernels
-    )
-
-
-def predict_masked(
-    model: MaskedLanguageModel, rows: MaskedBatch, noise: Tensor | None = None, temperature: float = 1.0
-) -> VocabularyResult:
-    return name_originals(model, model(rows.masked_ids, rows.segments, rows.positions), rows, noise, temperature)
-
-
-def predict_from_states(model: MaskedLanguageModel, hidden: Tensor, rows: MaskedBatch) -> VocabularyResult:
-    """For a caller that needs the encoder's states, [rows, length, hidden], for another loss too."""
-    return name_originals(model, model.head(at_positions(hidden, rows.positions)), rows)
-
-
-def evaluate_masked(model: MaskedLanguageModel, batches: Sequence[MaskedBatch]) -> dict[str, float]:
-    return masked_metrics(
-        lambda rows: model.logits(model(rows.masked_ids, rows.segments, rows.positions)[rows.weights > 0]), batches
-    )
-
-
-def masked_metrics(chosen_logits: Callable[[MaskedBatch], Tensor], batches: Sequence[MaskedBatch]) -> dict[str, float]:
-    loss = correct = count = 0.0
-    for rows in batches:
-        logits, targets = chosen_logits(rows).float(), rows.targets[rows.weights > 0]
-        loss += functional.cross_entropy(logits, targets, reduction="sum").item()
-        correct += (logits.argmax(1) == targets).sum().item()
-        count += len(targets)
-    return {"mlm_loss": loss / max(count, 1), "mlm_accuracy": 100 * correct / max(count, 1)}
-
-
 class MaskedLanguageModelling(Objective):
-    def __init__(self, model: MaskedLanguageModel, summary_weight: float = 0.0) -> None:
-        super().__init__()
-        self.model, self.summary_weight = model, summary_weight
-        self.summariser = SummaryHead(model.encoder) if summary_weight else None
+    def __init__(self, config: ObjectiveConfig) -> None:
+        super().__init__(config)
+        self.model = MaskedLanguageModel(Encoder(Embeddings(config.embeddings), config.model, config.dropout))
+        self.summariser = SummaryHead(self.model.encoder) if config.detection.summary_weight else None
 
-    def forward(self, rows: MaskedBatch, size: UpdateSize) -> dict[str, Tensor]:
-        hidden = self.model.encoder(rows.masked_ids, rows.segments)
-        loss = predict_from_states(self.model, hidden, rows).loss / size.chosen
-        return add_summary({"loss": loss, "mlm_loss": loss}, self.summariser, self.summary_weight, hidden, rows, size)
+    def forward(self, batch: MaskedBatch, size: UpdateSize) -> Metrics:
+        hidden = self.model.encoder(batch.masked_ids, batch.segments)
+        loss = predict_from_states(self.model, hidden, batch).loss / size.chosen
+        metrics = {"loss": loss, "mlm_loss": loss}
+        return add_summary_loss(metrics, self.summariser, self.config.detection.summary_weight, hidden, batch, size)
 
     def evaluate(self, batches: Sequence[MaskedBatch]) -> dict[str, float]:
         return evaluate_masked(self.model, batches)
 
     def networks(self) -> dict[str, Any]:
         return {"model": self.model}
+
+
+def predict_masked(
+    model: MaskedLanguageModel, batch: MaskedBatch, noise: Tensor | None = None, temperature: float = 1.0
+) -> VocabularyResult:
+    """The summed loss at the chosen positions and, given `noise`, a sample for each."""
+    features = model(batch.masked_ids, batch.segments, batch.positions)
+    return predict_from_features(model, features, batch, noise, temperature)
+
+
+def predict_from_states(model: MaskedLanguageModel, hidden: Tensor, batch: MaskedBatch) -> VocabularyResult:
+    """The same from the encoder's hidden states, [batch, length, hidden], which another loss may need too."""
+    return predict_from_features(model, model.head(at_positions(hidden, batch.positions)), batch)
+
+
+def predict_from_features(
+    model: MaskedLanguageModel,
+    features: Tensor,
+    batch: MaskedBatch,
+    noise: Tensor | None = None,
+    temperature: float = 1.0,
+) -> VocabularyResult:
+    """The same from the head's output, [batch, slots, embedding width]."""
+    operands = features.flatten(0, 1), model.word_embeddings, model.bias
+    targets, weights = batch.targets.flatten(), batch.weights.flatten()
+    return vocabulary_loss(*operands, targets, weights, noise, temperature, model.encoder.kernels)
+
+
+def summary_loss(summariser: SummaryHead, hidden: Tensor, batch: MaskedBatch) -> Tensor:
+    """[CLS] predicts the bag of chosen tokens, and so learns the topic, which a classifier needs.
+
+    The loss is summed over those tokens. One softmax serves a whole sequence, so it costs almost nothing.
+    """
+    log_probs = summariser.logits(summariser.head(hidden[:, 0])).float().log_softmax(1)
+    return -(log_probs.gather(1, batch.targets) * batch.weights).sum()
+
+
+def add_summary_loss(
+    metrics: Metrics,
+    summariser: SummaryHead | None,
+    weight: float,
+    hidden: Tensor,
+    batch: MaskedBatch,
+    size: UpdateSize,
+) -> Metrics:
+    if summariser is None:
+        return metrics
+    loss = summary_loss(summariser, hidden, batch) / size.chosen
+    return metrics | {"loss": metrics["loss"] + weight * loss, "summary_loss": loss}
+
+
+def evaluate_masked(model: MaskedLanguageModel, batches: Sequence[MaskedBatch]) -> dict[str, float]:
+    def chosen_logits(batch: MaskedBatch) -> Tensor:
+        return model.logits(model(batch.masked_ids, batch.segments, batch.positions)[batch.weights > 0])
+
+    return masked_metrics(chosen_logits, batches)
+
+
+def masked_metrics(chosen_logits: Callable[[MaskedBatch], Tensor], batches: Sequence[MaskedBatch]) -> dict[str, float]:
+    loss = correct = count = 0.0
+    for batch in batches:
+        logits, targets = chosen_logits(batch).float(), batch.targets[batch.weights > 0]
+        loss += functional.cross_entropy(logits, targets, reduction="sum").item()
+        correct += (logits.argmax(1) == targets).sum().item()
+        count += len(targets)
+    return {"mlm_loss": loss / max(count, 1), "mlm_accuracy": 100 * correct / max(count, 1)}

@@ -16,96 +16,89 @@ from chinese_electra.model.networks import (
     head_macs,
     network_macs,
 )
-from chinese_electra.objectives.base import UpdateSize, summary_loss
-from chinese_electra.objectives.generation import DetectionConfig, Generator, Replacing
+from chinese_electra.objectives.base import Metrics, UpdateSize
+from chinese_electra.objectives.config import ObjectiveConfig
+from chinese_electra.objectives.generation import GeneratorObjective, build_encoder_and_generator
 from chinese_electra.objectives.masking import MaskedBatch
-from chinese_electra.objectives.mlm import predict_from_states
+from chinese_electra.objectives.mlm import predict_from_states, summary_loss
 
 
-def constant_guess_loss(replaced_share: float) -> float:
-    """The detection loss of the best discriminator that ignores its input."""
-    return -sum(share * math.log(share) for share in (replaced_share, 1 - replaced_share) if share > 0)
+class ReplacedTokenDetection(GeneratorObjective):
+    detects = True
 
+    def __init__(self, config: ObjectiveConfig) -> None:
+        super().__init__(config)
+        encoder, generator = build_encoder_and_generator(config)
+        self.discriminator, self.generator = Discriminator(encoder), generator
+        # Auxiliary heads on the discriminator's encoder. They are not exported.
+        self.corrector = MaskedLanguageModel(encoder) if config.detection.correction_weight else None
+        self.summariser = SummaryHead(encoder) if config.detection.summary_weight else None
 
-class ReplacedTokenDetection(Replacing):
-    def __init__(self, discriminator: Discriminator, generator: Generator, detection: DetectionConfig) -> None:
-        super().__init__()
-        self.discriminator, self.generator, self.detection = discriminator, generator, detection
-        # Further heads on the discriminator's encoder, which are not exported.
-        self.corrector = MaskedLanguageModel(discriminator.encoder) if detection.correction_weight else None
-        self.summariser = SummaryHead(discriminator.encoder) if detection.summary_weight else None
-
-    def forward(self, rows: MaskedBatch, size: UpdateSize) -> dict[str, Tensor]:
-        generator_loss, corrupted = self.corrupt(rows)
-        figures, _ = self.discriminate(rows, corrupted, size)
+    def forward(self, batch: MaskedBatch, size: UpdateSize) -> Metrics:
+        generator_loss, corrupted = self.corrupt(batch)
+        metrics, _ = self.discriminate(batch, corrupted, size)
         mlm_loss = generator_loss / size.chosen
-        return figures | {"loss": mlm_loss + figures["loss"], "mlm_loss": mlm_loss}
+        return metrics | {"loss": mlm_loss + metrics["loss"], "mlm_loss": mlm_loss}
 
-    def discriminate(self, rows: MaskedBatch, corrupted: Tensor, size: UpdateSize) -> tuple[dict[str, Tensor], Tensor]:
-        """Return the figures, and each position's detection loss."""
-        replaced = (corrupted != rows.ids).float()  # so a sample that equals the original counts as original
-        hidden = self.discriminator.encoder(corrupted, rows.segments)  # [rows, length, hidden]
+    def discriminate(self, batch: MaskedBatch, corrupted: Tensor, size: UpdateSize) -> tuple[Metrics, Tensor]:
+        """Return the metrics, and each position's detection loss."""
+        replaced = (corrupted != batch.ids).float()  # a sample that equals the original counts as original
+        hidden = self.discriminator.encoder(corrupted, batch.segments)  # [batch, length, hidden]
         logits = self.discriminator.head(hidden).float()
         losses = functional.binary_cross_entropy_with_logits(logits, replaced, reduction="none")
-        detection_loss = self.total(losses, rows) / size.tokens
-        further = self.further_losses(rows, hidden, size)
+        detection_loss = self.sum_losses(losses, batch) / size.tokens
+        auxiliary = self.auxiliary_losses(batch, hidden, size)
+        auxiliary_loss = sum(weight * loss for weight, loss in auxiliary.values())
         return {
-            "loss": self.detection.weight * detection_loss + sum(weight * loss for weight, loss in further.values()),
+            "loss": self.config.detection.weight * detection_loss + auxiliary_loss,
             "detection_loss": detection_loss,
             "replaced_share": replaced.sum() / size.tokens,
-            **{name: loss for name, (_, loss) in further.items()},
+            **{name: loss for name, (_, loss) in auxiliary.items()},
         }, losses
 
-    def total(self, losses: Tensor, rows: MaskedBatch) -> Tensor:
-        """Sum the detection losses of the positions that are trained on: all of them."""
+    def sum_losses(self, losses: Tensor, batch: MaskedBatch) -> Tensor:
+        """Sum the detection losses, [batch, length], over the positions that are trained on: all of them."""
         return losses.sum()
 
-    def further_losses(self, rows: MaskedBatch, hidden: Tensor, size: UpdateSize) -> dict[str, tuple[float, Tensor]]:
-        """Each with its weight."""
+    def at_trained_positions(self, values: Tensor, batch: MaskedBatch) -> Tensor:
+        """Flatten [batch, length] to the positions that `sum_losses` counts."""
+        return values.flatten()
+
+    def auxiliary_losses(self, batch: MaskedBatch, hidden: Tensor, size: UpdateSize) -> dict[str, tuple[float, Tensor]]:
+        """Each loss's weight and value, by the name that it is logged under."""
         losses = {}
         if self.corrector:
-            loss = predict_from_states(self.corrector, hidden, rows).loss
-            losses["correction_loss"] = self.detection.correction_weight, loss / size.chosen
+            loss = predict_from_states(self.corrector, hidden, batch).loss
+            losses["correction_loss"] = self.config.detection.correction_weight, loss / size.chosen
         if self.summariser:
-            loss = summary_loss(self.summariser, hidden, rows)
-            losses["summary_loss"] = self.detection.summary_weight, loss / size.chosen
+            loss = summary_loss(self.summariser, hidden, batch)
+            losses["summary_loss"] = self.config.detection.summary_weight, loss / size.chosen
         return losses
 
     def evaluate(self, batches: Sequence[MaskedBatch]) -> dict[str, float]:
         parts = []
-        for rows in batches:
-            _, corrupted = self.corrupt(rows)
-            fields = self.discriminator(corrupted, rows.segments).float(), corrupted, rows.ids
-            parts.append([self.trained_part(field, rows).cpu() for field in fields])
-        logits, shown, originals = map(torch.cat, zip(*parts, strict=True))
-        replaced = shown != originals
-        # Against a poor generator, a token's rarity alone gives it away. Its own occurrence is not counted.
-        uses = originals.bincount(minlength=int(shown.max()) + 1)[shown] - (~replaced).long()
-        scores = detection_metrics(logits, replaced) | {"rarity_guess_auc": auc(-uses.float(), replaced)}
-        return self.evaluate_generator(batches) | scores
-
-    def trained_part(self, values: Tensor, rows: MaskedBatch) -> Tensor:
-        """Of [rows, length], the positions that `total` counts, flattened."""
-        return values.flatten()
+        for batch in batches:
+            _, corrupted = self.corrupt(batch)
+            fields = self.discriminator(corrupted, batch.segments).float(), corrupted, batch.ids
+            parts.append([self.at_trained_positions(field, batch).cpu() for field in fields])
+        logits, inputs, originals = map(torch.cat, zip(*parts, strict=True))
+        replaced = inputs != originals
+        # A baseline: a poor generator's samples can be told by their rarity alone. A token does not count itself.
+        counts = originals.bincount(minlength=int(inputs.max()) + 1)[inputs] - (~replaced).long()
+        metrics = detection_metrics(logits, replaced) | {"rarity_guess_auc": auc(-counts.float(), replaced)}
+        return self.evaluate_generator(batches) | metrics
 
     def networks(self) -> dict[str, Any]:
-        has_network = isinstance(self.generator, MaskedLanguageModel)
-        return {"discriminator": self.discriminator} | ({"generator": self.generator} if has_network else {})
+        if isinstance(self.generator, MaskedLanguageModel):
+            return {"discriminator": self.discriminator, "generator": self.generator}
+        return {"discriminator": self.discriminator}
 
     def flops_per_sequence(self, length: int, slots: int) -> int:
-        """The corrector reads the discriminator's states, so its head alone counts."""
-        products = sum(
+        """The corrector reads the discriminator's hidden states, so only its head counts."""
+        return TRAINING * sum(
             (head_macs if network is self.corrector else network_macs)(network, length, slots)
             for network in self.all_networks()
         )
-        return TRAINING * products
-
-
-def auc(scores: Tensor, replaced: Tensor) -> float:
-    """A rank statistic, ties counting half. Importing scikit-learn for it would add a second to every run."""
-    originals, others = scores[~replaced].sort().values, scores[replaced]
-    wins = sum(int(torch.searchsorted(originals, others, right=right).sum()) for right in (False, True)) / 2
-    return 100 * wins / (len(others) * len(originals)) if len(others) and len(originals) else 50.0
 
 
 def detection_metrics(logits: Tensor, replaced: Tensor) -> dict[str, float]:
@@ -114,9 +107,17 @@ def detection_metrics(logits: Tensor, replaced: Tensor) -> dict[str, float]:
     hits, positives, share = int((flagged & replaced).sum()), int(replaced.sum()), replaced.double().mean().item()
     return {
         "detection_loss": functional.binary_cross_entropy_with_logits(logits, replaced.float()).item(),
-        "constant_guess_loss": constant_guess_loss(share),
+        # The loss of the best discriminator that ignores its input.
+        "constant_guess_loss": -sum(prob * math.log(prob) for prob in (share, 1 - share) if prob > 0),
         "precision": 100 * hits / max(int(flagged.sum()), 1),
         "recall": 100 * hits / max(positives, 1),
         "auc": auc(logits, replaced),
         "replaced_share": share,
     }
+
+
+def auc(scores: Tensor, replaced: Tensor) -> float:
+    """From ranks, with ties counting half. Importing scikit-learn for it would add a second to every run."""
+    negatives, positives = scores[~replaced].sort().values, scores[replaced]
+    wins = sum(int(torch.searchsorted(negatives, positives, right=right).sum()) for right in (False, True)) / 2
+    return 100 * wins / (len(positives) * len(negatives)) if len(positives) and len(negatives) else 50.0

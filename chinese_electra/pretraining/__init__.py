@@ -1,1 +1,1 @@
-"""Presets, loader, optimisers, the training loop, checkpoints and health. Private."""
+"""Settings and presets, the data loader, optimisers, the training loop and checkpoints. Private."""

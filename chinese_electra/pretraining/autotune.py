@@ -1,4 +1,4 @@
-"""Fit the micro-batch, precision and compilation to the machine."""
+"""Choose the micro-batch size, the precision and the switches for speed that suit the machine."""
 
 import math
 import os
@@ -20,11 +20,11 @@ from chinese_electra.objectives.base import Objective, UpdateSize
 from chinese_electra.objectives.masking import SequenceBatch
 from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.settings import SWITCHES, Settings
-from chinese_electra.pretraining.step import Execution, Stepper, autocast, configure
-from chinese_electra.text.vocabulary import SpecialIds
+from chinese_electra.pretraining.step import COMPILED_PARTS, Execution, Stepper, autocast, configure
+from chinese_electra.text.vocabulary import SPECIAL_TOKENS, SpecialIds
 
 MADE_UP_SPECIAL_IDS = SpecialIds(0, 1, 2, 3, 4)
-# Past these a device is no busier, and on a CPU a step falls out of the cache.
+# Tokens in a micro-batch. More keep a GPU no busier, and fall out of a CPU's cache.
 _MOST_TOKENS = {"cpu": 2048, "cuda": 65536}
 _MOST_COMPILED_TOKENS = _MOST_TOKENS | {"cpu": 4096}
 # Weights, gradients, two moments, and 16-bit copies or gradient buckets.
@@ -33,11 +33,10 @@ _BYTES_PER_WEIGHT = 20
 _ACTIVATION_MARGIN = 1.3
 _USABLE_SHARE = 0.85
 _FEWEST_STEPS_TO_COMPILE = 1000
-# Five to ten minutes of a core, of which compiling saves a third or more, and costs one or two.
+# This is five to ten minutes on one core. Compiling saves a third of that or more, and takes a minute or two.
 _FEWEST_FLOPS_TO_COMPILE_PER_CORE = 5e13
-# Tokens × width of a micro-batch. Up to here an H100 is estimated to run kernels faster than they are launched.
+# Tokens × hidden size of a micro-batch. Up to here an H100 is estimated to run kernels faster than they are launched.
 _MOST_STATES_FOR_GRAPHS = 10**7
-_FOLLOWING_COMPILE = ("compile_loss", "compile_heads", "compile_muon")
 
 
 class DoesNotFit(UserError):
@@ -52,13 +51,12 @@ class AutotuneResult:
 
 
 def random_batch(settings: Settings, count: int, device: torch.device) -> SequenceBatch:
-    """Random rows cost what real ones do, since every shape is static."""
+    """Random tokens cost what real ones do, since every shape is static."""
     shape, generator = (count, settings.seq_len), torch.Generator().manual_seed(0)
-    ids = torch.randint(
-        min(5, settings.embeddings.vocabulary - 1), settings.embeddings.vocabulary, shape, generator=generator
-    )
-    rows = SequenceBatch(ids, torch.zeros_like(ids), torch.rand(shape, generator=generator) < 0.6, torch.arange(count))
-    return SequenceBatch(*(field.to(device) for field in rows))
+    size = settings.embeddings.vocabulary
+    ids = torch.randint(min(len(SPECIAL_TOKENS), size - 1), size, shape, generator=generator)
+    word_starts = torch.rand(shape, generator=generator) < 0.6
+    return SequenceBatch(ids, torch.zeros_like(ids), word_starts, torch.arange(count)).to(device)
 
 
 def free_memory(device: torch.device) -> int:
@@ -90,48 +88,47 @@ def with_stored_execution(
         is_native = {"fp32": True, "bf16": has_native_bf16(device), "fp16": device.type == "cuda"}
         stored = {name: stored[name] for name in ("precision", "bf16_residual") if is_native[stored["precision"]]}
     elif settings.compile not in (None, stored["compile"]):
-        stored = {name: value for name, value in stored.items() if name not in _FOLLOWING_COMPILE}
+        stored = {name: value for name, value in stored.items() if name not in COMPILED_PARTS}
     return replace(
         settings, **{name: value for name, value in stored.items() if getattr(settings, name) in (None, "auto")}
     )
 
 
-def fit(
+def autotune(
     objective: Objective, settings: Settings, device: torch.device, processes: int, try_compiling: bool = True
 ) -> AutotuneResult:
     """Choose what `settings` leave open. `objective` must be on `device`; its weights are not changed."""
     if settings.batch_size < processes:
         raise UserError(
-            f"A batch of {settings.batch_size} rows cannot be shared by {processes} processes. "
+            f"A batch of {settings.batch_size} sequences cannot be shared by {processes} processes. "
             "Raise --batch-size, or start fewer."
         )
-    rows = math.ceil(settings.batch_size / processes)
+    batch_size = math.ceil(settings.batch_size / processes)
     precision = resolve_precision(settings.precision, device, emulate_fp16=True)
     reset_compiler()
     free = free_memory(device)
     fixed = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in objective.parameters())
     switched = with_switches(Execution(precision, 1), settings, device, processes)
     most_tokens = (_MOST_COMPILED_TOKENS if switched.compile else _MOST_TOKENS)[device.type]
-    wanted = min(rows, settings.micro_batch or max(1, most_tokens // settings.seq_len))
+    wanted = min(batch_size, settings.micro_batch or max(1, most_tokens // settings.seq_len))
 
-    needed, bytes_per_row = fixed, _bytes_per_row(objective, settings, precision, device)
-    for recompute in (
-        (False, True) if settings.activation_checkpointing is None else (settings.activation_checkpointing,)
-    ):
-        per_row = _ACTIVATION_MARGIN * bytes_per_row[recompute]
-        room = int((_USABLE_SHARE * free - fixed) // per_row)
+    needed, activation_bytes = fixed, _activation_bytes(objective, settings, precision, device)
+    choices = (False, True) if settings.activation_checkpointing is None else (settings.activation_checkpointing,)
+    for recompute in choices:
+        per_sequence = _ACTIVATION_MARGIN * activation_bytes[recompute]
+        room = int((_USABLE_SHARE * free - fixed) // per_sequence)
         least = wanted if settings.micro_batch else 1
-        needed = int((fixed + least * per_row) / _USABLE_SHARE)
+        needed = int((fixed + least * per_sequence) / _USABLE_SHARE)
         if room >= least:
-            micro_batch = wanted if settings.micro_batch else _even_share(rows, min(wanted, room))
+            micro_batch = wanted if settings.micro_batch else _even_micro_batch(batch_size, min(wanted, room))
             execution = replace(switched, micro_batch=micro_batch, activation_checkpointing=recompute)
             if device.type == "cuda" and not settings.micro_batch:
-                execution = shrink_until_it_runs(objective, settings, execution, rows)
+                execution = shrink_until_it_runs(objective, settings, execution, batch_size)
             if execution.compiles and try_compiling:
-                execution = _try_compiling(objective, settings, execution, device)
+                execution = compile_what_works(objective, settings, execution)
             if wants_graphs(settings, execution, device):
                 execution = _try_graphs(objective, settings, execution, device)
-            return AutotuneResult(execution, int(fixed + execution.micro_batch * per_row), free)
+            return AutotuneResult(execution, int(fixed + execution.micro_batch * per_sequence), free)
     raise DoesNotFit(
         f"Training needs about {format_bytes(needed)} of memory, and {format_bytes(free)} is free. "
         f"Use a smaller {'micro_batch, ' if settings.micro_batch else ''}--preset or --seq-len."
@@ -139,7 +136,7 @@ def fit(
 
 
 def with_switches(execution: Execution, settings: Settings, device: torch.device, processes: int) -> Execution:
-    """Turn on those that pay here, unless `settings` say otherwise. CUDA graphs wait for the micro-batch's size."""
+    """Turn on the switches that pay here, unless `settings` say otherwise. CUDA graphs are decided later."""
 
     def chosen(name: str, pays: bool) -> bool:
         return pays if getattr(settings, name) is None else getattr(settings, name)
@@ -152,7 +149,7 @@ def with_switches(execution: Execution, settings: Settings, device: torch.device
     return replace(
         execution,
         compile=compiled,
-        # Uncompiled, its casts would be further passes over the states.
+        # Uncompiled, its casts would be extra passes over the hidden states.
         bf16_residual=chosen("bf16_residual", compiled) and execution.precision == "bf16",
         compile_loss=compile_loss,
         compile_heads=chosen("compile_heads", compiled and on_gpu),
@@ -162,48 +159,70 @@ def with_switches(execution: Execution, settings: Settings, device: torch.device
     )
 
 
-def shrink_until_it_runs(objective: Objective, settings: Settings, execution: Execution, rows: int) -> Execution:
-    """A GPU says when it is out of memory, so there the estimate is put to the test."""
+def shrink_until_it_runs(objective: Objective, settings: Settings, execution: Execution, batch_size: int) -> Execution:
+    """Test the memory estimate, which is safe on a GPU: running out there raises an error."""
     device = next(objective.parameters()).device
     while True:
         try:
             # Two micro-batches, since the second runs beside the first's gradients.
-            trial_rows = random_batch(settings, min(rows, 2 * execution.micro_batch), device)
-            Stepper(objective, settings, execution.uncompiled(), MADE_UP_SPECIAL_IDS).accumulate(trial_rows, 0)
+            batch = random_batch(settings, min(batch_size, 2 * execution.micro_batch), device)
+            Stepper(objective, settings, execution.uncompiled(), MADE_UP_SPECIAL_IDS).accumulate(batch, 0)
             return execution
         except torch.OutOfMemoryError:
             if execution.micro_batch > 1:
-                execution = replace(execution, micro_batch=_even_share(rows, execution.micro_batch // 2))
+                execution = replace(execution, micro_batch=_even_micro_batch(batch_size, execution.micro_batch // 2))
             elif not execution.activation_checkpointing:
                 execution = replace(execution, activation_checkpointing=True)
             else:
                 raise DoesNotFit(
-                    "One row does not fit the GPU's memory. Use a smaller --preset or --seq-len."
+                    "One sequence does not fit the GPU's memory. Use a smaller --preset or --seq-len."
                 ) from None
         finally:
             objective.zero_grad()
         torch.cuda.empty_cache()
 
 
-def _try_compiling(objective: Objective, settings: Settings, execution: Execution, device: torch.device) -> Execution:
-    """Compiling needs a C compiler, and on a GPU Python's headers too, which a cluster's image may lack."""
-    from torch._dynamo.exc import ShortenTraceback
+def compile_what_works(objective: Objective, settings: Settings, execution: Execution) -> Execution:
+    """Turn off each compiled part that fails here, and keep the others. A part that `settings` ask for must work.
+
+    Compiling needs a C compiler, and on a GPU Python's headers too, which a cluster's image may lack.
+    """
+    if _compile_error(objective, settings, execution) is None:
+        return execution
+    working, errors = execution.uncompiled(), {}
+    for switch in (switch for switch in COMPILED_PARTS if getattr(execution, switch)):
+        change: dict[str, Any] = {switch: True}
+        if (error := _compile_error(objective, settings, replace(working, **change))) is None:
+            working = replace(working, **change)
+        elif getattr(settings, switch):
+            raise UserError(
+                f"torch.compile does not work here ({error}). Install a C++ compiler, or add --set {switch}=false."
+            )
+        else:
+            errors[switch] = error
+    if errors:
+        reasons = "; ".join(dict.fromkeys(errors.values()))
+        logger.warning(f"torch.compile failed ({reasons}), so the run goes on with {'=false, '.join(errors)}=false.")
+    if "compile" in errors and not settings.bf16_residual:  # it pays only in compiled layers
+        working = replace(working, bf16_residual=False)
+    return working
+
+
+def _compile_error(objective: Objective, settings: Settings, execution: Execution) -> str | None:
+    """Run one micro-batch, and Muon if it is compiled. The weights stay as they are."""
+    from torch._dynamo.exc import TorchDynamoException
 
     try:
-        stepper = Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
-        stepper.accumulate(random_batch(settings, execution.micro_batch, device), 0)
+        stepper = Stepper(objective, settings, replace(execution, cuda_graphs=False), MADE_UP_SPECIAL_IDS)
+        stepper.accumulate(random_batch(settings, execution.micro_batch, stepper.device), 0)
         if execution.compile_muon:
-            stepper.optimizer.rate_share = 0.0  # which leaves the weights as they are
+            stepper.optimizer.lr_scale = 0.0
             stepper.optimizer.step()
-    except ShortenTraceback as error:  # the base of the compiler's failures
-        problem = "torch.compile does not work here ({})".format(str(error).strip().partition("\n")[0])
-        if asked := [name for name in ("compile", *_FOLLOWING_COMPILE) if getattr(settings, name)]:
-            raise UserError(f"{problem}. Install a C++ compiler, or add --set {asked[0]}=false.") from error
-        logger.warning(f"{problem}, so the steps run uncompiled.")
-        return replace(execution.uncompiled(), bf16_residual=execution.bf16_residual and bool(settings.bf16_residual))
+    except TorchDynamoException as error:  # Inductor's errors too
+        return str(error).strip().partition("\n")[0]
     finally:
         objective.zero_grad()
-    return execution
+    return None
 
 
 def wants_graphs(settings: Settings, execution: Execution, device: torch.device) -> bool:
@@ -221,16 +240,16 @@ def _try_graphs(objective: Objective, settings: Settings, execution: Execution, 
     return stepper.execution
 
 
-def _even_share(rows: int, most: int) -> int:
-    """A size up to `most` that divides `rows`, keeping shapes static, unless every such size is much smaller."""
-    divisor = max(size for size in range(1, most + 1) if rows % size == 0)
-    return divisor if 2 * divisor >= most else math.ceil(rows / math.ceil(rows / most))
+def _even_micro_batch(batch_size: int, most: int) -> int:
+    """A size up to `most` that divides `batch_size`, keeping shapes static, unless every such size is much smaller."""
+    divisor = max(size for size in range(1, most + 1) if batch_size % size == 0)
+    return divisor if 2 * divisor >= most else math.ceil(batch_size / math.ceil(batch_size / most))
 
 
 def _compiling_pays(settings: Settings, device: torch.device, precision: str, processes: int) -> bool:
     """Compiling takes a minute or two. On a GPU it needs Triton, which needs a card of 2017 or later."""
     if device.type == "cpu":
-        # In fp32 the products are most of a step, and compiled they would lose the oneDNN detour.
+        # In fp32 the products are most of a step, and compiled they would not use oneDNN.
         least_flops = _FEWEST_FLOPS_TO_COMPILE_PER_CORE * torch.get_num_threads() * processes
         return precision == "bf16" and has_native_bf16(device) and RunCost(settings).whole.flops >= least_flops
     return (
@@ -240,25 +259,27 @@ def _compiling_pays(settings: Settings, device: torch.device, precision: str, pr
     )
 
 
-def _bytes_per_row(objective: Objective, settings: Settings, precision: str, device: torch.device) -> dict[bool, int]:
-    """What a row holds for the backward pass, without and with activation checkpointing.
+def _activation_bytes(
+    objective: Objective, settings: Settings, precision: str, device: torch.device
+) -> dict[bool, int]:
+    """The bytes that one sequence saves for the backward pass, without and with activation checkpointing.
 
-    It is the difference between two rows and one, which leaves out the weights. Nothing is kept while counting.
+    It is the difference between two sequences and one, which leaves out the weights. Nothing is kept while counting.
     """
     configure(objective.train(), Execution(precision, 1))
     totals = [0, 0]
 
     def count(tensor: Tensor) -> None:
-        totals[row_count - 1] += tensor.numel() * tensor.element_size()
+        totals[batch_size - 1] += tensor.numel() * tensor.element_size()
 
-    for row_count in (1, 2):
-        rows = objective.mask(random_batch(settings, row_count, device), settings.masking, MADE_UP_SPECIAL_IDS)
+    for batch_size in (1, 2):
+        masked = objective.mask(random_batch(settings, batch_size, device), settings.masking, MADE_UP_SPECIAL_IDS)
         with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)), autocast(device, precision):
-            objective(rows, UpdateSize(settings.seq_len, rows.weights.sum()))
+            objective(masked, UpdateSize(settings.seq_len, masked.weights.sum()))
     plain = totals[1] - totals[0]
     # Checkpointing keeps each layer's fp32 input, and one layer at a time in full, beside the heads.
-    stacks = [encoder.config for encoder in objective.encoders()]
-    if not stacks:  # the stock XLNet has no checkpointing
+    configs = [encoder.config for encoder in objective.encoders()]
+    if not configs:  # the stock XLNet has no checkpointing
         return {False: plain, True: plain}
-    inputs = sum(4 * settings.seq_len * encoder_config.hidden * encoder_config.layers for encoder_config in stacks)
+    inputs = sum(4 * settings.seq_len * config.hidden * config.layers for config in configs)
     return {False: plain, True: min(plain, inputs + 2 * plain // settings.model.layers)}

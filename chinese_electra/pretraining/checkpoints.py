@@ -86,7 +86,7 @@ def newest_checkpoint(run: Path) -> Checkpoint | None:
         try:
             return _verified(folder)
         except (FileNotFoundError, KeyError, AttributeError, UserError) as error:
-            logger.warning(f"passing over the damaged checkpoint {folder.name}: {error}")
+            logger.warning(f"skipping the damaged checkpoint {folder.name}: {error}")
     if folders:
         raise UserError(f"Every checkpoint in {run / _FOLDER} is damaged. Restore one, or start a new run elsewhere.")
     return None
@@ -105,7 +105,7 @@ def checkpoint_at(run: Path, step: int) -> Checkpoint:
         raise UserError(f"{folders[step]} is damaged ({error}). Restore it, or choose another step.") from error
 
 
-def clear_the_way(run: Path, step: int) -> None:
+def discard_after(run: Path, step: int) -> None:
     """Before resuming from `step`: remove unfinished saves, and set aside the damaged checkpoints that follow it."""
     for partial in (run / _FOLDER).glob(f"step-*{PARTIAL_SUFFIX}"):
         shutil.rmtree(partial)

@@ -1,4 +1,4 @@
-"""A run's compute: its phases, their tokens and FLOPs, and the peak FLOP rate of the device."""
+"""A run's tokens and FLOPs, known before any step is taken, and the peak FLOP/s that MFU is measured against."""
 
 import re
 import time
@@ -6,50 +6,19 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
 
 import torch
 
 from chinese_electra.model.devices import DTYPES
 from chinese_electra.model.kernels import product
-from chinese_electra.objectives.base import Objective, Stage
-from chinese_electra.pretraining.building import build_objective
+from chinese_electra.objectives.base import Objective
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.optimizer import optimizer_flops
+from chinese_electra.pretraining.phases import phases
 from chinese_electra.pretraining.settings import OptimizerConfig, RampConfig, Settings
 
-# --- Cut a run into stretches of steps that are alike: in the shape of their batches, and in which networks learn.
-
-
-@dataclass(frozen=True)
-class Phase:
-    steps: range
-    rows: int
-    length: int
-    first_row: int
-    """Rows are numbered through the whole run."""
-    stage: Stage
-    stage_steps: range
-    """Each stage has a whole schedule of its own."""
-
-
-def phases(settings: Settings) -> list[Phase]:
-    """The last has the batch that the settings name, unless a ramp covers the whole run."""
-    steps, ramp, detection = settings.steps, settings.ramp, settings.detection
-    short_until = round(ramp.short_rows_share * steps)
-    two_stages = settings.detects and detection.training == "two-stage"
-    switch = round(detection.generator_stage_share * steps) * two_stages
-    found, first_row = [], 0
-    for start, stop in pairwise(sorted({0, short_until, switch, steps})) if steps else [(0, 0)]:
-        length = min(ramp.short_row, settings.seq_len) if start < short_until else settings.seq_len
-        rows = settings.batch_size * settings.seq_len // length  # shorter rows keep the tokens of an update
-        stage: Stage = "generator" if start < switch else "discriminator" if two_stages else "all"
-        stage_steps = range(switch) if start < switch else range(switch, steps)
-        found.append(Phase(range(start, stop), rows, length, first_row, stage, stage_steps))
-        first_row += rows * (stop - start)
-    return found
-
-
-# --- The tokens and FLOPs of a run's steps, known before any is taken.
+# Dense 16-bit TFLOP/s from NVIDIA's data sheets. The first name that occurs in the device's name is used.
+_DATA_SHEET_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
 
 
 @dataclass(frozen=True)
@@ -57,26 +26,27 @@ class ComputeCost:
     tokens: int
     model_flops: int
     flops: int
-    """With the optimiser's matrix products, which MFU leaves out."""
+    """Includes the optimiser's matrix products, which MFU leaves out."""
 
 
 @lru_cache(maxsize=64)
 def _weightless_objective(settings: Settings) -> Objective:
-    """Building is slow even so, and a study costs each arm for every seed, rate and length."""
+    """Cached: building is slow even on the meta device, and a study costs each seed and learning rate of each arm."""
     with torch.device("meta"):
         return build_objective(settings)
 
 
 class RunCost:
     def __init__(self, settings: Settings) -> None:
-        # A shallow copy, since setting the stage must not reach the others who hold the cached one.
+        # A shallow copy, since setting the stage must not change the cached objective.
         objective = copy(_weightless_objective(replace(settings, steps=0, seed=0, optimizer=OptimizerConfig(0, 0))))
-        self._objective, self._steps, self._each = objective, settings.steps, []
+        self._objective, self._steps, self._phase_costs = objective, settings.steps, []
         for phase in phases(settings):
             objective.stage = phase.stage
-            flops = phase.rows * objective.flops_per_sequence(phase.length, settings.masking.slots(phase.length))
-            cost = ComputeCost(phase.rows * phase.length, flops, flops + optimizer_flops(objective, settings.optimizer))
-            self._each.append((phase.steps, cost))
+            length = phase.seq_len
+            flops = phase.batch_size * objective.flops_per_sequence(length, settings.masking.slots(length))
+            cost = ComputeCost(phase.batch_size * length, flops, flops + optimizer_flops(objective, settings.optimizer))
+            self._phase_costs.append((phase.steps, cost))
 
     @property
     def weights(self) -> int:
@@ -84,14 +54,16 @@ class RunCost:
 
     @property
     def last_step(self) -> ComputeCost:
-        return self._each[-1][1]
+        return self._phase_costs[-1][1]
 
     @property
     def whole(self) -> ComputeCost:
         return self.between(0, self._steps)
 
     def between(self, start: int, stop: int) -> ComputeCost:
-        parts = [(len(range(max(start, steps.start), min(stop, steps.stop))), cost) for steps, cost in self._each]
+        parts = [
+            (len(range(max(start, steps.start), min(stop, steps.stop))), cost) for steps, cost in self._phase_costs
+        ]
         return ComputeCost(
             sum(count * cost.tokens for count, cost in parts),
             sum(count * cost.model_flops for count, cost in parts),
@@ -100,7 +72,7 @@ class RunCost:
 
 
 def step_cost(settings: Settings) -> ComputeCost:
-    """Of a step with the full batch and length."""
+    """The cost of one step at the full sequence length."""
     return RunCost(replace(settings, ramp=RampConfig())).last_step
 
 
@@ -110,14 +82,8 @@ def steps_for(settings: Settings, measure: str, budget: float) -> int:
     return round(budget * many / getattr(RunCost(replace(settings, steps=many)).whole, measure))
 
 
-# --- The FLOP rate that utilisation (MFU) is measured against.
-
-# Dense 16-bit rates from NVIDIA's data sheets. The first name found in the device's wins.
-_DATA_SHEET_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
-
-
 def peak_flops(device: torch.device, precision: str) -> tuple[float, str]:
-    """Return the rate and where it comes from."""
+    """Return the device's peak FLOP/s, and the source of that number."""
     if device.type == "cuda" and precision != "fp32":
         name = torch.cuda.get_device_name(device)
         for model, teraflops in _DATA_SHEET_TERAFLOPS.items():
@@ -129,7 +95,7 @@ def peak_flops(device: torch.device, precision: str) -> tuple[float, str]:
 def matmul_ceiling(
     device: torch.device, precision: str, seconds: float = 0.03, clock: Callable[[], float] = time.perf_counter
 ) -> float:
-    """The FLOPs a second that a run of square products sustains, at the best size, by our layers' library."""
+    """The sustained FLOP/s of square matrix products at the best size, with the library that our layers use."""
     best = 0.0
     for size in (4096, 8192) if device.type == "cuda" else (256, 512, 1024):
         left, right = torch.rand(2, size, size, device=device).to(DTYPES[precision])

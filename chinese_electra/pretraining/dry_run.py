@@ -12,14 +12,14 @@ import torch
 from chinese_electra.common.log import format_bytes, format_duration
 from chinese_electra.model.devices import describe_device
 from chinese_electra.objectives.base import Objective
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import (
     MADE_UP_SPECIAL_IDS,
     AutotuneResult,
-    fit,
+    autotune,
     random_batch,
     with_stored_execution,
 )
-from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.cost import RunCost, step_cost, synchronize
 from chinese_electra.pretraining.presets import EVIDENCE
@@ -40,7 +40,7 @@ class TrainingPlan:
     parameters: dict[str, int]
     device: str
     processes: int
-    fit: AutotuneResult
+    tuned: AutotuneResult
     steps_left: int
     seconds_per_step: float
     disk_bytes: int
@@ -54,17 +54,17 @@ class TrainingPlan:
         cost = RunCost(self.settings).whole
         return {
             "settings": asdict(self.settings),
-            "execution": asdict(self.fit.execution),
+            "execution": asdict(self.tuned.execution),
             "parameters": self.parameters,
             "tokens": cost.tokens,
             "flops": cost.flops,
-            "memory_bytes": self.fit.needed_bytes,
+            "memory_bytes": self.tuned.needed_bytes,
             "disk_bytes": self.disk_bytes,
             "seconds_left": self.seconds_left,
         }
 
     def lines(self, corpus_tokens: int | None) -> dict[str, str]:
-        settings, execution, cost = self.settings, self.fit.execution, RunCost(self.settings).whole
+        settings, execution, cost = self.settings, self.tuned.execution, RunCost(self.settings).whole
         tokens, is_even = cost.tokens, cost.tokens == settings.steps * settings.batch_size * settings.seq_len
         sizes = ", ".join(f"{name} {count / 1e6:.1f}M" for name, count in self.parameters.items())
         warnings = [warning for warning in (self._idle_gpus(), repetition_warning(settings, corpus_tokens)) if warning]
@@ -73,11 +73,11 @@ class TrainingPlan:
             f"{settings.model.hidden} ({sizes}); {settings.objective}, {settings.recipe} recipe",
             "Recipe": EVIDENCE[settings.recipe],
             "Tokens": f"{tokens:,} {'=' if is_even else 'in at most'} {settings.steps:,} steps × "
-            f"{settings.batch_size} rows × {settings.seq_len}"
+            f"{settings.batch_size} sequences × {settings.seq_len}"
             + (f"; {tokens / corpus_tokens:,.2f} passes over the corpus" if corpus_tokens else ""),
             "FLOPs": f"{cost.flops:.3g}",
             "Devices": f"{self.processes} × {self.device}: {execution}",
-            "Memory": f"about {format_bytes(self.fit.needed_bytes)} of {format_bytes(self.fit.free_bytes)} free",
+            "Memory": f"about {format_bytes(self.tuned.needed_bytes)} of {format_bytes(self.tuned.free_bytes)} free",
             "Disk": f"{format_bytes(self.disk_bytes)} for checkpoints",
             "Time left": f"{format_duration(self.seconds_left)} for {self.steps_left:,} steps at "
             f"{self.seconds_per_step:.3g} s"
@@ -96,7 +96,7 @@ class TrainingPlan:
 
 
 def repetition_warning(settings: Settings, corpus_tokens: int | None) -> str | None:
-    """A run that asks for repeats by `repeats` is not warned of them."""
+    """A run that sets `repeats` repeats its text on purpose, and gets no warning."""
     tokens = RunCost(settings).whole.tokens
     if settings.repeats or not corpus_tokens or tokens <= _MOST_PASSES * corpus_tokens:
         return None
@@ -112,13 +112,14 @@ def format_plan(lines: dict[str, str]) -> str:
 
 
 def make_plan(settings: Settings, run: Path, device: torch.device, processes: int) -> TrainingPlan:
-    """Train a scratch model on noise for a moment. What `run` has already done is taken into account."""
+    """Train a scratch model on random tokens for a moment. What `run` has already done is taken into account."""
     record = RUN_RECORD.read(run) if RUN_RECORD.exists(run) else None
     objective = build_objective(settings).to(device)
     # On a CPU, compiling would make the plan take minutes, so there the time is that of uncompiled steps.
     on_gpus = device.type == "cuda"
-    fitted = fit(objective, with_stored_execution(settings, record, device, processes), device, processes, on_gpus)
-    timed = fitted.execution if on_gpus else replace(fitted.execution.uncompiled(), bf16_residual=False)
+    resumed = with_stored_execution(settings, record, device, processes)
+    tuned = autotune(objective, resumed, device, processes, try_compiling=on_gpus)
+    timed = tuned.execution if on_gpus else replace(tuned.execution.uncompiled(), bf16_residual=False)
     weights = sum(weight.numel() for weight in objective.parameters())
     steps_left = max(0, settings.steps - (saved_step(run) or 0))
     # Steps of another shape or stage are taken to cost in proportion to their FLOPs.
@@ -132,7 +133,7 @@ def make_plan(settings: Settings, run: Path, device: torch.device, processes: in
         },
         describe_device(device),
         processes,
-        fitted,
+        tuned,
         steps_left,
         _time_step(objective, settings, timed, processes) * full_steps / steps_left if steps_left else 0.0,
         # Weights and two moments; one more than is kept exists while a new one is written.
@@ -144,17 +145,17 @@ def make_plan(settings: Settings, run: Path, device: torch.device, processes: in
 def _time_step(objective: Objective, settings: Settings, execution: Execution, processes: int) -> float:
     """Time one micro-batch and one update, a few times over, and scale up to the whole batch."""
     stepper = Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
-    row_count = execution.micro_batch
+    batch_size = execution.micro_batch
     if stepper.device.type == "cpu":
-        row_flops = step_cost(settings).model_flops // settings.batch_size
-        row_count = min(row_count, max(1, _MOST_CPU_FLOPS_TO_TIME // row_flops))
-    rows = random_batch(settings, row_count, stepper.device)
-    passes = math.ceil(settings.batch_size / processes) / row_count
+        sequence_flops = step_cost(settings).model_flops // settings.batch_size
+        batch_size = min(batch_size, max(1, _MOST_CPU_FLOPS_TO_TIME // sequence_flops))
+    batch = random_batch(settings, batch_size, stepper.device)
+    passes = math.ceil(settings.batch_size / processes) / batch_size
     timings: list[float] = []
     deadline = math.inf
     while len(timings) < 2 or (len(timings) < 6 and time.perf_counter() < deadline):
         started = time.perf_counter()
-        stepper.accumulate(rows, 0)
+        stepper.accumulate(batch, 0)
         synchronize(stepper.device)
         accumulated = time.perf_counter()
         stepper.update(0)

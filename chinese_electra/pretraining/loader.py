@@ -1,4 +1,7 @@
-"""The data loader: cut sequences from the token stream, and lay each out as one segment or two."""
+"""The data loader: cut windows from the token stream, and lay each out as one segment or two.
+
+Sequence number n is a pure function of (seed, n). There is no state to save, and no index that grows with the corpus.
+"""
 
 import math
 from collections import deque
@@ -16,8 +19,8 @@ from chinese_electra.objectives.masking import NoiseStream, SequenceBatch, mix, 
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.text.vocabulary import SpecialIds
 
-# --- Lay a window of text out as one segment or two, of which the shorter may repeat spans of the longer.
-
+_MIXING_PERIOD = 1 << 16
+_FEISTEL_ROUNDS = 4
 SINGLE_SEGMENT_SHARE = 0.1
 # An overlapping pair is shaped like a question and its passage, or a hypothesis and its premise.
 _SHORT_SEGMENT_SHARES = (0.125, 0.45)
@@ -26,82 +29,87 @@ _COPIED_SPAN_SHARE = 0.85
 _MOST_SPAN_SHIFT = 12
 
 
-def lay_out(
-    text: Tensor, word_starts: Tensor, keys: Tensor, special: SpecialIds, overlap_share: float
-) -> SequenceBatch:
-    """Make `[CLS] A [SEP] B [SEP]`, or one time in ten `[CLS] A [SEP]`, of each window in `text`.
-
-    Like masking, it runs on the training device, so that the host only reads text.
-    """
-    width = text.shape[1]
-    length = width + 2
-    noise = uniform(keys, NoiseStream.LAYOUT, width + 1)
-
-    # B begins at a random word, away from the ends of documents, and pushes the window's last token out.
-    is_text = text != special.sep
-    allowed = word_starts & is_text & is_text.roll(1, 1)
-    allowed[:, 0] = allowed[:, -1] = False
-    overlaps = uniform(keys, NoiseStream.OVERLAP, 1) < overlap_share
-    columns = torch.arange(length, device=text.device)
-    to_nearer_end = columns[:width].minimum(width - 1 - columns[:width]) / width
-    is_uneven = (to_nearer_end >= _SHORT_SEGMENT_SHARES[0]) & (to_nearer_end <= _SHORT_SEGMENT_SHARES[1])
-    cut = (noise[:, 1:] + allowed + (allowed & is_uneven & overlaps)).argmax(1, keepdim=True)
-    is_pair = (noise[:, :1] >= SINGLE_SEGMENT_SHARE) & allowed.any(1, keepdim=True)
-    middle = torch.where(is_pair, cut + 1, length)
-
-    in_b = columns > middle
-    taken_from = (columns - 1 - in_b.long()).clamp(0, width - 1)
-    if overlap_share:
-        copied_from, copied_starts = _copied_spans(is_text, word_starts, cut, keys)
-        repeats = overlaps & is_pair
-        text = torch.where(repeats, text.gather(1, copied_from), text)
-        word_starts = torch.where(repeats, copied_starts, word_starts)
-    ids = text.gather(1, taken_from).masked_fill_(columns == middle, special.sep)
-    ids[:, 0], ids[:, -1] = special.cls, special.sep
-    return SequenceBatch(ids, in_b.long(), word_starts.gather(1, taken_from), keys)
-
-
-def _copied_spans(is_text: Tensor, word_starts: Tensor, cut: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the position that each token is taken from, and the word starts that result.
-
-    The shorter side of `cut` is divided into spans of about eight words. Most are overwritten with text from one
-    stretch of the longer side, each shifted a little, so that their order is roughly kept.
-    """
-    width = is_text.shape[1]
-    columns = torch.arange(width, device=cut.device)
-    begins, copies, shifts, anchors = uniform(keys, NoiseStream.COPYING, 4 * width).chunk(4, 1)
-    first_is_shorter = cut < width // 2
-    is_shorter = (columns < cut) == first_is_shorter
-    short_start, short_length = torch.where(first_is_shorter, 0, cut), torch.minimum(cut, width - cut)
-    long_start = torch.where(first_is_shorter, cut, 0)
-    long_end = torch.where(first_is_shorter, width - 1, cut)  # the window's last token is pushed out
-
-    begins_span = (word_starts & (begins < _SPAN_START_PROBABILITY)) | (columns == short_start)
-    span_start = (columns * begins_span).cummax(1).values
-    anchor = long_start + (anchors[:, :1] * (long_end - long_start - short_length).clamp(min=0)).long()
-    shift = ((2 * shifts.gather(1, span_start) - 1) * _MOST_SPAN_SHIFT).long()
-    source_start = (anchor + span_start - short_start + shift).clamp(long_start, long_end - 1)
-    source_start = (columns * word_starts).cummax(1).values.gather(1, source_start)
-    source = source_start + columns - span_start
-
-    is_copied = is_shorter & (copies.gather(1, span_start) < _COPIED_SPAN_SHARE) & (source < long_end)
-    is_copied &= is_text & is_text.gather(1, source.clamp(0, width - 1))
-    source = torch.where(is_copied, source, columns)
-    return source, word_starts.gather(1, source) | (is_copied != is_copied.roll(1, 1))
-
-
-# --- Cut full rows from the token stream. Row number n is a pure function of (seed, n): no state, and no table of rows.
-
-_MIXING_PERIOD = 1 << 16
-_FEISTEL_ROUNDS = 4
-
-
 class Windows(NamedTuple):
-    """Stretches of the token stream, [rows, length - 2], before special tokens are put in."""
+    """Windows of the token stream, [batch, length - 2], before special tokens are put in."""
 
     text: Tensor
     word_starts: Tensor
     keys: Tensor
+
+
+class SequenceLoader:
+    """Each epoch of a source visits each of its windows once, in a new order and from a new offset."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        split: str,
+        length: int,
+        seed: int,
+        max_tokens: int | None = None,
+        overlap_share: float = 0.0,
+    ) -> None:
+        """With `max_tokens`, only the start of each source is used, in the training mix."""
+        self._length, self._seed, self._special = length, seed, corpus.vocabulary.special
+        self._overlap_share = overlap_share
+        sources = [source for source in corpus.sources if getattr(source, split) and source.weight != 0]
+        # Held-out sequences ignore the weights, which would repeat a small source's few documents.
+        if split == "train" and any(source.weight is not None for source in sources):
+            self.streams = [corpus.stream(source, split) for source in sources]
+            self.shares = _normalised([source.weight or 1.0 for source in sources])
+        else:
+            shards = tuple(shard for source in sources for shard in getattr(source, split))
+            self.streams, self.shares = [corpus.stream(CorpusSource("all", shards), "train")], [1.0]
+        if max_tokens:
+            shares = zip(self.streams, self.shares, strict=True)
+            self.streams = [stream.first(max(length, round(max_tokens * share))) for stream, share in shares]
+        self._turns, self._turn_ranks = _interleave(self.shares)
+        self._turns_per_period = self._turns.bincount()
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, self.streams))
+
+    def batch(self, numbers: Tensor) -> SequenceBatch:
+        return self.lay_out(self.read(numbers))
+
+    def read(self, numbers: Tensor) -> Windows:
+        """The host's part of the work. Documents inside a window end with [SEP]."""
+        return Windows(*self._windows(numbers), sequence_keys(self._seed, numbers))
+
+    def lay_out(self, windows: Windows) -> SequenceBatch:
+        return lay_out(*windows, self._special, self._overlap_share)
+
+    def passages(self, max_tokens: int, length: int = 256) -> NDArray[np.int64]:
+        """Evenly spaced passages, in the training mix, for statistics whose cost must not grow."""
+        length = min(length, *map(len, self.streams))
+        passages = []
+        for stream, share in zip(self.streams, self.shares, strict=True):
+            count = max(1, int(min(max_tokens * share, len(stream)) // length))
+            passages += [stream.read(index * len(stream) // count, length)[0] for index in range(count)]
+        return np.stack(passages)
+
+    def _windows(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
+        width = self._length - 2
+        text, starts = np.empty((len(numbers), width), np.int64), np.empty((len(numbers), width), np.bool_)
+        period, turn = numbers // _MIXING_PERIOD, numbers % _MIXING_PERIOD
+        for index in self._turns[turn].unique().tolist():
+            places = (self._turns[turn] == index).nonzero().squeeze(1)
+            visits = period[places] * self._turns_per_period[index] + self._turn_ranks[turn[places]]
+            stream, own = self.streams[index], places.numpy()
+            text[own], starts[own] = stream.read_many(self._positions(stream, index, visits), width)
+        return torch.from_numpy(text), torch.from_numpy(starts)
+
+    def _positions(self, stream: TokenStream, index: int, visits: Tensor) -> list[int]:
+        width = self._length - 2
+        windows = math.ceil(len(stream) / width)
+        keys = mix(sequence_keys(self._seed, visits // windows) + (index << 8) + int(NoiseStream.ORDER))
+        return (shuffled(visits % windows, windows, keys) * width + keys % width).tolist()
+
+
+def training_loader(corpus: Corpus, settings: Settings, length: int) -> SequenceLoader:
+    slice_tokens = settings.repeats and settings.steps * settings.batch_size * settings.seq_len // settings.repeats
+    return SequenceLoader(corpus, "train", length, settings.seed, slice_tokens, settings.segment_overlap)
 
 
 def shuffled(indices: Tensor, size: int, keys: Tensor) -> Tensor:
@@ -121,87 +129,12 @@ def shuffled(indices: Tensor, size: int, keys: Tensor) -> Tensor:
     return indices
 
 
-class SequenceLoader:
-    """Each epoch of a source visits each of its windows once, in a new order and from a new offset."""
-
-    def __init__(
-        self,
-        corpus: Corpus,
-        split: str,
-        length: int,
-        seed: int,
-        most_tokens: int | None = None,
-        overlap_share: float = 0.0,
-    ) -> None:
-        """With `most_tokens`, only the start of each source is used, in the mix of training."""
-        self._length, self._seed, self._special = length, seed, corpus.vocabulary.special
-        self._overlap_share = overlap_share
-        sources = [source for source in corpus.sources if getattr(source, split) and source.weight != 0]
-        # Held-out rows ignore the weights, which would repeat a small source's few documents.
-        if split == "train" and any(source.weight is not None for source in sources):
-            self.streams = [corpus.stream(source, split) for source in sources]
-            self.shares = _normalised([source.weight or 1.0 for source in sources])
-        else:
-            shards = tuple(shard for source in sources for shard in getattr(source, split))
-            self.streams, self.shares = [corpus.stream(CorpusSource("all", shards), "train")], [1.0]
-        if most_tokens:
-            shares = zip(self.streams, self.shares, strict=True)
-            self.streams = [stream.first(max(length, round(most_tokens * share))) for stream, share in shares]
-        self._turns, self._turn_ranks = _interleave(self.shares)
-        self._turns_per_period = self._turns.bincount()
-
-    @property
-    def tokens(self) -> int:
-        return sum(map(len, self.streams))
-
-    def rows(self, numbers: Tensor) -> SequenceBatch:
-        return self.lay_out(self.read(numbers))
-
-    def read(self, numbers: Tensor) -> Windows:
-        """The host's part of the work. Documents inside a window end with [SEP]."""
-        return Windows(*self._windows(numbers), sequence_keys(self._seed, numbers))
-
-    def lay_out(self, windows: Windows) -> SequenceBatch:
-        return lay_out(*windows, self._special, self._overlap_share)
-
-    def passages(self, most_tokens: int, length: int = 256) -> NDArray[np.int64]:
-        """Evenly spaced stretches of text, in the mix of training, for statistics whose cost must not grow."""
-        length = min(length, *map(len, self.streams))
-        passages = []
-        for stream, share in zip(self.streams, self.shares, strict=True):
-            count = max(1, int(min(most_tokens * share, len(stream)) // length))
-            passages += [stream.read(index * len(stream) // count, length)[0] for index in range(count)]
-        return np.stack(passages)
-
-    def _windows(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
-        width = self._length - 2
-        text, starts = np.empty((len(numbers), width), np.int64), np.empty((len(numbers), width), np.bool_)
-        period, turn = numbers // _MIXING_PERIOD, numbers % _MIXING_PERIOD
-        for index in self._turns[turn].unique().tolist():
-            places = (self._turns[turn] == index).nonzero().squeeze(1)
-            visits = period[places] * self._turns_per_period[index] + self._turn_ranks[turn[places]]
-            stream, rows = self.streams[index], places.numpy()
-            text[rows], starts[rows] = stream.read_many(self._positions(stream, index, visits), width)
-        return torch.from_numpy(text), torch.from_numpy(starts)
-
-    def _positions(self, stream: TokenStream, index: int, visits: Tensor) -> list[int]:
-        width = self._length - 2
-        windows = math.ceil(len(stream) / width)
-        keys = mix(sequence_keys(self._seed, visits // windows) + (index << 8) + int(NoiseStream.ORDER))
-        return (shuffled(visits % windows, windows, keys) * width + keys % width).tolist()
-
-
-def training_loader(corpus: Corpus, settings: Settings, length: int) -> SequenceLoader:
-    slice_tokens = settings.repeats and settings.steps * settings.batch_size * settings.seq_len // settings.repeats
-    return SequenceLoader(corpus, "train", length, settings.seed, slice_tokens, settings.segment_overlap)
-
-
 def _normalised(weights: Sequence[float]) -> list[float]:
     return [weight / sum(weights) for weight in weights]
 
 
 def _interleave(shares: Sequence[float]) -> tuple[Tensor, Tensor]:
-    """Spread the sources evenly over a period. Return whose each turn is, and how many it has had before."""
+    """Spread the sources evenly over a period. Return each turn's source, and how many turns it has had before."""
     counts = [max(1, int(share * _MIXING_PERIOD)) for share in shares]
     counts[int(np.argmax(counts))] += _MIXING_PERIOD - sum(counts)
     owners = torch.repeat_interleave(torch.tensor(counts))
@@ -210,11 +143,76 @@ def _interleave(shares: Sequence[float]) -> tuple[Tensor, Tensor]:
     return owners[order], ranks[order]
 
 
+def lay_out(
+    text: Tensor, word_starts: Tensor, keys: Tensor, special: SpecialIds, overlap_share: float
+) -> SequenceBatch:
+    """Make `[CLS] A [SEP] B [SEP]`, or one time in ten `[CLS] A [SEP]`, of each window in `text`.
+
+    In `overlap_share` of the pairs, the shorter segment repeats spans of the longer.
+    Like masking, it runs on the training device, so that the host only reads text.
+    """
+    width = text.shape[1]
+    length = width + 2
+    noise = uniform(keys, NoiseStream.LAYOUT, width + 1)
+
+    # B begins at a random word, away from the ends of documents, and pushes the window's last token out.
+    is_text = text != special.sep
+    allowed = word_starts & is_text & is_text.roll(1, 1)
+    allowed[:, 0] = allowed[:, -1] = False
+    overlaps = uniform(keys, NoiseStream.OVERLAP, 1) < overlap_share
+    positions = torch.arange(length, device=text.device)
+    to_nearer_end = positions[:width].minimum(width - 1 - positions[:width]) / width
+    is_uneven = (to_nearer_end >= _SHORT_SEGMENT_SHARES[0]) & (to_nearer_end <= _SHORT_SEGMENT_SHARES[1])
+    cut = (noise[:, 1:] + allowed + (allowed & is_uneven & overlaps)).argmax(1, keepdim=True)
+    is_pair = (noise[:, :1] >= SINGLE_SEGMENT_SHARE) & allowed.any(1, keepdim=True)
+    middle = torch.where(is_pair, cut + 1, length)
+
+    in_b = positions > middle
+    taken_from = (positions - 1 - in_b.long()).clamp(0, width - 1)
+    if overlap_share:
+        copied_from, copied_starts = _copied_spans(is_text, word_starts, cut, keys)
+        repeats = overlaps & is_pair
+        text = torch.where(repeats, text.gather(1, copied_from), text)
+        word_starts = torch.where(repeats, copied_starts, word_starts)
+    ids = text.gather(1, taken_from).masked_fill_(positions == middle, special.sep)
+    ids[:, 0], ids[:, -1] = special.cls, special.sep
+    return SequenceBatch(ids, in_b.long(), word_starts.gather(1, taken_from), keys)
+
+
+def _copied_spans(is_text: Tensor, word_starts: Tensor, cut: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the position that each token is taken from, and the word starts that result.
+
+    The shorter side of `cut` is divided into spans of about eight words. Most are overwritten with text from one
+    stretch of the longer side, each shifted a little, so that their order is roughly kept.
+    """
+    width = is_text.shape[1]
+    positions = torch.arange(width, device=cut.device)
+    begins, copies, shifts, anchors = uniform(keys, NoiseStream.COPYING, 4 * width).chunk(4, 1)
+    first_is_shorter = cut < width // 2
+    is_shorter = (positions < cut) == first_is_shorter
+    short_start, short_length = torch.where(first_is_shorter, 0, cut), torch.minimum(cut, width - cut)
+    long_start = torch.where(first_is_shorter, cut, 0)
+    long_end = torch.where(first_is_shorter, width - 1, cut)  # the window's last token is pushed out
+
+    begins_span = (word_starts & (begins < _SPAN_START_PROBABILITY)) | (positions == short_start)
+    span_start = (positions * begins_span).cummax(1).values
+    anchor = long_start + (anchors[:, :1] * (long_end - long_start - short_length).clamp(min=0)).long()
+    shift = ((2 * shifts.gather(1, span_start) - 1) * _MOST_SPAN_SHIFT).long()
+    source_start = (anchor + span_start - short_start + shift).clamp(long_start, long_end - 1)
+    source_start = (positions * word_starts).cummax(1).values.gather(1, source_start)
+    source = source_start + positions - span_start
+
+    is_copied = is_shorter & (copies.gather(1, span_start) < _COPIED_SPAN_SHARE) & (source < long_end)
+    is_copied &= is_text & is_text.gather(1, source.clamp(0, width - 1))
+    source = torch.where(is_copied, source, positions)
+    return source, word_starts.gather(1, source) | (is_copied != is_copied.roll(1, 1))
+
+
 def prefetch(loader: SequenceLoader, batches: Iterable[Tensor], device: torch.device) -> Iterator[SequenceBatch]:
-    """Yield the rows of each batch of row numbers on `device`, reading the next while a GPU works on this one."""
+    """Yield the batch for each tensor of sequence numbers on `device`. The next is read while a GPU works on it."""
     if device.type == "cpu":
         # The cores are already busy with the step, and a second thread would only fight it for them.
-        yield from map(loader.rows, batches)
+        yield from map(loader.batch, batches)
         return
     for windows in read_ahead(lambda numbers: _pinned(loader.read(numbers), device), batches):
         yield loader.lay_out(Windows(*(field.to(device, non_blocking=True) for field in windows)))

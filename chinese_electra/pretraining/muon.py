@@ -1,6 +1,6 @@
 """Muon (Jordan et al. 2024): momentum whose update is made orthogonal, run on a stack of same-shaped matrices at once.
 
-`torch.optim.Muon` goes one matrix at a time and always in bf16, which a CPU without it emulates very slowly.
+`torch.optim.Muon` goes one matrix at a time and always in bf16, which some CPUs emulate very slowly.
 """
 
 import math
@@ -21,40 +21,42 @@ _COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 @dataclass(frozen=True)
 class Muon:
     dtype: torch.dtype = torch.float32
-    """Of the products."""
+    """The dtype of the matrix products."""
     compiled: bool = False
     sharded: bool = False
     """Each process orthogonalises its share of the matrices, and receives the rest. All hold the whole momentum, which
     costs little, so that a checkpoint does not depend on their number."""
 
     def step(
-        self, weights: list[Tensor], momentum: Tensor, divisor: Tensor, skip: Tensor, rate: float, decay: float
+        self, weights: list[Tensor], momentum: Tensor, clip_divisor: Tensor, skip: Tensor, lr: float, decay: float
     ) -> None:
-        """Update `weights` and `momentum`, [matrices, rows, columns], from gradients that are clipped by `divisor`.
+        """Update `weights` and `momentum`, [matrices, rows, columns], from gradients divided by `clip_divisor`.
 
-        A weight may be several matrices, one above another.
+        A weight may hold several matrices, as the fused query, key and value does.
         """
-        go = (~skip).to(momentum.dtype)
+        enabled = (~skip).to(momentum.dtype)  # 0 after an overflow, so that the host need not read the flag
         gradients = [cast(Tensor, weight.grad) for weight in weights]
-        update = compiled_if(self.compiled, _direction)(gradients, momentum, divisor, go, self.dtype)
+        update = compiled_if(self.compiled, _direction)(gradients, momentum, clip_divisor, enabled, self.dtype)
         orthogonal = compiled_if(self.compiled, orthogonalise)
         update = _across_processes(orthogonal, update) if self.sharded else orthogonal(update)
-        # The rate goes in as a tensor, since each new number would be compiled anew.
-        compiled_if(self.compiled, _apply)([weight.detach() for weight in weights], update, rate * go, decay)
+        # The learning rate is passed as a tensor, since each new Python number would be compiled again.
+        compiled_if(self.compiled, _apply)([weight.detach() for weight in weights], update, lr * enabled, decay)
 
 
-def _direction(gradients: list[Tensor], momentum: Tensor, divisor: Tensor, go: Tensor, dtype: torch.dtype) -> Tensor:
+def _direction(
+    gradients: list[Tensor], momentum: Tensor, clip_divisor: Tensor, enabled: Tensor, dtype: torch.dtype
+) -> Tensor:
     """Advance the momentum, and return Nesterov's direction, with each matrix at a norm of 1."""
-    stacked = torch.stack(gradients).view_as(momentum).div_(divisor).nan_to_num_(0, 0, 0)
-    momentum.lerp_(stacked, (1 - MOMENTUM) * go)
+    stacked = torch.stack(gradients).view_as(momentum).div_(clip_divisor).nan_to_num_(0, 0, 0)
+    momentum.lerp_(stacked, (1 - MOMENTUM) * enabled)
     direction = stacked.lerp_(momentum, MOMENTUM)
     return direction.div_(direction.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(dtype)
 
 
-def _apply(weights: list[Tensor], update: Tensor, rate: Tensor, decay: float) -> None:
+def _apply(weights: list[Tensor], update: Tensor, lr: Tensor, decay: float) -> None:
     """The update is scaled to be about as large as AdamW's."""
-    update = update.to(weights[0].dtype).mul_(0.2 * max(update.shape[1:]) ** 0.5).mul_(rate)
-    torch._foreach_mul_(weights, 1 - rate * decay)
+    update = update.to(weights[0].dtype).mul_(0.2 * max(update.shape[1:]) ** 0.5).mul_(lr)
+    torch._foreach_mul_(weights, 1 - lr * decay)
     torch._foreach_sub_(weights, update.reshape(len(weights), *weights[0].shape).unbind())
 
 

@@ -12,12 +12,12 @@ from chinese_electra.objectives.base import Objective
 from chinese_electra.pretraining.muon import Muon, muon_flops
 from chinese_electra.pretraining.settings import OptimizerConfig
 
-# The paper's Adam has no bias correction. The fused kernel always corrects, but this far along the correction is 1.
+# The paper's Adam has no bias correction. The fused kernel always corrects, but at this step the factor is 1.
 STEP_PAST_CORRECTION = 1e6
 
 
 def schedule(settings: OptimizerConfig, step: int, steps: int) -> float:
-    """The share of the peak rate for the update that follows `step` earlier ones. Decay runs during warm-up too."""
+    """The share of the peak learning rate at `step`, counted from 0. The decay runs during the warm-up too."""
     warmed = min(1.0, step / settings.warmup_steps) if settings.warmup_steps else 1.0
     done = step / steps
     if done < settings.hold_share:
@@ -29,10 +29,10 @@ class RecipeOptimizer(torch.optim.Optimizer):
     # Tells GradScaler to call step() without reading its overflow flag back. The step skips itself on the device.
     _step_supports_amp_scaling = True
 
-    def __init__(self, objective: Objective, settings: OptimizerConfig, muon: Muon | None = None) -> None:
+    def __init__(self, objective: Objective, settings: OptimizerConfig, muon: Muon) -> None:
         super().__init__(_groups(objective, settings), {})
-        self.settings, self._muon = settings, muon or Muon()
-        self.rate_share = 1.0
+        self.settings, self._muon = settings, muon
+        self.lr_scale = 1.0
         self.gradient_norm = torch.zeros(())
         self.tensors: dict[str, Tensor] = {}
         """All the state, by name. A checkpoint is loaded by copying into these."""
@@ -53,16 +53,16 @@ class RecipeOptimizer(torch.optim.Optimizer):
         weights = (weight for group in self.param_groups for weight in group["params"])
         gradients = [weight.grad for weight in weights if weight.grad is not None]
         self.gradient_norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
-        divisor = (self.gradient_norm / self.settings.clip_norm).clamp(min=1).float()
+        clip_divisor = (self.gradient_norm / self.settings.clip_norm).clamp(min=1).float()
         skip = ~self.gradient_norm.isfinite()
         for group in self.param_groups:
             if any(weight.grad is not None for weight in group["params"]):
-                (self._muon_step if group["muon"] else self._adamw_step)(group, divisor, skip)
+                (self._muon_step if group["muon"] else self._adamw_step)(group, clip_divisor, skip)
 
-    def _adamw_step(self, group: dict[str, Any], divisor: Tensor, skip: Tensor) -> None:
-        learning = [weight.grad is not None for weight in group["params"]]
+    def _adamw_step(self, group: dict[str, Any], clip_divisor: Tensor, skip: Tensor) -> None:
+        has_gradient = [weight.grad is not None for weight in group["params"]]
         weights, means, squares, steps = (
-            list(compress(group[kind], learning)) for kind in ("params", "mean", "square", "step")
+            list(compress(group[kind], has_gradient)) for kind in ("params", "mean", "square", "step")
         )
         adamw(
             weights,
@@ -72,26 +72,25 @@ class RecipeOptimizer(torch.optim.Optimizer):
             [],
             steps,
             fused=True,
-            grad_scale=divisor,
+            grad_scale=clip_divisor,
             found_inf=skip.float(),
             amsgrad=False,
             beta1=self.settings.beta1,
             beta2=self.settings.beta2,
-            lr=group["rate"] * self.rate_share,
+            lr=group["lr"] * self.lr_scale,
             weight_decay=group["decay"],
             eps=self.settings.epsilon,
             maximize=False,
         )
 
-    def _muon_step(self, group: dict[str, Any], divisor: Tensor, skip: Tensor) -> None:
-        rate = group["rate"] * self.rate_share
-        self._muon.step(group["params"], group["momentum"], divisor, skip, rate, group["decay"])
+    def _muon_step(self, group: dict[str, Any], clip_divisor: Tensor, skip: Tensor) -> None:
+        lr = group["lr"] * self.lr_scale
+        self._muon.step(group["params"], group["momentum"], clip_divisor, skip, lr, group["decay"])
 
 
 def optimizer_flops(objective: Objective, settings: OptimizerConfig) -> int:
-    """Matrix products in one update of the objective's present stage."""
-    groups = [group for group in _groups(objective, settings) if group["muon"]]
-    groups = [group for group in groups if objective.stage == "all" or group["names"][0].startswith(objective.stage)]
+    """The FLOPs of Muon's matrix products in one update of the objective's current stage."""
+    groups = [group for group in _groups(objective, settings) if group["muon"] and objective.trains(group["names"][0])]
     return sum(muon_flops(*matrix.shape) for group in groups for matrix in _matrices(group, group["params"]))
 
 
@@ -108,21 +107,21 @@ def _groups(objective: Objective, settings: OptimizerConfig) -> list[dict[str, A
             continue
         is_matrix = weight.ndim > 1 and not name.endswith(("bias", "seg_embed"))  # XLNet's biases have heads too
         decay = settings.weight_decay if is_matrix else 0.0
-        is_generators = name.startswith("generator.")
+        in_generator = name.startswith("generator.")
         if settings.muon_learning_rate and is_matrix and (".layers." in name or ".layer." in name):
             parts = 3 if ".qkv." in name else 1
-            groups[settings.muon_learning_rate, decay, (weight.shape, is_generators), parts].append((name, weight))
+            groups[settings.muon_learning_rate, decay, (weight.shape, in_generator), parts].append((name, weight))
         else:
-            own_rate = settings.generator_learning_rate if is_generators else None
-            groups[own_rate or settings.learning_rate, decay, None, 1].append((name, weight))
+            own_lr = settings.generator_learning_rate if in_generator else None
+            groups[own_lr or settings.learning_rate, decay, None, 1].append((name, weight))
     return [
         {
             "names": [name for name, _ in members],
             "params": [weight for _, weight in members],
-            "rate": rate,
+            "lr": lr,
             "decay": decay,
             "muon": shape is not None,
             "parts": parts,
         }
-        for (rate, decay, shape, parts), members in groups.items()
+        for (lr, decay, shape, parts), members in groups.items()
     ]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import override
 from chinese_electra.model.encoder import EmbeddingConfig, EncoderConfig
-from chinese_electra.objectives.generation import DetectionConfig
-from chinese_electra.pretraining.settings import InitConfig, OptimizerConfig, Settings, check, with_present_names
+from chinese_electra.objectives.config import DetectionConfig
+from chinese_electra.pretraining.settings import InitConfig, OptimizerConfig, Settings, check
 
 
 class Preset(NamedTuple):
@@ -33,13 +33,12 @@ PRESETS = {
 }
 RECIPES = ("fast", "paper")
 DEFAULT_RECIPE = "fast"
-"""Of every preset, in every command."""
 EVIDENCE = {
     "fast": "fast has been measured up to tiny at 66 million tokens; beyond that it is an extrapolation",
     "paper": "paper is Chinese-ELECTRA's, plus whole-word masking; here it has been measured up to tiny at 40 million "
     "tokens, by when it had not learnt",
 }
-"""How far each recipe has been tried, for the plan. docs/recipe.md has the runs."""
+"""How far each recipe has been tried, as a dry run prints it. docs/results.md#the-fast-recipe has the runs."""
 _NOT_SETTABLE = {
     "preset": "Use --preset.",
     "recipe": "Use --recipe.",
@@ -67,8 +66,8 @@ def preset_settings(preset: str, recipe: str, vocabulary_size: int) -> Settings:
 
 
 def _fast(paper: Settings) -> Settings:
-    """Only the preset `tiny` is measured. The rest keep their published rate and warm-up as these rules' base."""
-    rate = paper.optimizer.learning_rate
+    """Measured only for `tiny`. The other presets apply the same rules to their published schedules."""
+    lr = paper.optimizer.learning_rate
     warmup_steps = min(paper.optimizer.warmup_steps, paper.steps // 60)
     return replace(
         paper,
@@ -83,20 +82,20 @@ def _fast(paper: Settings) -> Settings:
             frequency_biases=True,
         ),
         detection=DetectionConfig(weight=10.0, correction_weight=1.0, summary_weight=0.5),
-        optimizer=OptimizerConfig(rate, warmup_steps, muon_learning_rate=2 * rate, bias_correction=True),
+        optimizer=OptimizerConfig(lr, warmup_steps, muon_learning_rate=2 * lr, bias_correction=True),
     )
 
 
 def customise(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """Apply a user's flags. The warm-up follows the steps, and Muon's rate follows AdamW's, unless given too."""
+    """Apply a user's flags. Unless given, the warm-up scales with the steps, and Muon's learning rate with AdamW's."""
     for key in changes.keys() & _NOT_SETTABLE.keys():
         raise UserError(f"{key} cannot be given to --set. {_NOT_SETTABLE[key]}")
-    changed = override(settings, with_present_names(changes, "detection."), "Settings")
+    changed = override(settings, changes, "Settings")
     if "optimizer.warmup_steps" not in changes:
         warmup_steps = round(settings.optimizer.warmup_steps * max(changed.steps, 0) / settings.steps)
         changed = replace(changed, optimizer=replace(changed.optimizer, warmup_steps=warmup_steps))
-    if (muon_rate := settings.optimizer.muon_learning_rate) and "optimizer.muon_learning_rate" not in changes:
-        muon_rate *= changed.optimizer.learning_rate / settings.optimizer.learning_rate
-        changed = replace(changed, optimizer=replace(changed.optimizer, muon_learning_rate=muon_rate))
+    if (muon_lr := settings.optimizer.muon_learning_rate) and "optimizer.muon_learning_rate" not in changes:
+        muon_lr *= changed.optimizer.learning_rate / settings.optimizer.learning_rate
+        changed = replace(changed, optimizer=replace(changed.optimizer, muon_learning_rate=muon_lr))
     check(changed)
     return changed

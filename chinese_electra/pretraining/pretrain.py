@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,11 @@ from chinese_electra.common.storage import OutputFolder, describe_changes
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.model.devices import describe_device, start_accelerator
 from chinese_electra.objectives.base import Objective
-from chinese_electra.objectives.distillation import DistilledDetection
-from chinese_electra.pretraining.autotune import fit, stored_execution, with_stored_execution
-from chinese_electra.pretraining.building import build_objective
-from chinese_electra.pretraining.checkpoints import Checkpoint, clear_the_way, newest_checkpoint, save_checkpoint
+from chinese_electra.objectives.registry import build_objective
+from chinese_electra.pretraining.autotune import autotune, stored_execution, with_stored_execution
+from chinese_electra.pretraining.checkpoints import Checkpoint, discard_after, newest_checkpoint, save_checkpoint
 from chinese_electra.pretraining.dry_run import format_plan, make_plan, repetition_warning
-from chinese_electra.pretraining.initialise import Teacher, initialise
+from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.loader import training_loader
 from chinese_electra.pretraining.loop import Loop, State
 from chinese_electra.pretraining.request import Request, describe_corpus
@@ -38,7 +37,8 @@ from chinese_electra.pretraining.run_folder import (
     longest_sequence,
     read_metrics,
 )
-from chinese_electra.pretraining.step import Execution, Stepper
+from chinese_electra.pretraining.step import COMPILED_PARTS, Execution, Stepper
+from chinese_electra.pretraining.teacher import Teacher
 
 
 def pretrain(
@@ -68,9 +68,8 @@ def pretrain(
     named = {"steps": steps, "batch_size": batch_size, "seq_len": seq_len, "seed": seed, "save_every": save_every}
     changes = {"objective": objective, **(settings or {})}
     changes |= {key: value for key, value in (named | {"precision": precision}).items() if value is not None}
-    job = _Job(
-        Request(preset, recipe, None if init_from is None else str(init_from), changes), Corpus(corpus), user_path(out)
-    )
+    request = Request(preset, recipe, None if init_from is None else str(init_from), changes)
+    job = _Job(request, Corpus(corpus), user_path(out))
     if dry_run:
         return job.plan()
     with job.output.locked() if job.accelerator.is_main_process else nullcontext():
@@ -88,11 +87,11 @@ class _Job:
         self.loader = training_loader(corpus, self.settings, self.settings.seq_len)
         if self.loader.tokens < self.settings.seq_len:
             raise UserError(
-                f"{corpus.folder} has {self.loader.tokens} tokens to train on, less than one row of "
+                f"{corpus.folder} has {self.loader.tokens} tokens to train on, less than one sequence of "
                 f"{self.settings.seq_len}. Prepare more text, or lower --seq-len."
             )
-        is_taught = self.settings.objective == "distil"
-        self.teacher = Teacher(self.settings.distillation, corpus.vocabulary) if is_taught else None
+        needs_teacher = self.settings.objective_class.needs_teacher
+        self.teacher = Teacher(self.settings.distillation, corpus.vocabulary) if needs_teacher else None
         self.accelerator: Accelerator = start_accelerator()
         self.accelerator.wait_for_everyone()  # so that no process is still reading the folder when one writes
 
@@ -113,12 +112,12 @@ class _Job:
         execution = self._choose_execution(objective)
         record = self._write_record(execution, checkpoint.step if checkpoint else 0) if is_main else {}
         if checkpoint is None:
-            (checkpoint,) = broadcast_object_list([self._save_start(record) if is_main else None])
+            (checkpoint,) = broadcast_object_list([self._save_initial_weights(record) if is_main else None])
         elif checkpoint.step:
             self._log(f"Resuming {self.run} from step {checkpoint.step:,} of {self.settings.steps:,}.", NOTICE)
         checkpoint.load("weights", dict(objective.named_parameters()))
 
-        if self.teacher and isinstance(objective, DistilledDetection):
+        if self.teacher:
             objective.teacher = self.teacher.on(self.accelerator.device)
         stepper = Stepper(objective, self.settings, execution, self.corpus.vocabulary.special, self.accelerator)
         with reusing_freed_memory() if stepper.device.type == "cpu" else nullcontext():
@@ -138,37 +137,41 @@ class _Job:
             raise UserError(
                 f"{self.run} has metrics, but its checkpoints are gone. Restore them, or use another --out."
             )
-        clear_the_way(self.run, checkpoint.step if checkpoint else 0)
+        discard_after(self.run, checkpoint.step if checkpoint else 0)
         return checkpoint
 
     def _choose_execution(self, objective: Objective) -> Execution:
         device = self.accelerator.device
         settings = with_stored_execution(self.settings, self.earlier, device, self.accelerator.num_processes)
-        fits = gather_object([fit(objective, settings, device, self.accelerator.num_processes).execution])
-        execution = min(fits, key=lambda fitted: (not fitted.activation_checkpointing, fitted.micro_batch))
+        # All processes must compute alike, so they take what works on every one of them.
+        choices = gather_object([autotune(objective, settings, device, self.accelerator.num_processes).execution])
+        execution = min(choices, key=lambda choice: (not choice.activation_checkpointing, choice.micro_batch))
+        execution = replace(
+            execution, **{name: all(getattr(each, name) for each in choices) for name in COMPILED_PARTS}
+        )
         if self.earlier and (changes := describe_changes(stored_execution(self.earlier), asdict(execution))):
             self._log(f"Steps are now computed another way ({'; '.join(changes)}), so rounding and dropout differ.")
         self._log(f"{self.accelerator.num_processes} × {describe_device(device)}: {execution}.")
         if warning := repetition_warning(settings, self.loader.tokens):
             self._log(warning, logging.WARNING)
         if settings.ramp.short_rows_share and settings.ramp.short_row >= settings.seq_len:
-            self._log(
-                f"no row is shortened. Set ramp.short_row below seq_len, which is {settings.seq_len}.", logging.WARNING
-            )
+            remedy = f"Set ramp.short_row below seq_len, which is {settings.seq_len}."
+            self._log(f"no sequence is shortened. {remedy}", logging.WARNING)
         return execution
 
     def _write_record(self, execution: Execution, resumed_step: int) -> dict[str, Any]:
+        earlier = self.earlier or {}
         record = {
             "settings": asdict(self.settings),
             "given": self.given,
             "corpus": describe_corpus(self.corpus),
             "licences": {source.name: source.licence for source in self.corpus.sources},
-            "cleared_of": self.earlier.get("cleared_of") if self.earlier else self._cleared_of(),
+            "cleared_of": earlier.get("cleared_of") if earlier else self._cleared_of(),
             "inherited": self.inherited,
-            "parent": self.warm_start.parent_record() if self.warm_start else (self.earlier or {}).get("parent"),
-            "hub_models": self.earlier.get("hub_models", []) if self.earlier else self._hub_models(),
-            "notes": self.earlier.get("notes", []) if self.earlier else [],
-            "start": self.earlier.get("start") if self.earlier else None,
+            "parent": self.warm_start.parent_record() if self.warm_start else earlier.get("parent"),
+            "hub_models": earlier.get("hub_models", []) if earlier else self._hub_models(),
+            "notes": earlier.get("notes", []),
+            "start": earlier.get("start"),
             "execution": asdict(execution),
             "device": describe_device(self.accelerator.device),
             "processes": self.accelerator.num_processes,
@@ -180,16 +183,13 @@ class _Job:
         return record
 
     def _earlier_hardware(self, resumed_step: int) -> list[dict[str, Any]]:
-        """What did the steps before a move, so that their time is not put down to the present devices."""
+        """The devices of the steps before a move, so that their time is not attributed to the current ones."""
         if not self.earlier:
             return []
         stretches = list(self.earlier.get("earlier_hardware", []))
         last = {name: self.earlier[name] for name in ("device", "processes")}
-        moved = last != {
-            "device": describe_device(self.accelerator.device),
-            "processes": self.accelerator.num_processes,
-        }
-        if moved and resumed_step > (stretches[-1]["until_step"] if stretches else 0):
+        current = {"device": describe_device(self.accelerator.device), "processes": self.accelerator.num_processes}
+        if last != current and resumed_step > (stretches[-1]["until_step"] if stretches else 0):
             stretches.append(last | {"until_step": resumed_step})
         return stretches
 
@@ -201,12 +201,12 @@ class _Job:
         return {key: name for key, name in cleared_of.items() if key in self.warm_start.main.cleared_of}
 
     def _hub_models(self) -> list[str]:
-        """Those that the run learns from, and that a model card may name. The others are local paths."""
+        """The hub models that the run learns from, which a model card may name. The others are local paths."""
         models = (self.settings.init_from, self.teacher and self.settings.distillation.teacher)
         return [model for model in models if model and is_on_hub(model)]
 
-    def _save_start(self, record: dict[str, Any]) -> Checkpoint | None:
-        """Saving step 0 finds a bad disk at once. It is built on the CPU, so that every device starts alike."""
+    def _save_initial_weights(self, record: dict[str, Any]) -> Checkpoint | None:
+        """Saving step 0 finds a bad disk at once. Built on the CPU, the weights are the same for every device."""
         self.corpus.vocabulary.save(self.run / TOKENIZER_FOLDER)
         objective = build_objective(self.settings)
         started = time.process_time()
@@ -214,8 +214,8 @@ class _Job:
         record["start"] = {"flops": flops, "cpu_seconds": time.process_time() - started}
         if self.warm_start:
             self.warm_start.load_into(objective)
-            rate = f"The schedule is new, with a peak learning rate of {self.settings.optimizer.learning_rate:.2g}."
-            record["notes"] = [*self.warm_start.notes, rate]
+            schedule = f"The schedule is new, with a peak learning rate of {self.settings.optimizer.learning_rate:.2g}."
+            record["notes"] = [*self.warm_start.notes, schedule]
             self._log("\n".join(record["notes"]))
             self.warm_start = None
         RUN_RECORD.write(self.run, record)

@@ -1,4 +1,10 @@
-"""What a run's folder records: read it back, and plot it. Imports no torch."""
+"""A run's folder: read what it records, and plot it. Imports no torch.
+
+run.json        settings, the corpus's fingerprint, how the steps are computed and, once finished, the result
+tokenizer/      the corpus's vocabulary
+metrics.jsonl   also drawn in tensorboard/ and curves.png
+checkpoints/
+"""
 
 import json
 import os
@@ -8,41 +14,8 @@ from typing import Any
 
 from chinese_electra.common.storage import RecordFormat, atomic_file
 
-# --- What a run's folder records, and reading it back. Imports no torch.
-#
-# run.json        settings, the corpus's fingerprint, how the steps are computed and, once finished, the result
-# tokenizer/      the corpus's vocabulary
-# metrics.jsonl   with tensorboard/ and curves.png
-# checkpoints/
-
-RUN_RECORD = RecordFormat("run", "run.json", 1, "chinese-electra pretrain")
 METRICS_FILE = "metrics.jsonl"
 TOKENIZER_FOLDER = "tokenizer"
-
-
-def read_metrics(run: Path) -> list[dict[str, Any]]:
-    """Every whole line. The last may be unfinished while the run goes on."""
-    with (run / METRICS_FILE).open("rb") as file:
-        return [json.loads(line) for line in file if line.endswith(b"\n")]
-
-
-def logged_step(run: Path) -> int:
-    """The last step logged so far, read from the end of the file."""
-    try:
-        with (run / METRICS_FILE).open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
-            return json.loads(file.read().split(b"\n")[-2])["step"]
-    except (FileNotFoundError, IndexError, ValueError):
-        return 0
-
-
-def longest_sequence(record: Mapping[str, Any]) -> int:
-    """The longest sequence that a run's model can use. Continuing on shorter ones keeps the length of its parent."""
-    return max(record["settings"]["seq_len"], (record.get("parent") or {}).get("longest_row", 0))
-
-
-# --- Draw a run's metrics as `curves.png`.
-
 _PANELS = {
     "Masked-token loss": {
         "mlm_loss": "training",
@@ -65,6 +38,45 @@ _PANELS = {
     "Tokens a second": {"tokens_per_second": "training"},
     "Model FLOPs utilisation": {"mfu": "training"},
 }
+
+
+class _RunRecordFormat(RecordFormat):
+    def read(self, folder: Path) -> dict[str, Any]:
+        """Migrate the settings that early runs were stored with. The file is left as it is."""
+        record = super().read(folder)
+        settings = record.get("settings", {})
+        for values, prefix in ((settings.get("detection", {}), ""), (record.get("inherited", {}), "detection.")):
+            if (shared := values.pop(f"{prefix}share_embeddings", None)) is not None:
+                values[f"{prefix}sharing"] = "embeddings" if shared else "none"
+        # These features are gone. A run that used one keeps the key, and is refused by its name.
+        for group, name in (("start", "pooling_token"), ("ramp", "small_batch_share")):
+            if not settings.get(group, {}).get(name, True):
+                del settings[group][name]
+        return record
+
+
+RUN_RECORD = _RunRecordFormat("run", "run.json", 1, "chinese-electra pretrain")
+
+
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    """Every whole line. The last may be unfinished while the run goes on."""
+    with (run / METRICS_FILE).open("rb") as file:
+        return [json.loads(line) for line in file if line.endswith(b"\n")]
+
+
+def logged_step(run: Path) -> int:
+    """The last step logged so far, read from the end of the file."""
+    try:
+        with (run / METRICS_FILE).open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
+            return json.loads(file.read().split(b"\n")[-2])["step"]
+    except (FileNotFoundError, IndexError, ValueError):
+        return 0
+
+
+def longest_sequence(record: Mapping[str, Any]) -> int:
+    """The longest sequence that a run's model can use. Continuing on shorter ones keeps the length of its parent."""
+    return max(record["settings"]["seq_len"], (record.get("parent") or {}).get("longest_row", 0))
 
 
 def plot_metric(axes: Any, lines: Sequence[Mapping[str, float]], against: str, name: str, **style: Any) -> None:

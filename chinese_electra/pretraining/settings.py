@@ -1,35 +1,32 @@
 """Every setting of a run. `--set` takes these names, dotted."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from operator import attrgetter
+from typing import Any, Literal
 
-from chinese_electra.common.errors import UserError
+from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.corpus.shards import SHORTEST_ROW
-from chinese_electra.model.encoder import EmbeddingConfig, EncoderConfig
-from chinese_electra.objectives.distillation import DistillationConfig
-from chinese_electra.objectives.generation import DetectionConfig
+from chinese_electra.objectives.base import Objective
+from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskingConfig
+from chinese_electra.objectives.registry import OBJECTIVES, TRAINING_VARIANTS, objective_class
 
-ObjectiveName = Literal[
-    "rtd", "mlm", "electra-15", "replace-mlm", "all-tokens-mlm", "mask-proposal", "albert", "xlnet", "distil"
-]
-OBJECTIVES = get_args(ObjectiveName)
-DETECTING = ("rtd", "electra-15", "distil")
-"""The objectives whose model to fine-tune is a discriminator."""
+DETECTING = tuple(name for name, objective in OBJECTIVES.items() if objective.detects)
 
 
 @dataclass(frozen=True)
 class InitConfig:
-    """How the starting weights depart from the stock truncated normal."""
+    """How the initialisation departs from the stock truncated normal. `model.initialisation` describes each part."""
 
     local_attention: bool = False
     peak_logit: float = 6.0
     matching_head: bool = False
-    """It builds on local attention, and does nothing without it."""
+    """Needs `local_attention`."""
     alignment_head: bool = False
-    """It builds on the matching head, and needs two layers of three heads or more."""
+    """Needs `matching_head`, and at least two layers of three heads."""
     counted_table: bool = False
+    """Word embeddings from an SVD of co-occurrence counts."""
     counted_tokens: int = 1 << 22
     topic_share: float = 0.0
     frequency_biases: bool = False
@@ -37,7 +34,7 @@ class InitConfig:
 
 @dataclass(frozen=True)
 class RampConfig:
-    """The share of the steps, from the first on, that take more and shorter rows, so that only the last are long."""
+    """A sequence-length ramp: the first `short_rows_share` of the steps take more sequences, of `short_row` tokens."""
 
     short_rows_share: float = 0.0
     short_row: int = 128
@@ -50,9 +47,9 @@ class OptimizerConfig:
     hold_share: float = 0.0
     """Share of the run before the linear decay to zero begins."""
     muon_learning_rate: float | None = None
-    """If set, the layers' matrices are trained by Muon at this rate, and the rest by AdamW."""
+    """If set, Muon trains the layers' matrices with this learning rate, and AdamW trains the rest."""
     generator_learning_rate: float | None = None
-    """If set, the AdamW rate of the generator's own weights."""
+    """If set, AdamW's learning rate for the generator's own weights."""
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-6
@@ -60,23 +57,18 @@ class OptimizerConfig:
     weight_decay: float = 0.01
     clip_norm: float = 1.0
     hold_end_rate: float = 1.0
-    """Share of the peak rate that is left when the hold ends. Below 1, the hold is a gentle slope."""
+    """Share of the peak learning rate at the end of the hold. Below 1, the hold is a gentle slope."""
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Settings(ObjectiveConfig):
     preset: str
     recipe: str
-    model: EncoderConfig
-    generator: EncoderConfig
-    embeddings: EmbeddingConfig
     optimizer: OptimizerConfig
     steps: int
     batch_size: int
     seq_len: int
-    objective: ObjectiveName = "rtd"
     seed: int = 0
-    dropout: float = 0.1
     init_from: str | None = None
     repeats: int | None = None
     """If set, only a slice of the corpus is used: one small enough to be seen this many times."""
@@ -84,11 +76,10 @@ class Settings:
     """Share of the pairs of segments in which the shorter repeats spans of the longer."""
     start: InitConfig = field(default_factory=InitConfig)
     masking: MaskingConfig = field(default_factory=MaskingConfig)
-    detection: DetectionConfig = field(default_factory=DetectionConfig)
     ramp: RampConfig = field(default_factory=RampConfig)
-    distillation: DistillationConfig = field(default_factory=DistillationConfig)
 
-    # The rest say how the work is done, not what is computed, and may change when a run resumes. None means "choose".
+    # The rest say how the work is done, not what is computed, and may change when a run resumes.
+    # None leaves the choice to `autotune` or the loop, by the machine and the length of the run.
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     micro_batch: int | None = None
     activation_checkpointing: bool | None = None
@@ -106,9 +97,20 @@ class Settings:
     eval_every: int | None = None
     eval_tokens: int = 32768
 
+    def __post_init__(self) -> None:
+        require_choice("objective", self.objective, OBJECTIVES)
+
+    @property
+    def objective_class(self) -> type[Objective]:
+        return objective_class(self)
+
     @property
     def detects(self) -> bool:
-        return self.objective in DETECTING
+        return self.objective_class.detects
+
+    @property
+    def stock_family(self) -> str:
+        return self.objective_class.stock_family(self)
 
 
 SWITCHES = (
@@ -134,14 +136,13 @@ FREE_TO_CHANGE = (
     "eval_tokens",
 )
 
-_STACK_FIELDS = ("layers", "hidden", "heads", "feed_forward")
 _AT_LEAST = {
     0: "steps seed optimizer.warmup_steps optimizer.weight_decay detection.weight masking.hidden_share "
     "detection.correction_weight detection.summary_weight detection.rival_summary_weight distillation.layers "
     "distillation.weight segment_overlap",
     1: "batch_size repeats micro_batch save_every log_every eval_every eval_tokens start.counted_tokens "
-    "distillation.hidden "
-    + " ".join(f"{encoder_config}.{name}" for encoder_config in ("model", "generator") for name in _STACK_FIELDS),
+    "distillation.hidden model.layers model.hidden model.heads model.feed_forward "
+    "generator.layers generator.hidden generator.heads generator.feed_forward",
     2: "keep_checkpoints embeddings.segments",  # one checkpoint alone leaves nothing to fall back to
     SHORTEST_ROW: "seq_len embeddings.width ramp.short_row",
 }
@@ -158,11 +159,9 @@ _SHARES = (
 def check(settings: Settings) -> None:
     """Refuse values that would fail later, or train nothing."""
 
-    def require(keys: str, holds: Any, rule: str) -> None:
+    def require(keys: str, holds: Callable[..., bool], rule: str) -> None:
         for key in keys.split():
-            value: Any = settings
-            for name in key.split("."):
-                value = getattr(value, name)
+            value: Any = attrgetter(key)(settings)
             if value is not None and not holds(value):
                 raise UserError(f"{key} is {value}; it must be {rule}.")
 
@@ -174,26 +173,12 @@ def check(settings: Settings) -> None:
     if not settings.optimizer.hold_share:
         require("optimizer.hold_end_rate", lambda value: value == 1, "1 unless optimizer.hold_share is above 0")
     require("seed steps", lambda value: value < 1 << 32, "below 2^32")
-    if settings.detection.training != "joint":
+    if supported := TRAINING_VARIANTS.get(settings.detection.training):
         reason = f"for detection.training={settings.detection.training}"
-        require("objective", lambda value: value == "rtd", f"rtd {reason}")
+        require("objective", lambda value: value in supported, f"{' or '.join(supported)} {reason}")
         require("detection.generator", lambda value: value == "network", f"network {reason}")
     positions = settings.embeddings.positions
     require("seq_len", lambda value: value <= positions, f"at most the model's {positions} positions")
-    for name, encoder_config in (("model", settings.model), ("generator", settings.generator)):
-        fits = encoder_config.hidden % encoder_config.heads == 0 and encoder_config.hidden >= 4 * encoder_config.heads
-        require(
-            f"{name}.hidden",
-            lambda _, fits=fits: fits,
-            f"a multiple of {name}.heads ({encoder_config.heads}), 4 or more a head",
-        )
-
-
-def with_present_names(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`detection.share_embeddings`, true or false, is still taken: as `detection.sharing`."""
-    present = dict(values)
-    if (shared := present.pop(f"{prefix}share_embeddings", None)) is not None:
-        if str(shared).lower() not in ("true", "yes", "false", "no"):
-            raise UserError(f"detection.share_embeddings should be true or false; found {shared!r}.")
-        present[f"{prefix}sharing"] = "embeddings" if str(shared).lower() in ("true", "yes") else "none"
-    return present
+    for name, heads in (("model", settings.model.heads), ("generator", settings.generator.heads)):
+        rule = f"a multiple of {name}.heads ({heads}), 4 or more a head"
+        require(f"{name}.hidden", lambda value, heads=heads: value % heads == 0 and value >= 4 * heads, rule)

@@ -18,7 +18,7 @@ class StockModel:
     embedding_config: EmbeddingConfig
     encoder_config: EncoderConfig
     weights: dict[str, Tensor]
-    """Only those that were in its files."""
+    """Only the weights that were in its files, not newly initialised ones."""
     longest_sequence: int
     """A model that records none is taken to have been pretrained on all its positions."""
     finetune_defaults: dict[str, Any]
@@ -27,7 +27,7 @@ class StockModel:
 
 
 def read_stock_model(name: str, auto_class: str) -> StockModel:
-    from chinese_electra.model import stock_files  # a run from a random start needs no Transformers
+    from chinese_electra.model import stock_files  # a run from scratch does not import Transformers
 
     source = find_model(name)
     config = stock_files.load_config(source)

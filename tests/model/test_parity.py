@@ -43,7 +43,9 @@ def test_logits_and_gradients_equal_stock(case, padded):
     else:
         features = network(ids, segments, torch.arange(32).expand(6, -1), mask)
         logits, weights = network.logits(features), real.flatten() / real.sum()
-        loss = vocabulary_loss(features.flatten(0, 1), network.table, network.bias, ids.flatten(), weights).loss
+        loss = vocabulary_loss(
+            features.flatten(0, 1), network.word_embeddings, network.bias, ids.flatten(), weights
+        ).loss
         stock_loss = functional.cross_entropy(stock_logits[real], ids[real])
     torch.testing.assert_close(logits[real], stock_logits[real], rtol=1e-4, atol=1e-4)
     torch.testing.assert_close(loss, stock_loss)
@@ -93,8 +95,8 @@ def test_the_onednn_layer_equals_the_plain_one(monkeypatch, shape, bf16):
         pytest.skip("oneDNN cannot do this here")
     layer, inputs = kernels.Linear(*shape), torch.randn(3, 7, shape[0], requires_grad=True)
     results = []
-    for detour in (False, True):
-        monkeypatch.setattr(kernels, "onednn_is_faster", lambda dtype, detour=detour: detour)
+    for onednn in (False, True):
+        monkeypatch.setattr(kernels, "onednn_is_faster", lambda dtype, onednn=onednn: onednn)
         with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             outputs = layer(inputs).float()
         results.append([outputs, *torch.autograd.grad(outputs.square().sum(), [inputs, *layer.parameters()])])
@@ -106,7 +108,7 @@ def test_flops_equal_torchs_own_count(monkeypatch, objective_name):
     monkeypatch.setenv(kernels.ONEDNN_SWITCH, "0")
     settings = toy_settings(objective=objective_name)  # its dropout selects the attention that the counter can see
     objective = toy_objective(settings)
-    rows = mask_sequences(random_rows(), settings.masking, SPECIAL)
+    batch = mask_sequences(random_rows(), settings.masking, SPECIAL)
     with FlopCounterMode(display=False) as counter:
-        objective(rows, UpdateSize(6 * 32, rows.weights.sum()))["loss"].backward()
+        objective(batch, UpdateSize(6 * 32, batch.weights.sum()))["loss"].backward()
     assert 6 * objective.flops_per_sequence(32, settings.masking.slots(32)) == counter.get_total_flops()

@@ -9,9 +9,9 @@ from transformers import AutoModel, BertConfig, BertForPreTraining
 
 from chinese_electra import UserError, export, pretrain
 from chinese_electra.corpus.shards import Corpus
-from chinese_electra.objectives.distillation import DistillationConfig
-from chinese_electra.pretraining.initialise import Teacher
+from chinese_electra.objectives.config import DistillationConfig
 from chinese_electra.pretraining.run_folder import read_metrics
+from chinese_electra.pretraining.teacher import Teacher
 from chinese_electra.text.vocabulary import Vocabulary
 from tests.toy import TOY, assert_same_weights, before_step
 
@@ -41,9 +41,9 @@ def test_the_targets_are_the_stock_teachers_states_for_the_same_characters(teach
     torch.testing.assert_close(teacher.on(torch.device("cpu"))(ids, segments), wanted, atol=1e-4, rtol=1e-4)
 
 
-def test_a_table_as_wide_as_the_teachers_keeps_the_angles_between_its_rows(teacher_folder, vocabulary):
+def test_embeddings_as_wide_as_the_teachers_keeps_the_angles_between_its_vectors(teacher_folder, vocabulary):
     table = torch.randn(len(vocabulary), HIDDEN)
-    Teacher(DistillationConfig(str(teacher_folder), 0, HIDDEN), vocabulary).fill(table)
+    Teacher(DistillationConfig(str(teacher_folder), 0, HIDDEN), vocabulary).init_embeddings(table)
     known = torch.arange(len(vocabulary)) != vocabulary.special.unknown
     theirs = AutoModel.from_pretrained(teacher_folder).embeddings.word_embeddings.weight.flip(0)[known]
     ours, theirs = normalize(table[known]), normalize(theirs - theirs.mean(0))
@@ -73,7 +73,7 @@ def test_a_teacher_may_be_a_whole_export_in_the_home_folder(teacher_folder, voca
     tables = [torch.ones(len(vocabulary), HIDDEN).tril() for _ in range(2)]
     for name, table in zip((str(teacher_folder), "~/export"), tables, strict=True):
         torch.manual_seed(0)
-        Teacher(DistillationConfig(name, 0, HIDDEN), vocabulary).fill(table)
+        Teacher(DistillationConfig(name, 0, HIDDEN), vocabulary).init_embeddings(table)
     assert torch.equal(*tables)
 
 

@@ -71,6 +71,8 @@ def test_it_resumes_exactly_and_exports_to_stock_classes(name, small_corpus, tmp
     folders = export(tmp_path / "resumed", out=tmp_path / "export")
     assert {part: AutoConfig.from_pretrained(folder).model_type for part, folder in folders.items()} == families
     main = next(iter(folders.values()))
+    settings = toy_settings(**changes)
+    assert set(families.values()) == {settings.stock_family} and settings.detects == (main.name == "discriminator")
     states = AutoModel.from_pretrained(main)(**AutoTokenizer.from_pretrained(main)("中国人民", return_tensors="pt"))
     assert states.last_hidden_state.shape == (1, 6, TOY["model.hidden"])
 
@@ -89,8 +91,8 @@ def test_its_flop_count_is_what_torch_counts(name, stage, monkeypatch):
     objective = toy_objective(settings)
     objective.stage = stage
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        rows = objective.mask(random_rows(), settings.masking, SPECIAL)
-        objective(rows, UpdateSize(6 * 32, rows.weights.sum()))["loss"].backward()
+        batch = objective.mask(random_rows(), settings.masking, SPECIAL)
+        objective(batch, UpdateSize(6 * 32, batch.weights.sum()))["loss"].backward()
     counted = 6 * objective.flops_per_sequence(32, settings.masking.slots(32))
     assert counted == pytest.approx(counter.get_total_flops(), rel=0.02 if name == "xlnet" else 0)
 
@@ -101,9 +103,9 @@ def test_its_update_does_not_depend_on_the_micro_batch(name):
     gradients = []
     for micro_batch in (6, 2):
         objective = toy_objective(settings)
-        rows = objective.mask(random_rows(), settings.masking, SPECIAL)
-        for part in rows.split(micro_batch):
-            objective(part, UpdateSize(6 * 32, rows.weights.sum()))["loss"].backward()
+        batch = objective.mask(random_rows(), settings.masking, SPECIAL)
+        for part in batch.split(micro_batch):
+            objective(part, UpdateSize(6 * 32, batch.weights.sum()))["loss"].backward()
         gradients.append(
             {name: weight.grad for name, weight in objective.named_parameters() if weight.grad is not None}
         )

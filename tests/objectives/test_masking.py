@@ -39,21 +39,21 @@ def test_words_are_chosen_whole_and_special_tokens_never(layout, rate, seed):
 
 @pytest.mark.parametrize(("length", "rate", "unit"), [(64, 0.15, "word"), (512, 0.15, "word"), (128, 0.3, "token")])
 def test_the_realised_rates_on_real_text(small_corpus, length, rate, unit):
-    rows = SequenceLoader(Corpus(small_corpus), "train", length, 0).rows(torch.arange(100_000 // length))
-    masked = mask_sequences(rows, MaskingConfig(unit, rate), SPECIAL)
-    chosen, ordinary = chosen_places(masked), (rows.ids != SPECIAL.cls) & (rows.ids != SPECIAL.sep)
+    batch = SequenceLoader(Corpus(small_corpus), "train", length, 0).batch(torch.arange(100_000 // length))
+    masked = mask_sequences(batch, MaskingConfig(unit, rate), SPECIAL)
+    chosen, ordinary = chosen_places(masked), (batch.ids != SPECIAL.cls) & (batch.ids != SPECIAL.sep)
     assert (chosen.sum() / ordinary.sum()).item() == pytest.approx(rate, abs=0.002)
     assert (masked.masked_ids[chosen] == SPECIAL.mask).float().mean().item() == pytest.approx(0.85, abs=0.01)
     # Choosing whole words must not pass over the long ones.
-    inner = ordinary & ~rows.word_starts
+    inner = ordinary & ~batch.word_starts
     assert chosen[inner].float().mean().item() == pytest.approx(rate, rel=0.1)
     follows_chosen = chosen[:, 1:][chosen[:, :-1] & inner[:, 1:]].float().mean().item()
     assert follows_chosen == (1 if unit == "word" else pytest.approx(rate, abs=0.03))
 
 
 def test_ngrams_are_runs_of_one_to_four_whole_words():
-    rows = random_rows(400, 512)._replace(word_starts=(torch.arange(512) % 2 == 1).expand(400, -1))
-    chosen = chosen_places(mask_sequences(rows, MaskingConfig("ngram", 0.05), SPECIAL))[:, 1:-1]
+    batch = random_rows(400, 512)._replace(word_starts=(torch.arange(512) % 2 == 1).expand(400, -1))
+    chosen = chosen_places(mask_sequences(batch, MaskingConfig("ngram", 0.05), SPECIAL))[:, 1:-1]
     assert torch.equal(chosen[:, ::2], chosen[:, 1::2])
     runs, lengths = functional.pad(chosen[:, ::2], (0, 1)).flatten().unique_consecutive(return_counts=True)
     shares = lengths[runs].bincount()[1:5] / runs.sum()
@@ -63,15 +63,15 @@ def test_ngrams_are_runs_of_one_to_four_whole_words():
 def test_the_same_text_is_masked_differently_in_another_epoch():
     first = random_rows(length=128)
     again = first._replace(keys=sequence_keys(0, torch.arange(6) + 1000))
-    masks = [chosen_places(mask_sequences(rows, MaskingConfig(), SPECIAL)) for rows in (first, again)]
+    masks = [chosen_places(mask_sequences(batch, MaskingConfig(), SPECIAL)) for batch in (first, again)]
     assert (masks[0] & masks[1]).sum() < 0.4 * masks[0].sum()
 
 
-def test_a_rows_mask_does_not_depend_on_its_batch():
-    rows = random_rows()
+def test_a_sequences_mask_does_not_depend_on_its_batch():
+    batch = random_rows()
     whole, alone = (
-        mask_sequences(rows, MaskingConfig(), SPECIAL),
-        mask_sequences(SequenceBatch(*(part[4:5] for part in rows)), MaskingConfig(), SPECIAL),
+        mask_sequences(batch, MaskingConfig(), SPECIAL),
+        mask_sequences(SequenceBatch(*(part[4:5] for part in batch)), MaskingConfig(), SPECIAL),
     )
     assert all(mine.equal(part[4:5]) for mine, part in zip(alone, whole, strict=True))
 
@@ -82,7 +82,7 @@ def test_the_mixer_is_splitmix64():
 
 def test_noise_is_uniform_and_unrelated_between_purposes():
     keys = sequence_keys(0, torch.arange(300))
-    first, second = (uniform(keys, purpose, 300).flatten() for purpose in (NoiseStream.WORDS, NoiseStream.HIDING))
+    first, second = (uniform(keys, purpose, 300).flatten() for purpose in (NoiseStream.WORDS, NoiseStream.MASK_TOKEN))
     assert (first.sort().values - torch.linspace(0, 1, len(first))).abs().max() < 0.006
     assert torch.corrcoef(torch.stack([first, second]))[0, 1].abs() < 0.01
 

@@ -23,8 +23,8 @@ class ReplaysNothing(TapeRecorder):
 def train(settings, graphs, precision="fp32"):
     """Six rows go as four and two, so the second graph is captured with the first's gradients waiting."""
     stepper = Stepper(toy_objective(settings), settings, Execution(precision, 4, cuda_graphs=graphs), SPECIAL)
-    figures = [stepper.step(random_rows(first=step), step) for step in (100, 101, 102)]
-    return stepper, (figures, stepper.objective.state_dict())
+    metrics = [stepper.step(random_rows(first=step), step) for step in (100, 101, 102)]
+    return stepper, (metrics, stepper.objective.state_dict())
 
 
 @pytest.mark.parametrize(("recipe", "precision"), [("fast", "fp32"), ("paper", "fp16")])
@@ -58,7 +58,7 @@ def test_a_failed_or_wrong_capture_costs_only_a_warning(monkeypatch, capsys, rec
 def test_a_run_records_graphs_only_if_they_work(monkeypatch, recorder, changes, used):
     replay_on_the_cpu(monkeypatch, recorder)
     settings = toy_settings(cuda_graphs=True, **changes)
-    assert autotune.fit(toy_objective(settings), settings, torch.device("cpu"), 1).execution.cuda_graphs == used
+    assert autotune.autotune(toy_objective(settings), settings, torch.device("cpu"), 1).execution.cuda_graphs == used
 
 
 @pytest.mark.parametrize(("rows", "wanted"), [(8, True), (128, False)])

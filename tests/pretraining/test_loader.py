@@ -34,22 +34,22 @@ def test_shuffled_is_a_permutation(size, key):
 
 def test_an_epoch_shows_each_token_once_and_the_next_cuts_and_orders_them_anew(counted):
     loader = SequenceLoader(counted, "train", 32, seed=0)
-    epochs = [loader.rows(torch.arange(200) + 200 * epoch) for epoch in range(3)]
-    for rows in epochs:
-        text = rows.ids[rows.ids > 5]
-        assert len(text.unique()) == len(text) == 6000 - rows.segments.any(1).sum()  # a pair gives up one token
-    firsts = [rows.ids[:, 1] for rows in epochs]
+    epochs = [loader.batch(torch.arange(200) + 200 * epoch) for epoch in range(3)]
+    for batch in epochs:
+        text = batch.ids[batch.ids > 5]
+        assert len(text.unique()) == len(text) == 6000 - batch.segments.any(1).sum()  # a pair gives up one token
+    firsts = [batch.ids[:, 1] for batch in epochs]
     assert len({tuple(first.sort().values.tolist()) for first in firsts}) > 1
     assert torch.corrcoef(torch.stack([*firsts, torch.arange(200)]).float()).triu(1).abs().max() < 0.25
 
 
-def test_rows_are_full_and_nine_in_ten_are_pairs_parted_at_a_word(counted):
-    rows = SequenceLoader(counted, "train", 32, seed=0).rows(torch.arange(3000))
-    assert (rows.ids[:, 0] == SPECIAL.cls).all() and (rows.ids[:, -1] == SPECIAL.sep).all()
-    assert rows.segments.any(1).float().mean().item() == pytest.approx(0.9, abs=0.02)
-    text = rows.ids > 5
-    assert rows.word_starts[text].equal(rows.ids[text] % 2 == 0)
-    for ids, segments in zip(rows.ids.tolist(), rows.segments.tolist(), strict=True):
+def test_sequences_are_full_and_nine_in_ten_are_pairs_parted_at_a_word(counted):
+    batch = SequenceLoader(counted, "train", 32, seed=0).batch(torch.arange(3000))
+    assert (batch.ids[:, 0] == SPECIAL.cls).all() and (batch.ids[:, -1] == SPECIAL.sep).all()
+    assert batch.segments.any(1).float().mean().item() == pytest.approx(0.9, abs=0.02)
+    text = batch.ids > 5
+    assert batch.word_starts[text].equal(batch.ids[text] % 2 == 0)
+    for ids, segments in zip(batch.ids.tolist(), batch.segments.tolist(), strict=True):
         middle = ids.index(SPECIAL.sep)
         assert segments == [0] * (middle + 1) + [1] * (31 - middle)
         assert middle == 31 or (1 < middle < 30 and ids[middle + 1] % 2 == 0)
@@ -59,7 +59,7 @@ def test_rows_are_full_and_nine_in_ten_are_pairs_parted_at_a_word(counted):
 @pytest.mark.parametrize("length", [8, 32, 128])
 def test_overlap_changes_only_the_shorter_segment_of_that_share_of_the_pairs(counted, length):
     plain, overlapping = (
-        SequenceLoader(counted, "train", length, 0, None, share).rows(torch.arange(800)) for share in (0, 0.7)
+        SequenceLoader(counted, "train", length, 0, None, share).batch(torch.arange(800)) for share in (0, 0.7)
     )
     assert (overlapping.ids[:, 0] == SPECIAL.cls).all() and (overlapping.ids[:, -1] == SPECIAL.sep).all()
     assert (overlapping.ids == SPECIAL.sep).sum(1).equal((plain.ids == SPECIAL.sep).sum(1))
@@ -77,18 +77,18 @@ def test_overlap_changes_only_the_shorter_segment_of_that_share_of_the_pairs(cou
         assert np.mean(repeated_shares) == pytest.approx(0.85, abs=0.06)
 
 
-def test_a_row_depends_only_on_the_seed_and_its_number(counted):
-    whole = SequenceLoader(counted, "train", 32, seed=3).rows(torch.arange(500))
+def test_a_sequence_depends_only_on_the_seed_and_its_number(counted):
+    whole = SequenceLoader(counted, "train", 32, seed=3).batch(torch.arange(500))
     some = torch.tensor([499, 7, 250])
-    assert SequenceLoader(counted, "train", 32, seed=3).rows(some).ids.equal(whole.ids[some])
-    assert not SequenceLoader(counted, "train", 32, seed=4).rows(some).ids.equal(whole.ids[some])
+    assert SequenceLoader(counted, "train", 32, seed=3).batch(some).ids.equal(whole.ids[some])
+    assert not SequenceLoader(counted, "train", 32, seed=4).batch(some).ids.equal(whole.ids[some])
 
 
 def test_weights_set_the_mix(tmp_path):
     sources = {"big": [counting(6, 5006)], "little": [counting(5006, 5606)], "off": [counting(5606, 6006)]}
     folder = write_corpus(tmp_path, numbered_vocabulary(6006), sources, {"big": 1, "little": 3, "off": 0})
     for first in (0, 65500, 10**10):
-        firsts = SequenceLoader(Corpus(folder), "train", 32, seed=0).rows(torch.arange(100) + first).ids[:, 1]
+        firsts = SequenceLoader(Corpus(folder), "train", 32, seed=0).batch(torch.arange(100) + first).ids[:, 1]
         assert (firsts >= 5006).sum().item() == pytest.approx(75, abs=1)
         assert firsts.max() < 5606
 
@@ -97,7 +97,7 @@ def test_sixty_billion_tokens_cost_no_more_memory_than_a_few(tmp_path):
     folder = write_sparse_corpus(tmp_path, 60 * 10**9, shard_tokens=10**9)
     tracemalloc.start()
     loader = SequenceLoader(Corpus(folder), "train", 512, seed=0)
-    loader.rows(torch.arange(64) + 10**8)
+    loader.batch(torch.arange(64) + 10**8)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert loader.tokens == 60 * 10**9
@@ -127,7 +127,7 @@ def test_shards_stay_open_within_half_of_the_limit_on_open_files(tmp_path, limit
         return sum(file.path.startswith(str(folder)) for file in psutil.Process().open_files())
 
     for seed in range(2):
-        SequenceLoader(corpus, "train", 32, seed).rows(torch.arange(600))
+        SequenceLoader(corpus, "train", 32, seed).batch(torch.arange(600))
     assert open_shard_files() == held
     del corpus
     assert open_shard_files() == 0
@@ -152,4 +152,4 @@ def test_a_shard_that_is_cut_short_while_in_use_is_named(tmp_path):
     corpus = Corpus(write_corpus(tmp_path, numbered_vocabulary(70), {"a": [counting(6, 70)]}))
     (tmp_path / "a-0.ids").write_bytes(b"ab")
     with pytest.raises(UserError, match=r"a-0\.ids was cut short"):
-        SequenceLoader(corpus, "train", 32, 0).rows(torch.arange(2))
+        SequenceLoader(corpus, "train", 32, 0).batch(torch.arange(2))

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
-from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.dry_run import repetition_warning
 from chinese_electra.pretraining.optimizer import schedule
 from chinese_electra.pretraining.presets import PRESETS, RECIPES, customise, preset_settings
@@ -66,7 +66,7 @@ def test_steps_rescale_the_warm_up_unless_it_is_given():
     assert customise(base, {"steps": "5e3", "optimizer.warmup_steps": "7"}).optimizer.warmup_steps == 7
 
 
-def test_muons_rate_follows_the_learning_rate_unless_it_is_given():
+def test_muons_learning_rate_follows_the_learning_rate_unless_it_is_given():
     tiny, lower = preset_settings("tiny", "fast", 100), {"optimizer.learning_rate": 1e-5}
     assert customise(tiny, lower).optimizer.muon_learning_rate == pytest.approx(2e-5)
     assert customise(tiny, lower | {"optimizer.muon_learning_rate": "null"}).optimizer.muon_learning_rate is None
@@ -76,6 +76,8 @@ def test_muons_rate_follows_the_learning_rate_unless_it_is_given():
     ("changes", "message"),
     [
         ({"optimizer.learning_rat": 1}, "Did you mean 'optimizer.learning_rate'"),
+        ({"detection.share_embeddings": "false"}, "Unknown setting 'detection.share_embeddings'"),
+        ({"objective": "mlm", "detection.training": "two-stage"}, "must be rtd for detection.training=two-stage"),
         ({"steps": -1}, "steps is -1; it must be at least 0"),
         ({"dropout": "nan"}, "dropout should be a number"),
         ({"seq_len": 513}, "at most the model's 512 positions"),

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from chinese_electra import UserError, pretrain
-from chinese_electra.pretraining import loop
-from chinese_electra.pretraining.loop import health_warnings
+from chinese_electra.pretraining import monitoring
+from chinese_electra.pretraining.monitoring import health_warnings
 from chinese_electra.pretraining.run_folder import read_metrics
 from tests.toy import TOY, numbered_vocabulary, toy_settings, write_corpus
 
@@ -34,8 +34,9 @@ def test_a_stalled_generator_is_named_but_not_during_warm_up():
     assert list(health_warnings(line | {"step": 2000}, settings)) == ["stalled"]
     assert health_warnings(line | {"step": 2000, "heldout_mlm_loss": 4}, settings) == {}
     gated = line | {"step": 2000, "heldout_copying_guess_loss": 1.2}
-    assert health_warnings(gated | {"heldout_all_tokens_loss": 1.0}, settings) == {}
-    stalled = health_warnings(gated | {"heldout_all_tokens_loss": 1.19}, settings)["stalled"]
+    all_tokens = replace(settings, objective="all-tokens-mlm")
+    assert health_warnings(gated | {"heldout_all_tokens_loss": 1.0}, all_tokens) == {}
+    stalled = health_warnings(gated | {"heldout_all_tokens_loss": 1.19}, all_tokens)["stalled"]
     assert "copying its input (loss 1.19 against 1.20)" in stalled
     flat = {
         "step": 2000,
@@ -55,12 +56,12 @@ def test_a_ramp_is_judged_on_the_rows_that_it_trains(
     long_rows_losses = iter([0.4, 0.2])  # no better than the guess until they are trained on
 
     def measure(self, stepper):
-        long_rows_loss = next(long_rows_losses) if self._rows.ids.shape[1] == 32 else None
+        long_rows_loss = next(long_rows_losses) if self._batch.ids.shape[1] == 32 else None
         guesses = {"heldout_frequency_guess_loss": 6.5, "heldout_constant_guess_loss": 0.4, "heldout_auc": 50}
         return guesses | {"heldout_detection_loss": long_rows_loss or short_rows_loss}
 
-    monkeypatch.setattr(loop.HeldOut, "measure", measure)
-    monkeypatch.setattr(loop, "_FEWEST_STEPS_TO_JUDGE", 0)
+    monkeypatch.setattr(monitoring.HeldOut, "measure", measure)
+    monkeypatch.setattr(monitoring, "_FEWEST_STEPS_TO_JUDGE", 0)
     ramp = {"ramp.short_rows_share": 0.5, "ramp.short_row": 16, "eval_every": 2}
     pretrain(preset="tiny", corpus=small_corpus, out=tmp_path, steps=4, settings=TOY | ramp)
     assert ("has collapsed" in capsys.readouterr().err) == warned
@@ -70,7 +71,7 @@ def test_a_ramp_is_judged_on_the_rows_that_it_trains(
 def test_a_ramp_that_shortens_nothing_is_warned_of(small_corpus, tmp_path, capsys, short_row, warned):
     ramp = {"ramp.short_rows_share": 0.5, "ramp.short_row": short_row}
     pretrain(preset="tiny", corpus=small_corpus, out=tmp_path, steps=2, settings=TOY | ramp)
-    assert ("no row is shortened" in capsys.readouterr().err) == warned
+    assert ("no sequence is shortened" in capsys.readouterr().err) == warned
 
 
 def test_no_steps_saves_the_start(small_corpus, tmp_path):

@@ -15,7 +15,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from chinese_electra import UserError, pretrain
 from chinese_electra.common.storage import locked_folder
 from chinese_electra.pretraining.checkpoints import newest_checkpoint, saved_folders
-from chinese_electra.pretraining.run_folder import read_metrics
+from chinese_electra.pretraining.request import stored_settings
+from chinese_electra.pretraining.run_folder import RUN_RECORD, read_metrics
 from tests.toy import TOY, assert_same_weights, before_step, write_text_corpus
 
 SETTINGS = TOY | {"dropout": 0.1, "micro_batch": 4, "steps": 34, "save_every": 8, "eval_every": 20}
@@ -83,7 +84,7 @@ def test_a_signal_saves_and_the_run_goes_on_exactly(small_corpus, unbroken, tmp_
 
     def check_still_tied(stepper):
         objective = stepper.objective
-        assert objective.generator.table is objective.discriminator.encoder.embeddings.word.weight
+        assert objective.generator.word_embeddings is objective.discriminator.encoder.embeddings.word.weight
         checked.append(True)
 
     checked = []
@@ -232,6 +233,17 @@ def test_a_run_stored_with_a_setting_that_is_gone_opens_unless_it_used_it(small_
     assert reopen(False)["step"] == SETTINGS["steps"]
     with pytest.raises(UserError, match="pooling_token"):
         reopen(True)
+
+
+@pytest.mark.parametrize(("shared", "sharing"), [(True, "embeddings"), (False, "none")])
+def test_a_run_stored_with_share_embeddings_opens_with_its_sharing(unbroken, tmp_path, shared, sharing):
+    record = json.loads((unbroken / "run.json").read_bytes())
+    del record["settings"]["detection"]["sharing"]
+    record["settings"]["detection"]["share_embeddings"] = record["inherited"]["detection.share_embeddings"] = shared
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    migrated = RUN_RECORD.read(tmp_path)
+    assert stored_settings(tmp_path, migrated).detection.sharing == sharing
+    assert migrated["inherited"] == {"detection.sharing": sharing}
 
 
 def test_a_run_keeps_its_settings_when_a_default_changes_but_not_when_a_flag_is_dropped(

@@ -6,7 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from chinese_electra.model.devices import describe_device
 from chinese_electra.pretraining import autotune
-from chinese_electra.pretraining.muon import orthogonalise
+from chinese_electra.pretraining.muon import Muon, orthogonalise
 from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
 from chinese_electra.pretraining.settings import OptimizerConfig
 from chinese_electra.pretraining.step import Execution, Stepper
@@ -17,8 +17,8 @@ CPU = torch.device("cpu")
 
 def gradients_with(settings, execution):
     objective = toy_objective(settings)
-    figures = Stepper(objective, settings, execution, SPECIAL).accumulate(random_rows(), 0)
-    return figures, {name: weight.grad for name, weight in objective.named_parameters()}
+    metrics = Stepper(objective, settings, execution, SPECIAL).accumulate(random_rows(), 0)
+    return metrics, {name: weight.grad for name, weight in objective.named_parameters()}
 
 
 def give_gradients(objectives, seed, scale=1.0):
@@ -73,16 +73,16 @@ def test_a_step_never_reads_a_value_back_from_the_device(recipe, precision):
             return operation(*args, **(kwargs or {}))
 
     settings = toy_settings(recipe, dropout=0)
-    stepper, rows = Stepper(toy_objective(settings), settings, Execution(precision, 3), SPECIAL), random_rows()
+    stepper, batch = Stepper(toy_objective(settings), settings, Execution(precision, 3), SPECIAL), random_rows()
     with Watch():
-        stepper.step(rows, 100)
+        stepper.step(batch, 100)
     assert reads == [torch.ops.aten._local_scalar_dense.default]  # dropout's seed, which is computed on the host
 
 
 def test_the_paper_optimiser_is_the_reference_adam_without_bias_correction():
     ours = toy_objective(toy_settings())
     reference = copy.deepcopy(ours)
-    optimizer = RecipeOptimizer(ours, OptimizerConfig(1e-3, 0))
+    optimizer = RecipeOptimizer(ours, OptimizerConfig(1e-3, 0), Muon())
     moments = {name: [0, 0] for name, _ in reference.named_parameters()}
     for step, scale in enumerate((1.0, 1e-4, 0.1)):  # clipped, not clipped, clipped
         give_gradients([ours, reference], step, scale)
@@ -100,16 +100,16 @@ def test_the_fast_optimiser_equals_torchs_muon_and_adamw():
     start = toy_objective(toy_settings())
     ours, reference = copy.deepcopy(start), copy.deepcopy(start)
     optimizer = RecipeOptimizer(
-        ours, OptimizerConfig(1e-3, 0, muon_learning_rate=2e-3, bias_correction=True, clip_norm=1e9)
+        ours, OptimizerConfig(1e-3, 0, muon_learning_rate=2e-3, bias_correction=True, clip_norm=1e9), Muon()
     )
     layer = reference.discriminator.encoder.layers[1]
     muon = torch.optim.Muon([layer.up.weight, layer.down.weight], 2e-3, 0.01, 0.9, adjust_lr_fn="match_rms_adamw")
-    adamw = torch.optim.AdamW([reference.generator.table], 1e-3, eps=1e-6)
+    adamw = torch.optim.AdamW([reference.generator.word_embeddings], 1e-3, eps=1e-6)
     for step in range(3):
         give_gradients([ours, reference], step)
         for each in (optimizer, muon, adamw):
             each.step()
-    torch.testing.assert_close(ours.generator.table, reference.generator.table)
+    torch.testing.assert_close(ours.generator.word_embeddings, reference.generator.word_embeddings)
     for name in ("up", "down"):
         key = f"discriminator.encoder.layers.1.{name}.weight"
         moved, expected = (model.state_dict()[key] - start.state_dict()[key] for model in (ours, reference))
@@ -123,7 +123,7 @@ def test_the_micro_batch_shrinks_with_memory_then_activations_are_recomputed(mon
     for free in (int(1e9 * 0.9**power) for power in range(60)):
         monkeypatch.setattr(autotune, "free_memory", lambda device, free=free: free)
         try:
-            fit = autotune.fit(objective, settings, CPU, processes=1)
+            fit = autotune.autotune(objective, settings, CPU, processes=1)
         except autotune.DoesNotFit as error:
             assert "is free" in str(error)
             break

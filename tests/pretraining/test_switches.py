@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 import torch
+from torch._dynamo.exc import BackendCompilerFailed
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional
 
@@ -14,11 +15,12 @@ from chinese_electra.model import vocabulary_loss as fused
 from chinese_electra.model.devices import describe_device
 from chinese_electra.model.encoder import Layer
 from chinese_electra.model.kernels import Kernels, compiled_if, reset_compiler
+from chinese_electra.objectives.registry import OBJECTIVES
 from chinese_electra.pretraining import autotune
 from chinese_electra.pretraining.dry_run import make_plan
 from chinese_electra.pretraining.presets import customise, preset_settings
-from chinese_electra.pretraining.settings import OBJECTIVES, SWITCHES
-from chinese_electra.pretraining.step import Execution, Stepper
+from chinese_electra.pretraining.settings import SWITCHES
+from chinese_electra.pretraining.step import COMPILED_PARTS, Execution, Stepper
 from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings
 
 CPU = torch.device("cpu")
@@ -38,8 +40,8 @@ def compile_with(monkeypatch):
 
 def gradients_with(settings, execution):
     objective = toy_objective(settings)
-    figures = Stepper(objective, settings, execution, SPECIAL).accumulate(random_rows(), 0)
-    return figures, {name: weight.grad for name, weight in objective.named_parameters()}
+    metrics = Stepper(objective, settings, execution, SPECIAL).accumulate(random_rows(), 0)
+    return metrics, {name: weight.grad for name, weight in objective.named_parameters()}
 
 
 def switches_on(execution):
@@ -60,8 +62,8 @@ def test_the_compiled_loss_heads_and_muon_make_the_same_updates_and_compile_once
     steppers = [Stepper(toy_objective(settings), settings, execution, SPECIAL) for execution in (plain, switched)]
     graphs = []
     for step in (100, 101):
-        figures = [stepper.step(random_rows(first=step), step) for stepper in steppers]
-        torch.testing.assert_close(*figures, rtol=1e-4, atol=1e-5)
+        metrics = [stepper.step(random_rows(first=step), step) for stepper in steppers]
+        torch.testing.assert_close(*metrics, rtol=1e-4, atol=1e-5)
         graphs.append(counter.frame_count)
     torch.testing.assert_close(*(stepper.objective.state_dict() for stepper in steppers), rtol=1e-3, atol=1e-4)
     assert graphs[0] == graphs[1] > 0
@@ -116,11 +118,11 @@ def test_a_bf16_residual_stream_follows_fp32_and_is_not_used_in_evaluation(monke
         Layer, "forward", lambda layer, hidden, *rest: seen.add(hidden.dtype) or forward(layer, hidden, *rest)
     )
     stepper = Stepper(toy_objective(settings), settings, Execution("bf16", 6, bf16_residual=True), SPECIAL)
-    stepper.accumulate(rows := random_rows(), 0)
+    stepper.accumulate(batch := random_rows(), 0)
     assert seen == {torch.bfloat16}
     mixed = torch.cat([weight.grad.flatten() for weight in stepper.objective.parameters()])
     assert torch.cosine_similarity(mixed, torch.cat([each.flatten() for each in exact.values()]), dim=0) > 0.999
-    assert stepper.objective.eval().model.encoder(rows.ids, rows.segments).dtype == torch.float32
+    assert stepper.objective.eval().model.encoder(batch.ids, batch.segments).dtype == torch.float32
 
 
 def test_without_a_compiler_the_default_falls_back_and_a_request_is_refused(compile_with, monkeypatch, capsys):
@@ -130,18 +132,44 @@ def test_without_a_compiler_the_default_falls_back_and_a_request_is_refused(comp
     compile_with(no_compiler)
     monkeypatch.setattr(autotune, "_compiling_pays", lambda *_: True)
     objective = toy_objective(toy_settings())
-    execution = autotune.fit(objective, toy_settings(precision="bf16"), CPU, 1).execution
+    execution = autotune.autotune(objective, toy_settings(precision="bf16"), CPU, 1).execution
     assert not execution.compiles and not execution.bf16_residual
-    assert "run uncompiled" in capsys.readouterr().err
+    assert "goes on with compile=false, compile_loss=false." in capsys.readouterr().err
     with pytest.raises(UserError, match="compile=false"):
-        autotune.fit(objective, toy_settings(compile=True), CPU, 1)
+        autotune.autotune(objective, toy_settings(compile=True), CPU, 1)
+
+
+@pytest.mark.parametrize(
+    ("switch", "function"),
+    [
+        ("compile", "forward"),
+        ("compile_loss", "_compute_fused"),
+        ("compile_heads", "_embed"),
+        ("compile_muon", "_apply"),
+    ],
+)
+def test_one_part_that_cannot_be_compiled_leaves_the_others_compiled(monkeypatch, capsys, switch, function):
+    def fail(*_):
+        raise BackendCompilerFailed(fail, RuntimeError("no such kernel"), None)
+
+    monkeypatch.setattr(kernels, "_compiled", lambda given: fail if given.__name__ == function else given)
+    settings = toy_settings("fast")
+    objective = toy_objective(settings)
+    everything = Execution("fp32", 3, bf16_residual=True, **dict.fromkeys(COMPILED_PARTS, True))
+    working = autotune.compile_what_works(objective, settings, everything)
+    assert switches_on(everything) - switches_on(working) == (
+        {switch, "bf16_residual"} if switch == "compile" else {switch}
+    )
+    assert f"goes on with {switch}=false." in capsys.readouterr().err
+    with pytest.raises(UserError, match=f"--set {switch}=false"):
+        autotune.compile_what_works(objective, replace(settings, **{switch: True}), everything)
 
 
 def test_the_trial_of_compiled_muon_leaves_the_weights_alone(compile_with):
     counter = compile_with(CompileCounterWithBackend("eager"))
     settings = toy_settings("fast", compile_muon=True, objective="mlm")
     objective = toy_objective(settings)
-    assert autotune.fit(objective, settings, CPU, 1).execution.compile_muon and counter.frame_count
+    assert autotune.autotune(objective, settings, CPU, 1).execution.compile_muon and counter.frame_count
     torch.testing.assert_close(objective.state_dict(), toy_objective(settings).state_dict(), rtol=0, atol=0)
 
 
@@ -160,7 +188,7 @@ def test_a_cpu_compiles_only_long_runs_in_bf16(monkeypatch, steps, precision, co
 def test_a_plan_on_a_cpu_compiles_nothing(compile_with, tmp_path):
     counter = compile_with(CompileCounterWithBackend("eager"))
     plan = make_plan(toy_settings(compile=True, precision="bf16"), tmp_path, CPU, 1)
-    assert plan.fit.execution.compile and not counter.frame_count
+    assert plan.tuned.execution.compile and not counter.frame_count
     assert "less once compiled" in plan.lines(None)["Time left"]
 
 

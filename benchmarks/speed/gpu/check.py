@@ -35,8 +35,8 @@ from chinese_electra.common.machine import usable_cores
 from chinese_electra.corpus.shards import CorpusSource, write_manifest, write_shard
 from chinese_electra.model.devices import DTYPES, default_device, resolve_precision, without_cudnn_attention
 from chinese_electra.model.encoder import _attend
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
-from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.checkpoints import saved_folders
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import DEFAULT_RECIPE, customise, preset_settings
@@ -190,10 +190,10 @@ def default_update_error(settings: Settings) -> Found:
         stepper = _stepper(settings, execution)
         start = _by_network(stepper.objective, torch.clone)
         torch.manual_seed(0)
-        for rate_share in (1.0, 0.5, 0.25):
+        for lr_scale in (1.0, 0.5, 0.25):
             for weight in stepper.objective.parameters():
                 weight.grad = torch.randn_like(weight)
-            stepper.optimizer.rate_share = rate_share
+            stepper.optimizer.lr_scale = lr_scale
             stepper.optimizer.step()
         moves.append({name: end - start[name] for name, end in _by_network(stepper.objective, torch.clone).items()})
     return _worst(*moves)
@@ -244,7 +244,9 @@ def parity_error() -> Found:
         (gradient,) = torch.autograd.grad(logits[0].square().mean() + logits[1].square().mean(), embeddings)
         return {"discriminator": logits[0], "generator": logits[1] - generator.bias, "gradient": gradient}
 
-    return _worst(figures(ours, generator.table), figures(theirs, stock.generator.get_input_embeddings().weight))
+    return _worst(
+        figures(ours, generator.word_embeddings), figures(theirs, stock.generator.get_input_embeddings().weight)
+    )
 
 
 def fine_tuning_error(precision: str) -> Found:

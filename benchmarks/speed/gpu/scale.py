@@ -10,8 +10,8 @@ import torch
 from benchmarks.speed.gpu.supervisor import Options
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.model.devices import default_device, describe_device, resolve_precision
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, wants_graphs, with_switches
-from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.presets import DEFAULT_RECIPE, customise, preset_settings
 from chinese_electra.pretraining.settings import SWITCHES, Settings
 from chinese_electra.pretraining.step import Execution, Stepper

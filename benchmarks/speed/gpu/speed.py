@@ -26,8 +26,8 @@ from chinese_electra.common.machine import code_version, usable_cores
 from chinese_electra.common.pool import Worker
 from chinese_electra.model.devices import default_device, describe_device
 from chinese_electra.objectives.masking import SequenceBatch
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
-from chinese_electra.pretraining.building import build_objective
 from chinese_electra.pretraining.cost import matmul_ceiling, peak_flops, step_cost, synchronize
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise

@@ -29,12 +29,13 @@ from chinese_electra.common.pool import Worker, finished_workers
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.model.devices import default_device, describe_device
 from chinese_electra.objectives.masking import SequenceBatch
-from chinese_electra.pretraining.autotune import fit
-from chinese_electra.pretraining.building import build_objective
+from chinese_electra.objectives.registry import build_objective
+from chinese_electra.pretraining.autotune import autotune
 from chinese_electra.pretraining.checkpoints import saved_step
-from chinese_electra.pretraining.cost import Phase, RunCost, peak_flops, steps_for, synchronize
+from chinese_electra.pretraining.cost import RunCost, peak_flops, steps_for, synchronize
 from chinese_electra.pretraining.loader import prefetch, training_loader
-from chinese_electra.pretraining.loop import HeldOut
+from chinese_electra.pretraining.monitoring import HeldOut
+from chinese_electra.pretraining.phases import Phase
 from chinese_electra.pretraining.presets import customise
 from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.request import Request
@@ -272,11 +273,12 @@ def _take_first_steps(request: Request, corpus: Path, folder: Path, memory_share
     if device.type == "cuda":
         torch.cuda.set_per_process_memory_fraction(memory_share)
     objective = build_objective(settings).to(device)
-    stepper = Stepper(objective, settings, fit(objective, settings, device, 1).execution, text.vocabulary.special)
+    execution = autotune(objective, settings, device, 1).execution
+    stepper = Stepper(objective, settings, execution, text.vocabulary.special)
 
     def batches(phase: Phase) -> Iterator[SequenceBatch]:
-        numbers = (torch.arange(phase.rows) + first for first in count(0, phase.rows))
-        return prefetch(training_loader(text, settings, phase.length), numbers, device)
+        numbers = (torch.arange(phase.batch_size) + first for first in count(0, phase.batch_size))
+        return prefetch(training_loader(text, settings, phase.seq_len), numbers, device)
 
     _trial.update(stepper=stepper, batches=[batches(phase) for phase in stepper.phases])
     for _ in range(2):
