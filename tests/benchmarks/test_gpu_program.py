@@ -91,6 +91,7 @@ def test_the_best_pair_is_judged_on_the_tasks_that_both_finished():
     assert best_pair(pairs, {"bert": None}, scores) is None
 
 
+@pytest.mark.slow
 def test_the_stages_fit_their_minutes_and_outlive_one_that_hangs_dies_or_fails(tmp_path, monkeypatch):
     assert sum(MINUTES.values()) <= 24 and max(MINUTES.values()) < 9
     bodies = {
@@ -111,6 +112,7 @@ def test_the_stages_fit_their_minutes_and_outlive_one_that_hangs_dies_or_fails(t
         assert psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_rehearsal_passes_every_stage_and_its_model_can_be_continued(suites, small_corpus, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     kept, out = KEPT_RESULTS.exists() and KEPT_RESULTS.read_bytes(), tmp_path / "out"

@@ -50,6 +50,7 @@ def test_embeddings_as_wide_as_the_teachers_keeps_the_angles_between_its_vectors
     torch.testing.assert_close(ours @ ours.T, theirs @ theirs.T, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_student_nears_its_teacher_resumes_exactly_and_says_so(teacher_folder, small_corpus, tmp_path, monkeypatch):
     taught = {"distillation.teacher": str(teacher_folder), "distillation.layers": 1, "distillation.hidden": HIDDEN}
     options = {"preset": "tiny", "corpus": small_corpus, "objective": "distil", "steps": 40, "save_every": 30}

@@ -56,6 +56,7 @@ def crash(_):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.slow
 def test_it_resumes_exactly_and_exports_to_stock_classes(name, small_corpus, tmp_path, monkeypatch):
     changes, families = VARIANTS[name]
     options = {"preset": "tiny", "corpus": small_corpus, "steps": 6, "save_every": 3, "settings": TOY | changes}

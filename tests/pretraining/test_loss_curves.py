@@ -125,6 +125,7 @@ def test_the_loss_curve_is_the_stored_one(stored, inputs, case):
 @pytest.mark.parametrize(
     "changes", [{"detection.weight": 50.5}, {"optimizer.learning_rate": 1.02e-3}, {"masking.rate": 0.16}], ids=str
 )
+@pytest.mark.slow
 def test_a_small_change_to_the_recipe_is_noticed(stored, inputs, changes):
     with pytest.raises(AssertionError, match="has changed"):
         assert_matches(stored, inputs, "rtd-paper", changes)

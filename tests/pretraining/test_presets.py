@@ -49,6 +49,7 @@ def test_published_shapes_and_schedules(preset):
 
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.slow
 def test_every_preset_takes_a_step(preset, recipe):
     # An optimiser's cost does not fall with the batch, so a whole stack would be slow with Muon, or at large's size.
     depth = {"model.layers": 1, "generator.layers": 1} if recipe == "fast" or preset == "large" else {}

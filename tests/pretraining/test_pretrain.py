@@ -10,6 +10,7 @@ from chinese_electra.pretraining.run_folder import read_metrics
 from tests.toy import TOY, numbered_vocabulary, toy_settings, write_corpus
 
 
+@pytest.mark.slow
 def test_fast_learns_to_detect_where_paper_collapses_and_says_so(small_corpus, tmp_path, capsys):
     ratios = {}
     for recipe in ("fast", "paper"):
@@ -49,16 +50,14 @@ def test_a_stalled_generator_is_named_but_not_during_warm_up():
         assert list(health_warnings(line | flat, replace(settings, objective=objective))) == ["collapsed"]
 
 
-@pytest.mark.parametrize(("short_rows_loss", "warned"), [(0.2, False), (0.4, True)])
-def test_a_ramp_is_judged_on_the_rows_that_it_trains(
-    small_corpus, tmp_path, monkeypatch, capsys, short_rows_loss, warned
-):
-    long_rows_losses = iter([0.4, 0.2])  # no better than the guess until they are trained on
+@pytest.mark.parametrize(("short_loss", "warned"), [(0.2, False), (0.4, True)])
+def test_a_ramp_is_judged_on_the_length_that_it_trains(small_corpus, tmp_path, monkeypatch, capsys, short_loss, warned):
+    long_losses = iter([0.4, 0.2])  # no better than the guess until they are trained on
 
     def measure(self, stepper):
-        long_rows_loss = next(long_rows_losses) if self._batch.ids.shape[1] == 32 else None
+        long_loss = next(long_losses) if self._batch.ids.shape[1] == 32 else None
         guesses = {"heldout_frequency_guess_loss": 6.5, "heldout_constant_guess_loss": 0.4, "heldout_auc": 50}
-        return guesses | {"heldout_detection_loss": long_rows_loss or short_rows_loss}
+        return guesses | {"heldout_detection_loss": long_loss or short_loss}
 
     monkeypatch.setattr(monitoring.HeldOut, "measure", measure)
     monkeypatch.setattr(monitoring, "_FEWEST_STEPS_TO_JUDGE", 0)
@@ -74,7 +73,7 @@ def test_a_ramp_that_shortens_nothing_is_warned_of(small_corpus, tmp_path, capsy
     assert ("no sequence is shortened" in capsys.readouterr().err) == warned
 
 
-def test_no_steps_saves_the_start(small_corpus, tmp_path):
+def test_no_steps_saves_the_initial_weights(small_corpus, tmp_path):
     for _ in range(2):
         pretrain(preset="tiny", corpus=small_corpus, out=tmp_path, steps=0, settings=TOY)
     (line,) = read_metrics(tmp_path)
@@ -107,12 +106,13 @@ def test_mistakes_are_refused_before_anything_is_written(small_corpus, tmp_path,
     assert not (tmp_path / "run").exists()
 
 
-def test_a_corpus_shorter_than_a_row_is_refused(tmp_path):
+def test_a_corpus_shorter_than_a_sequence_is_refused(tmp_path):
     corpus = write_corpus(tmp_path / "corpus", numbered_vocabulary(9), {"a": [(np.array([5, 6, 3]), np.ones(3, bool))]})
     with pytest.raises(UserError, match="3 tokens to train on"):
         pretrain(preset="tiny", corpus=corpus, out=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_folder_that_holds_something_else_gets_one_message_and_exit_2(small_corpus, tmp_path, run_cli):
     (tmp_path / "thesis.txt").write_text("mine")
     result = run_cli("pretrain", "--preset", "tiny", "--corpus", small_corpus, "--out", tmp_path, expect=2)

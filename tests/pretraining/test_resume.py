@@ -106,6 +106,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_sigkill_in_the_first_save_in_a_later_one_and_in_pruning(small_corpus, unbroken, tmp_path):
     moments = [
         ("os.rename", "step-00000000.partial"),
@@ -194,6 +195,7 @@ def test_the_fitted_execution_is_stored_for_resume_with_the_fp16_scale(small_cor
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_two_processes_match_one_and_a_run_may_change_their_number(small_corpus, tmp_path, monkeypatch):
     # Five rows share out unevenly, and two a micro-batch gives the processes different numbers of passes.
     changes = {"dropout": 0, "batch_size": 5, "micro_batch": 2, "steps": 12, "log_every": 2}

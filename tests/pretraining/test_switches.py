@@ -48,6 +48,7 @@ def switches_on(execution):
     return {name for name in SWITCHES if getattr(execution, name)}
 
 
+@pytest.mark.slow
 def test_compiled_layers_compute_the_same_and_compile_once_a_stack(compile_with):
     counter = compile_with(CompileCounterWithBackend("aot_eager"))
     plain, traced = (gradients_with(toy_settings(), Execution("fp32", 3, compile=flag)) for flag in (False, True))
@@ -55,6 +56,7 @@ def test_compiled_layers_compute_the_same_and_compile_once_a_stack(compile_with)
     assert counter.frame_count == 2
 
 
+@pytest.mark.slow
 def test_the_compiled_loss_heads_and_muon_make_the_same_updates_and_compile_once(compile_with):
     counter, settings = compile_with(CompileCounterWithBackend("eager")), toy_settings("fast")
     plain = Execution("fp32", 3)

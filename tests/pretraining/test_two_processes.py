@@ -41,6 +41,7 @@ def in_each_process(corpus, folder):
     train(corpus, folder / "graphed", cuda_graphs=True)
 
 
+@pytest.mark.slow
 def test_sharded_muon_and_graphs_change_no_update_and_resume_on_any_number_of_processes(small_corpus, tmp_path):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "tests.pretraining.test_two_processes"]

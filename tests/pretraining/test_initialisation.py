@@ -45,6 +45,7 @@ def test_heads_start_on_their_neighbours_at_every_width_and_all_512_positions(sm
 @pytest.mark.parametrize(
     ("preset", "name"), [("tiny", "rtd"), ("small", "rtd"), ("small-ex", "rtd"), ("base", "rtd"), ("small", "albert")]
 )
+@pytest.mark.slow
 def test_the_neighbour_stays_in_focus_up_to_the_top_layer(small_corpus, preset, name):
     """An even spread would give it 0.2% of the attention."""
     objective, loader = initialised(small_corpus, preset, {"objective": name, "seq_len": 512})
