@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `--help` does not wait for torch.
-_HOMES = {
+_LOCATIONS = {
     "UserError": "common.errors:UserError",
     "quickstart": "workflows.quickstart:quickstart",
     "prepare": "corpus.prepare:prepare",
@@ -71,9 +71,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _LOCATIONS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, _, attribute = _HOMES[name].partition(":")
+    module, _, attribute = _LOCATIONS[name].partition(":")
     return getattr(import_module(f"{__name__}.{module}"), attribute)
 
 

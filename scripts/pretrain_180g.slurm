@@ -5,7 +5,7 @@
 #   sbatch --partition=gpu scripts/pretrain_180g.slurm /shared/180g/corpus --out /shared/180g
 #
 # Given the prepared corpus, the nodes need no network.
-# sbatch's own flags override the lines below. Submit it again to go on, on any number of nodes.
+# sbatch's own flags override the lines below. Submit it again to resume, on any number of nodes.
 # One node suits base's batch. With --nodes, raise --batch-size to keep 16,000 tokens or more on each GPU.
 #SBATCH --job-name=chinese-electra
 #SBATCH --nodes=1

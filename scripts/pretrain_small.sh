@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Prepare, pretrain, export and bench: ELECTRA-small, on the files given or else on the 20g corpus recipe.
-# Run it again to go on where it stopped. --help lists the flags and their environment variables.
+# Run it again to resume. --help lists the flags and their environment variables.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 set_up

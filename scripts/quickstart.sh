@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Set up, then run the whole job on text that installs with pip. Run it again to go on where it stopped.
+# Set up, then run the whole job on text that installs with pip. Run it again to resume.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 set_up

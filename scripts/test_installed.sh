@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install the last commit as a stranger would, into a new environment outside the checkout, and run every command there.
+# Install the last commit as a user would, into a new environment outside the checkout, and run every command there.
 # It takes about five minutes. The scores that it prints mean nothing.
 set -euo pipefail
 work=$(mktemp -d)

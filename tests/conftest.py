@@ -14,8 +14,8 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-SLOW = re.compile(r"workflows/|manual/test_examples\.py|/test_page\.py|/test_wheel\.py|::test_(ray|transformers_4)_")
-"""Tests that run whole workflows, or need a browser, a wheel, Ray or Transformers 4. Others carry the marker."""
+SLOW = re.compile(r"manual/test_examples\.py|/test_page\.py|/test_wheel\.py|::test_(ray|transformers_4)_")
+"""Tests that run the manual's examples, or need a browser, a wheel, Ray or Transformers 4. Others carry the marker."""
 
 
 def pytest_configure(config):
@@ -53,11 +53,11 @@ def no_task_downloads(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def exports_reload_in_this_process():
     """A new process costs seconds, and many tests export. Yields the real thing, for those that test it."""
-    from chinese_electra.release import proof, stock_reload
+    from chinese_electra.release import stock_reload, verify
 
-    real = proof.reload_in_new_process
+    real = verify.reload_in_new_process
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(proof, "reload_in_new_process", stock_reload.first_fault)
+        patch.setattr(verify, "reload_in_new_process", stock_reload.first_mismatch)
         yield real
 
 

@@ -3,10 +3,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from chinese_electra.cli import shared
-from chinese_electra.cli.shared import print_json
 from chinese_electra.common.log import format_bytes
 from chinese_electra.common.machine import install_command
 
+_HUB_STATES = {True: "answers", False: "no answer", None: "not tried"}
 _DATA_STATES = {"present": "here", "downloadable": "downloaded when needed", "manual": "to fetch yourself"}
 
 
@@ -22,7 +22,7 @@ def command(
 
     report = doctor(hub=hub)
     if as_json:
-        print_json(report)
+        shared.print_json(report)
         return
     for title, lines in _sections(report).items():
         for number, line in enumerate(lines):
@@ -31,9 +31,7 @@ def command(
 
 def _sections(report: dict[str, Any]) -> dict[str, list[str]]:
     hub = report["hub"]
-    state = (
-        "offline" if hub["offline"] else {True: "answers", False: "no answer", None: "not tried"}[hub.get("answers")]
-    )
+    hub_state = "offline" if hub["offline"] else _HUB_STATES[hub.get("answers")]
     return {
         "Versions": [", ".join(f"{name} {version or 'missing'}" for name, version in report["versions"].items())],
         "Devices": [
@@ -46,6 +44,6 @@ def _sections(report: dict[str, Any]) -> dict[str, list[str]]:
             f"{name}: {'installed' if has else install_command(name)}" for name, has in report["extras"].items()
         ],
         "Task data": [f"{_DATA_STATES[state]}: {', '.join(names)}" for state, names in report["data"].items() if names],
-        "Hub": [f"{hub['endpoint']}: {state}; {'a' if hub['token'] else 'no'} token"],
+        "Hub": [f"{hub['endpoint']}: {hub_state}; {'a' if hub['token'] else 'no'} token"],
         "Problems": report["problems"] or ["none found"],
     }

@@ -10,7 +10,7 @@ def command(
     step: Annotated[int | None, Option(help="A saved step of the run. Default: the newest.")] = None,
     fp16: Annotated[bool, Option("--fp16", help="Store the weights at half the size.")] = False,
     onnx: Annotated[bool, Option("--onnx", help="Also write onnx/model.onnx.")] = False,
-    int8: Annotated[bool, Option("--int8", help="Also write that, and onnx/model_int8.onnx.")] = False,
+    int8: Annotated[bool, Option("--int8", help="As --onnx, and also onnx/model_int8.onnx.")] = False,
     scores: Annotated[
         list[Path] | None, Option(metavar="DIR", help="Put this `bench` folder's results on the card. Repeatable.")
     ] = None,

@@ -39,7 +39,7 @@ COMMANDS = (
 
 
 def _with_signal_status(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer would report any stop as Ctrl-C's."""
+    """Exit with the status of the signal that stopped the command. Typer would report every one as Ctrl-C."""
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
@@ -71,7 +71,7 @@ def _program(
 
 
 def _explain(error: Exception) -> str | None:
-    """None for a fault of the program's own, whose traceback is wanted."""
+    """The message for an expected error. None for a bug, which keeps its traceback."""
     if isinstance(error, UserError):
         return str(error)
     if is_disk_full(error):
@@ -85,44 +85,40 @@ def _explain(error: Exception) -> str | None:
 
 
 def _report_thread_failure(failure: threading.ExceptHookArgs) -> None:
-    """TensorBoard writes in a thread of its own, and raises that thread's error again in ours."""
+    """TensorBoard re-raises its writer thread's error in the main thread, so a full disk would be reported twice."""
     if not is_disk_full(failure.exc_value):
         threading.__excepthook__(failure)
 
 
-def _run() -> None:
-    try:
-        app(prog_name="chinese-electra")
-    finally:
-        _flush_output()
-
-
 def _flush_output() -> None:
-    """Left to the interpreter's exit, a failure to write the last of the output would be shown as a crash."""
+    """Flush now, because a failure during the interpreter's exit would look like a crash."""
     try:
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno != errno.EPIPE:  # `| head` has all that it wants
+        if error.errno != errno.EPIPE:  # a closed pipe, as after `| head`, is no error
             raise
 
 
 def _restart_in_utf8() -> None:
-    """An ASCII locale cannot say what a Chinese argument is. Any other locale can, and is believed."""
+    """An ASCII locale cannot decode Chinese arguments, so restart in UTF-8 mode. Other locales are trusted."""
     if sys.getfilesystemencoding() == "ascii" and not all(map(str.isascii, sys.argv)):
         os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
 
 
 def main() -> None:
     _restart_in_utf8()
-    atexit.register(gc.freeze)  # or the collector walks all of torch and Transformers as the process ends
+    atexit.register(gc.freeze)  # otherwise the garbage collector walks all of torch and Transformers on exit
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     threading.excepthook = _report_thread_failure
     try:
-        _run()
+        try:
+            app(prog_name="chinese-electra")
+        finally:
+            _flush_output()
     except Exception as error:
         if (message := _explain(error)) is None:
             raise

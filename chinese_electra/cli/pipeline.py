@@ -17,10 +17,10 @@ def command(
     recipe: Annotated[str | None, _option("recipe", "fast (the default) or paper.")] = None,
     objective: Annotated[str | None, _option("objective", "As for `pretrain`. Default: rtd.")] = None,
     init_from: Annotated[str | None, _option("init-from", "Continue a stock ELECTRA or BERT.")] = None,
-    steps: Annotated[int | None, _option("steps", "Rescales the schedule.")] = None,
-    batch_size: Annotated[int | None, _option("batch-size", "Rows in one whole update.")] = None,
-    seq_len: Annotated[int | None, _option("seq-len", "Tokens in a row.")] = None,
-    seed: Annotated[int | None, _option("seed", "Of pretraining.")] = None,
+    steps: Annotated[int | None, _option("steps", "Training steps. The schedule is rescaled.")] = None,
+    batch_size: Annotated[int | None, _option("batch-size", "Sequences in each update, over all processes.")] = None,
+    seq_len: Annotated[int | None, _option("seq-len", "Tokens in each sequence.")] = None,
+    seed: Annotated[int | None, _option("seed", "The pretraining seed.")] = None,
     precision: Annotated[str | None, _option("precision", "auto, fp32, bf16 or fp16.")] = None,
     save_every: Annotated[int | None, _option("save-every", "Steps between checkpoints.")] = None,
     assignments: Annotated[list[str] | None, _option("set", "A pretraining setting, as key=value.")] = None,
@@ -28,16 +28,16 @@ def command(
     workers: Annotated[int | None, _option("workers", "Processes that prepare the corpus.")] = None,
     corpus_set: Annotated[list[str] | None, _option("corpus-set", "A `prepare` setting, as key=value.")] = None,
     suite: Annotated[str | None, _option("suite", "Default: core if its data is there, else quickstart.")] = None,
-    seeds: Annotated[int | None, _option("seeds", "Fine-tuning seeds.")] = None,
+    seeds: Annotated[int | None, _option("seeds", "How many fine-tuning seeds.")] = None,
     compare: Annotated[list[str] | None, _option("compare", "Another model for the leaderboard.")] = None,
     processes: Annotated[int | None, _option("processes", "Training processes in all. Default: one a GPU.")] = None,
-    launcher: Annotated[str | None, _option("launcher", "Starts them on a cluster: `srun torchrun ...`.")] = None,
+    launcher: Annotated[str | None, _option("launcher", "Such as `srun torchrun ...`, on a cluster.")] = None,
     until: Annotated[str, _option("until", "The last stage: prepare, pretrain, export or bench.")] = "bench",
     max_days: Annotated[float, _option("max-days", "Refuse a job that would take longer.")] = 60,
     smoke: Annotated[bool, _option("smoke", "Run every stage in minutes.")] = False,
     dry_run: Annotated[bool, _option("dry-run", "Print the plan and stop.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the plan and the folders as JSON.")] = False,
-    # What tells the three scripts apart. Unlike INPUT and --preset, these give way to --smoke.
+    # Set by the three scripts. Unlike INPUT and --preset, --smoke overrides these.
     default_corpus: Annotated[str, Option(hidden=True)] = "180g",
     default_preset: Annotated[str, Option(hidden=True)] = "base",
 ) -> None:
@@ -51,17 +51,18 @@ def command(
     from chinese_electra.workflows.pipeline import pipeline
 
     preset = preset or ("tiny" if smoke else default_preset)
-    label = "smoke" if smoke else Path(inputs[0].replace("*", "")).name.partition(".")[0] if inputs else default_corpus
+    inputs = inputs or ([] if smoke else [default_corpus])
+    label = "smoke" if smoke else Path(inputs[0].replace("*", "")).name.partition(".")[0]
     named = {"objective": objective, "steps": steps, "batch_size": batch_size, "seq_len": seq_len, "seed": seed}
     named |= {"precision": precision, "save_every": save_every}
+    given = {key: value for key, value in named.items() if value is not None}
     outcome = pipeline(
-        inputs or ([] if smoke else [default_corpus]),
+        inputs,
         out=out or Path("runs", f"{label or 'corpus'}-{preset}"),
         preset=preset,
         recipe=recipe,
         init_from=init_from,
-        settings=parse_assignments(assignments or [])
-        | {key: value for key, value in named.items() if value is not None},
+        settings=parse_assignments(assignments or []) | given,
         vocab=vocab,
         workers=workers,
         corpus_settings=parse_assignments(corpus_set or [], "--corpus-set"),

@@ -8,9 +8,9 @@ from typer import Option
 
 
 def command(
-    out: Annotated[Path, Option(help="Where everything goes.")] = Path("runs/quickstart"),
+    out: Annotated[Path, Option(help="The output folder.")] = Path("runs/quickstart"),
     steps: Annotated[int | None, Option(help="ELECTRA's steps. Under 200, fine-tuning is cut short too.")] = None,
-    seeds: Annotated[int | None, Option(help="Fine-tuning seeds. Default: 3.")] = None,
+    seeds: Annotated[int | None, Option(help="How many fine-tuning seeds. Default: 3.")] = None,
     precision: Annotated[str, Option(help="auto, fp32, bf16 or fp16.")] = "auto",
 ) -> None:
     """Run the whole job in minutes, with no data of your own. The same command again resumes.

@@ -9,6 +9,11 @@ from chinese_electra.common.errors import require_choice
 
 Name = TypeVar("Name", bound=str | Path)
 
+DATA_VARIABLE = "CHINESE_ELECTRA_DATA"
+CACHE_VARIABLE = "CHINESE_ELECTRA_CACHE"
+SHIPPED_MODEL = "checkpoints/chinese-electra-tiny"
+_PACKAGE = Path(__file__).resolve().parent.parent
+
 
 def one_or_many(given: Name | Iterable[Name]) -> list[Name]:
     """Accept one name or several. A string counts as one name, not as a sequence of characters."""
@@ -20,11 +25,8 @@ def user_path(given: str | Path) -> Path:
     return Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib's raises on a name such as ~$draft.txt)
 
 
-SHIPPED_MODEL = "checkpoints/chinese-electra-tiny"
-_PACKAGE = Path(__file__).resolve().parent.parent
-
-
 def shipped_path(relative: str) -> Path:
+    """A path given from the root of the repository. A wheel keeps those files inside the package."""
     return (_PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent) / relative
 
 
@@ -46,10 +48,6 @@ def find_yaml(what: str, folder: str, name_or_path: str | Path) -> Path:
     files = shipped_files(folder)
     require_choice(what, str(name_or_path), files)
     return files[str(name_or_path)]
-
-
-DATA_VARIABLE = "CHINESE_ELECTRA_DATA"
-CACHE_VARIABLE = "CHINESE_ELECTRA_CACHE"
 
 
 def data_folder() -> Path | None:

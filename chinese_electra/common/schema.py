@@ -28,7 +28,7 @@ class _StrictLoader(yaml.SafeLoader):
         return super().compose_node(parent, index)
 
     def compose_mapping_node(self, anchor: Any) -> Any:
-        """Of a key that is given twice, PyYAML would drop the first value without a word."""
+        """Of a key that is given twice, PyYAML would drop the first value silently."""
         node, values = super().compose_mapping_node(anchor), dict[tuple[str, str], Any]()
         for key, value in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -97,19 +97,19 @@ def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> dict[s
 def override(settings: Settings, changes: Mapping[str, Any], origin: str = "--set") -> Settings:
     """Return a copy of a dataclass with dotted keys, such as `optimizer.learning_rate`, replaced."""
     values = dataclasses.asdict(settings)  # type: ignore[call-overload]
-    places = dict(_places(values))
+    keys = dict(_dotted_keys(values))
     for key, value in changes.items():
-        require_choice("setting", key, places)
-        section, name = places[key]
+        require_choice("setting", key, keys)
+        section, name = keys[key]
         section[name] = value
     return build(type(settings), values, origin)
 
 
-def _places(values: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, tuple[dict[str, Any], str]]]:
+def _dotted_keys(values: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, tuple[dict[str, Any], str]]]:
     """Each dotted key, with its section and its name there. A name that the user chose may hold a dot itself."""
     for key, value in values.items():
         if isinstance(value, dict) and value:
-            yield from _places(value, f"{prefix}{key}.")
+            yield from _dotted_keys(value, f"{prefix}{key}.")
         else:
             yield prefix + key, (values, key)
 

@@ -1,4 +1,7 @@
-"""What describes an exported model: its files, its history, its scores, and the model card written from them."""
+"""What describes an exported model: its files, its record, its scores, and the model card written from them.
+
+The record and the card are published with the weights, so neither names a local path.
+"""
 
 import copy
 import hashlib
@@ -20,88 +23,20 @@ from chinese_electra.common.storage import RecordFormat
 from chinese_electra.finetuning.model_folder import ONNX_FILES
 from chinese_electra.tasks.catalog import is_marked
 
-# --- Which files of a folder are the model. Whatever else lies there, such as predictions, is the user's own.
-
-_PATTERNS = (
+EXPORT_RECORD = RecordFormat("export", "export.json", 1, "chinese-electra export")
+CARD_FILE = "README.md"
+LOCAL_MODEL = "a local model"
+_MODEL_FILE_PATTERNS = (
     *("config.json", "model*.safetensors", "model.safetensors.index.json", FINETUNE_DEFAULTS_FILE),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "*.model"),
 )
-
-
-def model_files(folder: Path) -> list[Path]:
-    return sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)})
-
-
-# --- What `export.json` keeps of a model's history. It travels with the weights, so it names no local path.
-
-EXPORT_RECORD = RecordFormat("export", "export.json", 1, "chinese-electra export")
-LOCAL_MODEL = "a local model"
-# Not among them: the path that was fine-tuned, and the mistakes, which quote the user's text.
-_SHARED_OF_FINETUNING = (
+# Left out: the path of the base model, and the error analysis, which quotes the user's text.
+_SHAREABLE_FINETUNING_KEYS = (
     *("kind", "task", "task_version", "split", "data", "seed", "settings", "columns", "reshaping", "labels"),
     *("headline", "metrics", "baselines", "training", "parameters", "pretraining", "seconds", "hardware", "code"),
     *("hub_model", "licence", "cleared"),
 )
-
-
-def shareable_run(run: Mapping[str, Any]) -> dict[str, Any]:
-    shared = {key: copy.deepcopy(value) for key, value in run.items() if key != "notes"}
-    settings, on_hub = shared["settings"], run.get("hub_models", ())
-
-    def shown(model: str) -> str:
-        return model if model in on_hub else LOCAL_MODEL
-
-    if settings.get("init_from"):
-        settings["init_from"] = shown(settings["init_from"])
-    if settings.get("objective") == "distil":
-        settings["distillation"]["teacher"] = shown(settings["distillation"]["teacher"])
-    else:
-        settings.pop("distillation", None)
-    return shared
-
-
-def shareable_finetuning(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: record[key] for key in _SHARED_OF_FINETUNING if key in record}
-
-
-# --- The results of `bench` that belong on a model's card: those measured on exactly its files.
-
-
-def measured_scores(model: Path, bench_folders: Sequence[Path]) -> list[dict[str, Any]]:
-    """One for each task and way of fine-tuning: the mean over its seeds."""
-    _, fingerprint = locate_model(model)
-    groups: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
-    for folder in bench_folders:
-        cells = [cell for cell in read_results(folder) if cell["model_fingerprint"] == fingerprint]
-        if not cells:
-            raise UserError(
-                f"{folder} has no result for these weights. Export without --scores, run `bench` on the export, "
-                "then repeat this command."
-            )
-        for cell in in_suite_order(cells):
-            groups[cell["recipe"]][cell["seed"]] = cell
-    return [_score(list(by_seed.values())) for by_seed in groups.values()]
-
-
-def _score(cells: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    first = cells[0]
-    values = [cell["metrics"][cell["headline"]] for cell in cells]
-    return {
-        **{name: first[name] for name in ("task", "kind", "split", "subset")},
-        "suite": first["suite"]["name"],
-        "metric": first["headline"],
-        "value": fmean(values),
-        "spread": stdev(values) if len(values) > 1 else None,
-        "seeds": len(values),
-        "cleared": all(cell.get("cleared") for cell in cells),
-        "rows": {split: data["rows"] for split, data in first["data"].items()},
-    }
-
-
-# --- A model card in English and Chinese, written from `export.json` and the folder's own config.
-
-CARD_FILE = "README.md"
 _HUB_TASKS = {
     "classification": "text-classification",
     "ner": "token-classification",
@@ -111,29 +46,95 @@ _HUB_TASKS = {
 _FAMILY_NAMES = {"xlnet": "XLNet", "roberta": "RoBERTa", "xlm-roberta": "XLM-RoBERTa"}
 
 
+def model_files(folder: Path) -> list[Path]:
+    """Anything else in the folder, such as predictions, is the user's own and is never copied or uploaded."""
+    return sorted({path for pattern in _MODEL_FILE_PATTERNS for path in folder.glob(pattern)})
+
+
+def shareable_run(run: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's record without local paths."""
+    shared = {key: copy.deepcopy(value) for key, value in run.items() if key != "notes"}
+    settings, on_hub = shared["settings"], run.get("hub_models", ())
+
+    def shown(model: str) -> str:
+        return model if model in on_hub else LOCAL_MODEL
+
+    if settings.get("init_from"):
+        settings["init_from"] = shown(settings["init_from"])
+    if teacher := _teacher(settings):
+        settings["distillation"]["teacher"] = shown(teacher)
+    else:
+        settings.pop("distillation", None)
+    return shared
+
+
+def _teacher(settings: Mapping[str, Any]) -> str | None:
+    return settings["distillation"]["teacher"] if settings.get("objective") == "distil" else None
+
+
+def shareable_finetuning(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: record[key] for key in _SHAREABLE_FINETUNING_KEYS if key in record}
+
+
+def measured_scores(model: Path, bench_folders: Sequence[Path]) -> list[dict[str, Any]]:
+    """The results of `bench` for exactly these files: the mean over seeds for each task and fine-tuning setting."""
+    _, fingerprint = locate_model(model)
+    groups: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
+    for folder in bench_folders:
+        results = [result for result in read_results(folder) if result["model_fingerprint"] == fingerprint]
+        if not results:
+            raise UserError(
+                f"{folder} has no result for these weights. Export without --scores, run `bench` on the export, "
+                "then repeat this command."
+            )
+        for result in in_suite_order(results):
+            groups[result["recipe"]][result["seed"]] = result
+    return [_mean_score(list(by_seed.values())) for by_seed in groups.values()]
+
+
+def _mean_score(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    first = results[0]
+    values = [result["metrics"][result["headline"]] for result in results]
+    return {
+        **{name: first[name] for name in ("task", "kind", "split", "subset")},
+        "suite": first["suite"]["name"],
+        "metric": first["headline"],
+        "value": fmean(values),
+        "spread": stdev(values) if len(values) > 1 else None,
+        "seeds": len(values),
+        "cleared": all(result.get("cleared") for result in results),
+        "rows": {split: data["rows"] for split, data in first["data"].items()},
+    }
+
+
 def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
-    """`role` is the folder's name in the export."""
+    """In English and Chinese, from `export.json` and the folder's config. `role` is the folder's name in the export."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
-    run, tuning = record.get("run"), record.get("finetuning")
+    run, finetuning = record.get("run"), record.get("finetuning")
+    pretraining = config.get("pretraining")
     progress = record.get("progress", run.get("result", {}) if run else {})
-    family = _FAMILY_NAMES.get(config["model_type"], config["model_type"].upper())
-    scores = _own_scores(tuning) if tuning else record.get("scores", []) if role != "generator" else []
+    if finetuning:
+        use, base_model = finetuning["kind"], finetuning.get("hub_model") or LOCAL_MODEL
+        scores = _finetuning_scores(finetuning)
+    else:
+        use, base_model = _pretrained_use(role, config), record["run"]["settings"]["init_from"]
+        scores = [] if role == "generator" else record.get("scores", [])
     facts = {
         "role": role,
-        "family": family,
+        "family": _FAMILY_NAMES.get(config["model_type"], config["model_type"].upper()),
         "config": config,
-        "use": tuning["kind"] if tuning else _use_of(role, config),
-        "parameters": _stored_parameters(folder),
-        "history": config.get("pretraining"),
+        "use": use,
+        "parameters": _count_parameters(folder),
+        "base_model": base_model,
+        "teacher": _teacher(run["settings"]) if run else None,
+        "pretraining": pretraining,
         "run": run,
-        "tuning": tuning,
+        "finetuning": finetuning,
         "progress": progress,
-        "heldout": _heldout(role, progress),
-        "scores": [
-            score | {"marked": is_marked({"pretraining": config.get("pretraining"), **score})} for score in scores
-        ],
+        "heldout": _heldout_metrics(role, progress),
+        "scores": [score | {"marked": is_marked({"pretraining": pretraining, **score})} for score in scores],
         "fp16": "fp16" in record["origin"],
         "onnx": {
             name.as_posix(): record.get("onnx", {}).get(role, {}).get(runtime)
@@ -156,11 +157,13 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
     return f"---\n{_metadata(facts)}\n---\n\n{templates.get_template('card.md').render(facts)}"
 
 
-def _use_of(role: str, config: Mapping[str, Any]) -> str:
-    return "detection" if role == "discriminator" else "features" if config["model_type"] == "xlnet" else "fill-mask"
+def _pretrained_use(role: str, config: Mapping[str, Any]) -> str:
+    if role == "discriminator":
+        return "detection"
+    return "features" if config["model_type"] == "xlnet" else "fill-mask"
 
 
-def _stored_parameters(folder: Path) -> int:
+def _count_parameters(folder: Path) -> int:
     from safetensors import safe_open
 
     count = 0
@@ -170,16 +173,20 @@ def _stored_parameters(folder: Path) -> int:
     return count
 
 
-def _heldout(role: str, progress: Mapping[str, Any]) -> dict[str, float]:
+def _heldout_metrics(role: str, progress: Mapping[str, Any]) -> dict[str, float]:
     names = ("auc", "precision", "recall") if role == "discriminator" else ("mlm_accuracy",)
     return {name: progress[f"heldout_{name}"] for name in names if f"heldout_{name}" in progress}
 
 
-def _own_scores(tuning: Mapping[str, Any]) -> list[dict[str, Any]]:
-    rows = {split: data["rows"] for split, data in tuning["data"].items()}
-    common = {name: tuning[name] for name in ("task", "kind", "split")} | {"seeds": 1, "spread": None, "rows": rows}
-    common["cleared"] = tuning.get("cleared")
-    return [common | {"suite": None, "metric": metric, "value": value} for metric, value in tuning["metrics"].items()]
+def _finetuning_scores(finetuning: Mapping[str, Any]) -> list[dict[str, Any]]:
+    shared = {
+        **{name: finetuning.get(name) for name in ("task", "kind", "split", "cleared")},
+        "suite": None,
+        "spread": None,
+        "seeds": 1,
+        "rows": {split: data["rows"] for split, data in finetuning["data"].items()},
+    }
+    return [shared | {"metric": metric, "value": value} for metric, value in finetuning["metrics"].items()]
 
 
 def _dataset_id(task: str) -> str:
@@ -188,9 +195,10 @@ def _dataset_id(task: str) -> str:
 
 
 def _metadata(facts: Mapping[str, Any]) -> str:
+    """The YAML header, from which a hub shows the licence, the scores and the right widget."""
     from huggingface_hub import EvalResult, ModelCardData
 
-    run, tuning, use = facts["run"], facts["tuning"], facts["use"]
+    use, base_model = facts["use"], facts["base_model"]
     results = [
         EvalResult(
             task_type=_HUB_TASKS[score["kind"]],
@@ -214,7 +222,6 @@ def _metadata(facts: Mapping[str, Any]) -> str:
         )
         for name, value in facts["heldout"].items()
     ]
-    base = tuning.get("hub_model") if tuning else run["settings"]["init_from"]
     family = facts["config"]["model_type"]
     return ModelCardData(
         model_name=f"chinese-{family}-{facts['role']}",
@@ -223,6 +230,6 @@ def _metadata(facts: Mapping[str, Any]) -> str:
         library_name="transformers",
         pipeline_tag=_HUB_TASKS.get(use, "fill-mask" if use == "fill-mask" else "feature-extraction"),
         tags=[family, "chinese-electra"],
-        base_model=None if base == LOCAL_MODEL else base,
+        base_model=None if base_model == LOCAL_MODEL else base_model,
         eval_results=results or None,
     ).to_yaml()

@@ -1,4 +1,4 @@
-"""Write a model as folders that stock Transformers classes load, and prove that they do."""
+"""Write a model as folders that stock Transformers classes load, and verify that they do."""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from chinese_electra.common.paths import model_path, one_or_many, user_path
 from chinese_electra.common.storage import PARTIAL_SUFFIX, OutputFolder, flush_to_disk, write_text
 from chinese_electra.finetuning.model_folder import ONNX_FILES
 from chinese_electra.release.card import CARD_FILE, EXPORT_RECORD, measured_scores, model_card
-from chinese_electra.release.hub_upload import Upload
+from chinese_electra.release.upload import Upload
 
 
 def export(
@@ -42,7 +42,7 @@ def export(
         step: Which of the run's saved steps. By default, the newest good one.
         fp16: Store the weights at half the size. They still load as fp32.
         onnx: Also write `onnx/model.onnx` in each folder.
-        int8: Also write that, and `onnx/model_int8.onnx`.
+        int8: As `onnx`, and also write `onnx/model_int8.onnx`.
         scores: Folders of `bench`. Their results for exactly these weights go on the card, in place of earlier ones.
         licence: The hub's name for the licence that you give the weights, such as `apache-2.0`.
         push: A hub repository, `OWNER/NAME`, to upload to. A generator goes to the name with `discriminator` changed
@@ -52,7 +52,7 @@ def export(
     """
     if push is None and (public or dry_run):
         raise UserError("--public and --dry-run go with --push OWNER/NAME. Add it, or leave them out.")
-    runtimes = ["onnx"] * (onnx or int8) + ["onnx-int8"] * int8
+    runtimes = ["onnx", "onnx-int8"] if int8 else ["onnx"] if onnx else []
     if runtimes:
         require_extra("onnx", "--onnx")
     upload = None if push is None else Upload(push, public, dry_run)
@@ -70,19 +70,20 @@ def export(
         raise UserError(
             f"{out} holds the export of another run, step or precision. Nothing was changed. Give --out a new folder."
         )
-    # What was added to this export outlasts what the export that it was copied from says.
+    # What an earlier call added to this export takes precedence over the source's values.
     added = {key: value for key, value in (earlier or {}).items() if key in ("licence", "scores", "onnx")}
     record: dict[str, Any] = {**(earlier or {}), **source.record, **added}
     if licence:
         record["licence"] = licence
     folders = {name: out / name for name in record["folders"]}
-    with _claimed(output, record), _staged(folders) as places:
-        source.write({name: place for name, place in places.items() if place != folders[name]})
+    with _locked_with_record(output, record), _staged(folders) as staged:
+        source.write({name: folder for name, folder in staged.items() if folder != folders[name]})
         if scores:
-            record["scores"] = measured_scores(next(iter(places.values())), [*map(user_path, one_or_many(scores))])
-        for name, place in places.items():
-            _add_onnx(place, runtimes, record.setdefault("onnx", {}).setdefault(name, {}))
-            write_text(place / CARD_FILE, model_card(name, place, record))
+            encoder = next(iter(staged.values()))
+            record["scores"] = measured_scores(encoder, [user_path(folder) for folder in one_or_many(scores)])
+        for name, folder in staged.items():
+            _add_onnx(folder, runtimes, record.setdefault("onnx", {}).setdefault(name, {}))
+            write_text(folder / CARD_FILE, model_card(name, folder, record))
         EXPORT_RECORD.write(out, record)
     if upload:
         upload.send(folders)
@@ -94,12 +95,12 @@ def _add_onnx(folder: Path, runtimes: Sequence[str], errors: dict[str, float]) -
         from chinese_electra.release.onnx_files import write_onnx
 
         for runtime, error in write_onnx(folder, missing).items():
-            logger.info(f"{ONNX_FILES[runtime]}: its logits differ from PyTorch's by {error:.1e} of their size.")
+            logger.info(f"{ONNX_FILES[runtime]}: the relative error of its logits against PyTorch's is {error:.1e}.")
             errors[runtime] = error
 
 
 @contextmanager
-def _claimed(output: OutputFolder, record: Mapping[str, Any]) -> Iterator[None]:
+def _locked_with_record(output: OutputFolder, record: Mapping[str, Any]) -> Iterator[None]:
     """Write the record first, so that a killed export can be repeated. A first export that fails leaves nothing."""
     out, existed = output.path, output.path.exists()
     try:
@@ -119,7 +120,7 @@ def _claimed(output: OutputFolder, record: Mapping[str, Any]) -> Iterator[None]:
 
 @contextmanager
 def _staged(folders: Mapping[str, Path]) -> Iterator[dict[str, Path]]:
-    """Yield where to work on each folder. Those that are new take their names only if the block finishes."""
+    """Yield where to write each folder. A new one has a temporary name until the block finishes."""
     new = {folder: folder.with_name(folder.name + PARTIAL_SUFFIX) for folder in folders.values() if not folder.exists()}
     try:
         for partial in new.values():

@@ -17,17 +17,17 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import PARTIAL_SUFFIX, flush_to_disk
 from chinese_electra.finetuning import loading
 from chinese_electra.finetuning.model_folder import ONNX_FILES, OnnxNetwork
-from chinese_electra.release.proof import probe_inputs
+from chinese_electra.release.verify import random_inputs
 
 _OPSET = 18
-# The root mean square of the error in the logits, over their own. int8's limit catches a broken file, not a worse one.
-_LARGEST_ERROR = {"onnx": 1e-3, "onnx-int8": 0.5}
-_CHECKED_SHAPES = ((1, 5), (4, 29), (2, 70))
-_LARGEST_FILE = 2_000_000_000
+# Relative RMS error of the logits. The limit for int8 catches a broken file, not a small loss of accuracy.
+_MAX_ERROR = {"onnx": 1e-3, "onnx-int8": 0.5}
+_CHECKED_SHAPES = ((1, 5), (4, 29), (2, 70))  # batch size, sequence length
+_MAX_FILE_BYTES = 2_000_000_000
 
 
 class _Graph(nn.Module):
-    """The inputs in a fixed order, and the outputs by name. A pretrained model also gives its last layer."""
+    """Positional inputs and named outputs. A pretrained model also returns its last hidden state."""
 
     def __init__(self, model: Any, input_names: Sequence[str]) -> None:
         super().__init__()
@@ -50,12 +50,12 @@ def write_onnx(folder: Path, runtimes: Sequence[str]) -> dict[str, float]:
     model = loading.load_as_saved(folder)
     model.set_attn_implementation("eager")
     if model.config.model_type == "xlnet":
-        raise UserError("XLNet's relative attention cannot be converted for rows of any length. Leave out --onnx.")
-    if 4 * model.num_parameters() > _LARGEST_FILE:
+        raise UserError("XLNet's relative attention cannot be converted for sequences of any length. Leave out --onnx.")
+    if 4 * model.num_parameters() > _MAX_FILE_BYTES:
         raise UserError("One ONNX file holds at most 2 GB, and this model is larger. Leave out --onnx.")
     tokenizer = loading.load_tokenizer(str(folder), model.config)
     positions = loading.model_traits(model.config).positions or 512
-    batches = [_padded_batch(model, tokenizer, rows, min(length, positions)) for rows, length in _CHECKED_SHAPES]
+    batches = [_padded_batch(model, tokenizer, size, min(length, positions)) for size, length in _CHECKED_SHAPES]
     example = _padded_batch(model, tokenizer, 3, 8)
     graph = _Graph(model, list(example)).eval()
 
@@ -71,7 +71,7 @@ def write_onnx(folder: Path, runtimes: Sequence[str]) -> dict[str, float]:
                 _convert(graph, example, paths["onnx"])
             if "onnx-int8" in runtimes:
                 _quantise(paths["onnx"], paths["onnx-int8"])
-        errors = {runtime: _checked(graph, runtime, paths[runtime], batches) for runtime in runtimes}
+        errors = {runtime: _checked_error(graph, runtime, paths[runtime], batches) for runtime in runtimes}
         for runtime in runtimes:
             (folder / ONNX_FILES[runtime]).parent.mkdir(exist_ok=True)
             flush_to_disk(paths[runtime])
@@ -81,8 +81,8 @@ def write_onnx(folder: Path, runtimes: Sequence[str]) -> dict[str, float]:
     return errors
 
 
-def _padded_batch(model: Any, tokenizer: Any, rows: int, length: int) -> dict[str, Tensor]:
-    inputs = probe_inputs(len(tokenizer), rows, length, model, tokenizer)
+def _padded_batch(model: Any, tokenizer: Any, batch_size: int, length: int) -> dict[str, Tensor]:
+    inputs = random_inputs(len(tokenizer), batch_size, length, model, tokenizer)
     mask = torch.ones_like(inputs["input_ids"])
     mask[1:, ..., -length // 3 :] = 0
     return {"input_ids": inputs.pop("input_ids"), "attention_mask": mask, **inputs}
@@ -103,12 +103,12 @@ def _convert(graph: _Graph, example: Mapping[str, Tensor], path: Path) -> None:
     assert program is not None
     proto = program.model_proto
     body = proto.graph
-    # The exporter notes the stack trace of every node, with the paths of this machine.
+    # The exporter records a stack trace for every node, which would publish this machine's paths.
     parts: list[Any] = [proto, body, *body.node, *body.input, *body.output, *body.initializer]
     for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
-    body.ClearField("value_info")  # the quantiser works out its own, and trips over these
+    body.ClearField("value_info")  # the quantiser infers the shapes itself, and fails on these
     onnx.save(proto, path)
 
 
@@ -124,26 +124,26 @@ def _quantise(source: Path, target: Path) -> None:
     )
 
 
-def _checked(graph: _Graph, runtime: str, path: Path, batches: Sequence[Mapping[str, Tensor]]) -> float:
-    network, errors, sizes = OnnxNetwork(path, graph.model.config), [], []
+def _checked_error(graph: _Graph, runtime: str, path: Path, batches: Sequence[Mapping[str, Tensor]]) -> float:
+    network, errors, magnitudes = OnnxNetwork(path, graph.model.config), [], []
     for inputs in batches:
         found = network(**inputs)
         for name, expected in graph.named_outputs(inputs).items():
             if name.endswith("logits"):
                 errors.append((getattr(found, name) - expected).square().mean())
-                sizes.append(expected.square().mean())
-    error = float((sum(errors) / sum(sizes)) ** 0.5)
-    if not error <= _LARGEST_ERROR[runtime]:
+                magnitudes.append(expected.square().mean())
+    error = float((sum(errors) / sum(magnitudes)) ** 0.5)
+    if not error <= _MAX_ERROR[runtime]:
         raise UserError(
-            f"{ONNX_FILES[runtime]} was not written: its logits differ from PyTorch's by {error:.2g} of their size. "
-            f"Leave out --{runtime.rpartition('-')[2]}."
+            f"{ONNX_FILES[runtime]} was not written: its logits differ from PyTorch's (relative error {error:.2g}). "
+            f"Leave out {'--int8' if runtime == 'onnx-int8' else '--onnx'}."
         )
     return error
 
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Both tools warn of things that do not concern an encoder. The check of the outputs stands in for them."""
+    """The exporter's and quantiser's warnings do not apply to an encoder, and the outputs are checked anyway."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

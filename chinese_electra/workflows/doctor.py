@@ -27,29 +27,28 @@ def doctor(*, hub: bool = False) -> dict[str, Any]:
     from chinese_electra.model.devices import default_device, describe_device, resolve_precision
 
     problems = []
-    devices = [_device(describe_device(torch.device("cpu")), psutil.virtual_memory().total) | {"cores": usable_cores()}]
-    devices += [
-        _device(torch.cuda.get_device_name(index), torch.cuda.get_device_properties(index).total_memory)
-        for index in range(torch.cuda.device_count())
-    ]
+    cpu = describe_device(torch.device("cpu"))
+    devices = [{"name": cpu, "memory": psutil.virtual_memory().total, "cores": usable_cores()}]
+    gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    devices += [{"name": gpu.name, "memory": gpu.total_memory} for gpu in gpus]
     if len(devices) == 1 and shutil.which("nvidia-smi"):
-        reason = "this torch is a CPU build" if torch.version.cuda is None else "its driver does not answer torch"
+        reason = "this torch is a CPU build" if torch.version.cuda is None else "torch cannot use its driver"
         problems.append(f"This machine seems to have a GPU, but {reason}. Install a torch that fits the driver.")
     if (folder := data_folder()) and not folder.is_dir():
-        problems.append(f"{DATA_VARIABLE} names no folder. Correct it, or unset it.")
+        problems.append(f"{DATA_VARIABLE} is not a folder. Correct it, or unset it.")
     data = defaultdict(list)
     for task in list_tasks():
         data[task["data"]].append(task["name"])
 
-    reach = hub_settings()
+    hub_report = hub_settings()
     if hub:
         try:
             require_hub("models and tasks that are not on disk", "Give local folders instead.")
         except UserError as error:
             problems.append(str(error))
-            reach["answers"] = False
+            hub_report["answers"] = False
         else:
-            reach["answers"] = True
+            hub_report["answers"] = True
     versions = {"chinese-electra": code_version(), "python": platform.python_version()}
     return {
         "versions": versions | {name: _version(name) for name in _PACKAGES},
@@ -57,13 +56,9 @@ def doctor(*, hub: bool = False) -> dict[str, Any]:
         "precision": resolve_precision("auto", default_device()),
         "extras": {extra: has_extra(extra) for extra in EXTRAS},
         "data": {state: data[state] for state in ("present", "downloadable", "manual")},
-        "hub": reach,
+        "hub": hub_report,
         "problems": problems,
     }
-
-
-def _device(name: str, memory: int) -> dict[str, Any]:
-    return {"name": name, "memory": memory}
 
 
 def _version(package: str) -> str | None:

@@ -31,7 +31,7 @@ def launch_pretraining(
     command += [f"--set={key}={'null' if value is None else value}" for key, value in settings.items()]
     time_to_save = {torchrun.TIME_TO_SAVE_VARIABLE: str(torchrun.SECONDS_TO_SAVE)}  # for a user's own torchrun
     environment = time_to_save | dict(os.environ) | owner_environment()
-    # In a session of its own the launcher hears a signal once, from here. A second would cut the save short.
+    # In its own session, the launcher gets a signal only once, from here. A second one would interrupt the save.
     with catch_stop_signals() as stop, subprocess.Popen(command, env=environment, start_new_session=True) as process:
         while process.poll() is None and not stop.signal_number:
             with suppress(subprocess.TimeoutExpired):

@@ -35,11 +35,11 @@ from chinese_electra.tasks.catalog import Origins, is_cleared
 from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY, load_vocabulary
 from chinese_electra.workflows.launch import launch_pretraining, split_launcher
 
-# --- What the pipeline will cost, and whether this machine can finish it.
-
+PIPELINE_RECORD = RecordFormat("pipeline", "pipeline.json", 1, "chinese-electra pipeline")
 STAGES = ("prepare", "pretrain", "export", "bench")
-# So that a plan needs no network. A vocabulary that is still to be built can only be guessed.
+# Known here so that planning needs no network. The size of a vocabulary that is still to be built is a guess.
 _VOCABULARY_SIZES = {DEFAULT_VOCABULARY: 21128, BUILD_VOCABULARY: 8000}
+_SMOKE_CORPUS = {"budget_gb": 0.02}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class PipelineJob:
     folder: Path
     corpus: Path
     inputs: Sequence[str | Path]
-    """Empty if `corpus` was given ready-made."""
+    """Empty if `corpus` was prepared beforehand."""
     vocab: str | Path | None
     workers: int | None
     corpus_settings: Mapping[str, Any]
@@ -55,89 +55,12 @@ class PipelineJob:
     processes: int
     suite: str
     evaluation: Mapping[str, Origins]
-    """For each task of the suite."""
+    """Where the dev and test text of each task of the suite comes from."""
     stages: Sequence[str]
 
     @property
     def run(self) -> Path:
         return self.folder / "run"
-
-
-def plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[str]]:
-    """Print the plan. Return its lines, and the reasons why the job cannot finish here."""
-    corpus = Corpus(job.corpus) if CORPUS_RECORD.exists(job.corpus) else None
-    settings = _settings(job, corpus)
-    lines, obstacles = {}, []
-    if corpus:
-        tokens = sum(shard.length for source in corpus.sources for shard in source.train)
-        lines["Corpus"], seconds, disk = f"{job.corpus}: prepared, {tokens:,} tokens", 0.0, 0
-    else:
-        estimate = prepare(job.inputs, workers=job.workers, overrides=job.corpus_settings, dry_run=True)
-        tokens, seconds, disk = estimate["tokens"], estimate["seconds"], estimate["disk_bytes"]
-        download = f", plus a download of {format_bytes(estimate['download_bytes'])}" * bool(estimate["download_bytes"])
-        lines["Corpus"] = (
-            f"{', '.join(source['name'] for source in estimate['sources'][:8])}: about "
-            f"{format_bytes(estimate['text_bytes'])} of text, up to {tokens:,} tokens; "
-            f"{format_duration(seconds)} to prepare{download}"
-        )
-        disk = max(0, disk - _bytes_in(job.corpus))
-
-    if "pretrain" in job.stages:
-        logger.info("Timing a few steps.")
-        try:
-            plan = _plan_run(settings, job)
-        except DoesNotFit as error:
-            obstacles.append(str(error).rstrip("."))
-        else:
-            lines |= plan.lines(tokens)
-            seconds += plan.seconds_left
-            disk += max(0, plan.disk_bytes - _bytes_in(job.run)) if plan.steps_left else 0
-    free = shutil.disk_usage(next(path for path in (job.folder, *job.folder.absolute().parents) if path.exists())).free
-    lines["Disk"] = f"{format_bytes(disk)} more for the corpus and checkpoints, of {format_bytes(free)} free"
-    if "bench" in job.stages:
-        lines["Bench"] = f"the {job.suite} suite, whose time is not included"
-        if corpus and (seen := [task for task, at in job.evaluation.items() if not is_cleared(at, corpus.cleared_of)]):
-            lines["Bench"] += f"; the corpus is not known to be cleared of {', '.join(seen)}, so scores will be marked"
-    logger.info(format_plan(lines))
-
-    if disk > free:
-        obstacles.append(f"it needs {format_bytes(disk)} of disk and {format_bytes(free)} is free (see --out)")
-    if seconds > max_days * 86400:
-        obstacles.append(f"it would take {format_duration(seconds)} (see --steps, --preset and --max-days)")
-    return lines, obstacles
-
-
-def _plan_run(settings: Settings, job: PipelineJob) -> TrainingPlan:
-    if job.processes == 1:
-        return make_plan(settings, job.run, default_device(), 1)
-    # In a process of its own, so that this one holds nothing on a GPU while others train.
-    with Worker(threads=None) as worker:
-        return worker.submit(make_plan, settings, job.run, default_device(), job.processes).result()
-
-
-def _settings(job: PipelineJob, corpus: Corpus | None) -> Settings:
-    request = job.request
-    if corpus:
-        record = RUN_RECORD.read(job.run) if RUN_RECORD.exists(job.run) else None
-        return request.settle(corpus, job.run, record).settings
-    name = job.vocab or resolve_recipe(job.inputs, job.corpus_settings).vocab
-    if request.init_from is None and name in _VOCABULARY_SIZES:
-        return request.resolve(_VOCABULARY_SIZES[str(name)], None, {})
-    vocabulary = load_vocabulary(name)
-    start = request.open_warm_start(vocabulary)
-    return request.resolve(len(vocabulary), None, start.settings(request.objective) if start else {})
-
-
-def _bytes_in(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-# --- From raw text to a benchmarked checkpoint: what `scripts/pretrain_*.sh` run.
-
-PIPELINE_RECORD = RecordFormat("pipeline", "pipeline.json", 1, "chinese-electra pipeline")
-_SMOKE_CORPUS = {"budget_gb": 0.02}
-_SMOKE_TINY = {"steps": 100, "batch_size": 16}
-_SMOKE_LARGER = {"steps": 4, "batch_size": 8, "seq_len": 128}
 
 
 def pipeline(
@@ -189,22 +112,15 @@ def pipeline(
     """
     folder = user_path(out)
     require_choice("stage", until, STAGES)
-    if launcher is not None:
-        split_launcher(launcher)
-        if processes is None:
-            raise UserError("--launcher needs --processes too: the number it starts in all, for the plan.")
     for flag, value in (("--processes", processes), ("--seeds", seeds), ("--workers", workers)):
         require_positive(flag, value)
-    gpus = torch.cuda.device_count()
-    processes = processes or max(1, gpus)
-    if launcher is None and 0 < gpus < processes:
-        raise UserError(f"--processes is {processes}, and this machine has {gpus} GPUs. Lower it, or give --launcher.")
+    processes = _count_processes(processes, launcher)
     inputs, compare = one_or_many(inputs), one_or_many(compare)
-    preset = preset or ("tiny" if smoke else "base")
+    preset, settings = preset or ("tiny" if smoke else "base"), settings or {}
     if vocab is None and init_from is not None:
         vocab = find_pair(str(init_from))[0]
-    shortened = (_SMOKE_TINY if preset == "tiny" and not init_from else _SMOKE_LARGER) if smoke else {}
-    shortened = shortened and shortened | {"batch_size": max(shortened["batch_size"], processes)}
+    if smoke:
+        settings = {**_smoke_settings(preset == "tiny" and not init_from, processes), **settings}
     is_prepared = len(inputs) == 1 and CORPUS_RECORD.exists(user_path(inputs[0]))
     output = OutputFolder(folder, PIPELINE_RECORD)
     _check_models(compare)
@@ -217,12 +133,7 @@ def pipeline(
         vocab=vocab or ("build" if smoke else None),
         workers=workers,
         corpus_settings={**(_SMOKE_CORPUS if smoke and inputs else {}), **(corpus_settings or {})},
-        request=Request(
-            preset,
-            recipe,
-            None if init_from is None else str(init_from),
-            {**shortened, **(settings or {})},
-        ),
+        request=Request(preset, recipe, None if init_from is None else str(init_from), settings),
         processes=processes,
         suite=suite,
         evaluation=_fetch_suite(suite),
@@ -233,11 +144,12 @@ def pipeline(
     with ExitStack() as stack:
         if is_resumed:  # locked before the timed steps, which would take memory from a run in progress
             stack.enter_context(output.locked())
-        plan, obstacles = plan_job(job, max_days)
+        plan, obstacles = _plan_job(job, max_days)
         outcome: dict[str, Any] = {"plan": plan, "obstacles": obstacles, "folders": {}}
         if obstacles:
             refusal = f"This machine cannot finish the job: {'; '.join(obstacles)}."
-            refusal += "" if smoke else " To try every stage in minutes, add --smoke."
+            if not smoke:
+                refusal += " To try every stage in minutes, add --smoke."
             if not dry_run:
                 raise UserError(refusal)
             logger.log(NOTICE, refusal)
@@ -249,15 +161,33 @@ def pipeline(
     return outcome
 
 
+def _count_processes(processes: int | None, launcher: str | None) -> int:
+    if launcher is not None:
+        split_launcher(launcher)  # refuses one that cannot be run
+        if processes is None:
+            raise UserError("--launcher needs --processes too: the number it starts in all, for the plan.")
+        return processes
+    gpus = torch.cuda.device_count()
+    if processes and 0 < gpus < processes:
+        raise UserError(f"--processes is {processes}, and this machine has {gpus} GPUs. Lower it, or give --launcher.")
+    return processes or max(1, gpus)
+
+
+def _smoke_settings(is_tiny: bool, processes: int) -> dict[str, int]:
+    if is_tiny:
+        return {"steps": 100, "batch_size": max(16, processes)}
+    return {"steps": 4, "batch_size": max(8, processes), "seq_len": 128}
+
+
 def _check_models(compare: Sequence[str]) -> None:
-    """Whatever would stop the last stage is found before the first."""
+    """Report a mistyped model now, and not after pretraining."""
     for model in compare:
         if model not in (*BASELINES, "baselines"):
             find_model(model)
 
 
 def _default_suite(folder: Path, earlier: Mapping[str, Any], smoke: bool) -> str:
-    """A job keeps the one that it began with, whose text its corpus was cleared of, whatever is downloaded later."""
+    """A resumed job keeps the suite that its corpus was cleared of, whatever data has been downloaded since."""
     if "default_suite" in earlier:
         return earlier["default_suite"]
     if smoke:
@@ -272,6 +202,97 @@ def _fetch_suite(suite: str) -> dict[str, Origins]:
     path, loaded = load_suite(suite)
     tasks = [task_config.task for task_config in load_task_configs(path, loaded.tasks, None, {})]
     return {task.name: [*task.origins.get("dev", ()), *task.origins.get("test", ())] for task in tasks}
+
+
+def _plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[str]]:
+    """Print the plan. Return its lines, and the reasons why the job cannot finish on this machine."""
+    corpus = Corpus(job.corpus) if CORPUS_RECORD.exists(job.corpus) else None
+    settings = _pretraining_settings(job, corpus)
+    lines, obstacles = {}, []
+    if corpus:
+        tokens = sum(shard.length for source in corpus.sources for shard in source.train)
+        lines["Corpus"], seconds, disk = f"{job.corpus}: prepared, {tokens:,} tokens", 0.0, 0
+    else:
+        estimate = prepare(job.inputs, workers=job.workers, overrides=job.corpus_settings, dry_run=True)
+        tokens, seconds = estimate["tokens"], estimate["seconds"]
+        disk = max(0, estimate["disk_bytes"] - _bytes_in(job.corpus))
+        lines["Corpus"] = (
+            f"{', '.join(source['name'] for source in estimate['sources'][:8])}: about "
+            f"{format_bytes(estimate['text_bytes'])} of text, up to {tokens:,} tokens; "
+            f"{format_duration(seconds)} to prepare"
+        )
+        if estimate["download_bytes"]:
+            lines["Corpus"] += f", plus a download of {format_bytes(estimate['download_bytes'])}"
+
+    if "pretrain" in job.stages:
+        logger.info("Timing a few steps.")
+        try:
+            plan = _plan_run(settings, job)
+        except DoesNotFit as error:
+            obstacles.append(str(error).rstrip("."))
+        else:
+            lines |= plan.lines(tokens)
+            seconds += plan.seconds_left
+            disk += max(0, plan.disk_bytes - _bytes_in(job.run)) if plan.steps_left else 0
+    free = shutil.disk_usage(next(path for path in (job.folder, *job.folder.absolute().parents) if path.exists())).free
+    lines["Disk"] = f"{format_bytes(disk)} more for the corpus and checkpoints, of {format_bytes(free)} free"
+    if "bench" in job.stages:
+        lines["Bench"] = f"the {job.suite} suite, whose time is not included"
+        uncleared = corpus and ", ".join(
+            task for task, origins in job.evaluation.items() if not is_cleared(origins, corpus.cleared_of)
+        )
+        if uncleared:
+            lines["Bench"] += f"; the corpus is not known to be cleared of {uncleared}, so scores will be marked"
+    logger.info(format_plan(lines))
+
+    if disk > free:
+        obstacles.append(f"it needs {format_bytes(disk)} of disk and {format_bytes(free)} is free (see --out)")
+    if seconds > max_days * 86400:
+        obstacles.append(f"it would take {format_duration(seconds)} (see --steps, --preset and --max-days)")
+    return lines, obstacles
+
+
+def _plan_run(settings: Settings, job: PipelineJob) -> TrainingPlan:
+    if job.processes == 1:
+        return make_plan(settings, job.run, default_device(), 1)
+    # In a process of its own, so that this one holds no GPU memory while others train.
+    with Worker(threads=None) as worker:
+        return worker.submit(make_plan, settings, job.run, default_device(), job.processes).result()
+
+
+def _pretraining_settings(job: PipelineJob, corpus: Corpus | None) -> Settings:
+    request = job.request
+    if corpus:
+        record = RUN_RECORD.read(job.run) if RUN_RECORD.exists(job.run) else None
+        return request.settle(corpus, job.run, record).settings
+    name = job.vocab or resolve_recipe(job.inputs, job.corpus_settings).vocab
+    if request.init_from is None and name in _VOCABULARY_SIZES:
+        return request.resolve(_VOCABULARY_SIZES[str(name)], None, {})
+    vocabulary = load_vocabulary(name)
+    warm_start = request.open_warm_start(vocabulary)
+    return request.resolve(len(vocabulary), None, warm_start.settings(request.objective) if warm_start else {})
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _run_stages(job: PipelineJob, launcher: str | None, seeds: int | None, compare: Sequence[str]) -> dict[str, str]:
+    request = job.request
+    folders = dict(zip(STAGES, (job.corpus, job.run, job.folder / "export", job.folder / "bench"), strict=True))
+    for number, stage in enumerate(job.stages, 1):
+        logger.info(f"[{number}/{len(job.stages)}] {stage}: {folders[stage]}")
+        if stage == "prepare" and job.inputs:
+            _prepare(job)
+        elif stage == "pretrain":
+            options: dict[str, Any] = {"corpus": job.corpus, "out": job.run}
+            options |= {"preset": request.preset, "recipe": request.recipe, "init_from": request.init_from}
+            launch_pretraining(options, request.changes, job.processes, launcher)
+        elif stage == "export":
+            export(job.run, out=folders["export"])
+        elif stage == "bench":
+            _bench(job, folders["export"], folders["bench"], seeds, compare)
+    return {stage: str(folders[stage]) for stage in job.stages}
 
 
 def _prepare(job: PipelineJob) -> None:
@@ -291,34 +312,21 @@ def _prepare(job: PipelineJob) -> None:
             raise
         problem = str(error).partition(" Use another --out")[0]
         raise UserError(
-            f"{problem} To go on with the corpus as it is, give {job.corpus} as the only INPUT, "
+            f"{problem} To continue with the corpus as it is, give {job.corpus} as the only INPUT, "
             f"with --out {job.folder}. For a new corpus, use another --out."
         ) from error
     logger.info("\n".join(brief_view(summary)))
 
 
-def _run_stages(job: PipelineJob, launcher: str | None, seeds: int | None, compare: Sequence[str]) -> dict[str, str]:
+def _bench(job: PipelineJob, exported: Path, out: Path, seeds: int | None, compare: Sequence[str]) -> None:
     request = job.request
-    folders = dict(zip(STAGES, (job.corpus, job.run, job.folder / "export", job.folder / "bench"), strict=True))
-    for number, stage in enumerate(job.stages, 1):
-        logger.info(f"[{number}/{len(job.stages)}] {stage}: {folders[stage]}")
-        if stage == "prepare" and job.inputs:
-            _prepare(job)
-        elif stage == "pretrain":
-            options = {"preset": request.preset, "recipe": request.recipe, "init_from": request.init_from}
-            launch_pretraining(
-                options | {"corpus": job.corpus, "out": job.run}, request.changes, job.processes, launcher
-            )
-        elif stage == "export":
-            export(job.run, out=folders["export"])
-        elif stage == "bench":
-            family = {"rtd": "electra", "mlm": "bert"}.get(request.objective, request.objective)
-            name = f"{family}-{'continued' if request.init_from else request.preset}"
-            name += "-this-run" * (name in compare)
-            models: dict[str, str | Path] = {model: model for model in (*compare, *BASELINES)}
-            result = bench(job.suite, {name: folders["export"]} | models, out=folders["bench"], seeds=seeds)
-            logger.info(f"{format_leaderboard(result.summary)}\nLeaderboard: {result.page}")
-            if result.failures:
-                raise UserError(f"Fine-tuning failed for {result.failures[0]} Run the same command again to retry.")
-            export(job.run, out=folders["export"], scores=[folders["bench"]])  # for its card
-    return {stage: str(folders[stage]) for stage in job.stages}
+    family = {"rtd": "electra", "mlm": "bert"}.get(request.objective, request.objective)
+    name = f"{family}-{'continued' if request.init_from else request.preset}"
+    if name in compare:
+        name += "-this-run"
+    others: dict[str, str | Path] = {model: model for model in (*compare, *BASELINES)}
+    result = bench(job.suite, {name: exported} | others, out=out, seeds=seeds)
+    logger.info(f"{format_leaderboard(result.summary)}\nLeaderboard: {result.page}")
+    if result.failures:
+        raise UserError(f"Fine-tuning failed for {result.failures[0]} Run the same command again to retry.")
+    export(job.run, out=exported, scores=[out])  # puts the scores on the model card

@@ -12,7 +12,7 @@ from chinese_electra.bench.eval_jobs import load_suite
 from chinese_electra.common.errors import UserError, require_positive
 from chinese_electra.common.log import logger
 from chinese_electra.common.paths import user_path
-from chinese_electra.common.storage import OutputFolder, RecordFormat, describe_changes, write_text
+from chinese_electra.common.storage import OutputFolder, RecordFormat, write_text
 from chinese_electra.corpus.inspect import headline
 from chinese_electra.corpus.prepare import prepare
 from chinese_electra.model.devices import default_device, resolve_precision
@@ -21,49 +21,10 @@ from chinese_electra.pretraining.presets import PRESETS, customise, preset_setti
 from chinese_electra.pretraining.run_folder import plot_metric, read_metrics, save_figure
 from chinese_electra.workflows.side_by_side import Job, run_lanes
 
-# --- The quickstart's picture: what pretraining learnt, and what that was worth.
-
+QUICKSTART_RECORD = RecordFormat("quickstart", "quickstart.json", 1, "chinese-electra quickstart")
+_MIN_STEPS_TO_COMPARE = 200
 _COLOURS = {"electra": "#c0392b", "bert": "#2471a3"}
 _BASELINE_COLOUR = "#909497"
-
-
-def draw_quickstart(path: Path, curves: Mapping[str, Sequence[Mapping[str, float]]], summary: pd.DataFrame) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(11, 7), layout="constrained")
-    (masked, detection), scores = figure.subplots(2, 2)
-    for name, label in (("electra", "electra's generator"), ("bert", "bert")):
-        plot_metric(masked, curves[name], "flops", "mlm_loss", color=_COLOURS[name], alpha=0.3)
-        plot_metric(masked, curves[name], "flops", "heldout_mlm_loss", color=_COLOURS[name], label=label)
-    red = _COLOURS["electra"]
-    plot_metric(detection, curves["electra"], "flops", "detection_loss", color=red, alpha=0.3)
-    plot_metric(detection, curves["electra"], "flops", "heldout_detection_loss", color=red, label="electra")
-    plot_metric(
-        detection,
-        curves["electra"],
-        "flops",
-        "heldout_constant_guess_loss",
-        color=_BASELINE_COLOUR,
-        label="constant guess",
-    )
-    for axes, title in ((masked, "Masked-token loss"), (detection, "Detection loss")):
-        axes.set(title=f"{title}, held out (faint: training)", xlabel="training FLOPs")
-        axes.legend(frameon=False)
-
-    for axes, (task, rows) in zip(scores, summary.groupby("task"), strict=True):
-        colours = [_COLOURS.get(model, _BASELINE_COLOUR) for model in rows["model"]]
-        bars = axes.barh(rows["model"], rows["mean"], xerr=rows["std"].fillna(0), color=colours, capsize=3)
-        axes.bar_label(bars, fmt="%.1f", padding=4)
-        first = rows.iloc[0]
-        axes.set(title=task, xlabel=f"{first['split']} {first['metric']}, mean ± s.d. over seeds", xlim=(0, 100))
-        axes.invert_yaxis()
-    save_figure(figure, path)
-
-
-# --- The whole job in minutes, on text that installs with the package.
-
-QUICKSTART_RECORD = RecordFormat("quickstart", "quickstart.json", 1, "chinese-electra quickstart")
-_FEWEST_STEPS_TO_COMPARE = 200
 
 
 @dataclass(frozen=True)
@@ -84,18 +45,18 @@ def quickstart(
 ) -> QuickstartResult:
     """Prepare a corpus, pretrain a tiny ELECTRA and a BERT of equal FLOPs, and fine-tune them beside three baselines.
 
-    The same call again goes on where it stopped. With fewer than 200 `steps`, fine-tuning is cut to seconds too.
+    The same call again resumes. With fewer than 200 `steps`, fine-tuning is cut to seconds too.
     """
     folder = user_path(out)
     steps = PRESETS["tiny"].steps if steps is None else steps
     require_positive("--steps", steps)
     require_positive("--seeds", seeds)
     resolve_precision(precision, default_device())
-    suite = "quickstart" if steps >= _FEWEST_STEPS_TO_COMPARE else "smoke"
+    suite = "quickstart" if steps >= _MIN_STEPS_TO_COMPARE else "smoke"
     output = OutputFolder(folder, QUICKSTART_RECORD)
-    if (earlier := output.earlier) and (changes := describe_changes({"steps": earlier.get("steps")}, {"steps": steps})):
+    if output.earlier and (earlier_steps := output.earlier.get("steps")) != steps:
         raise UserError(
-            f"{folder} holds another quickstart ({changes[0]}). Nothing was changed. "
+            f"{folder} holds another quickstart (steps: {earlier_steps} → {steps}). Nothing was changed. "
             "Repeat the first command, or give --out a new folder."
         )
 
@@ -114,7 +75,7 @@ def quickstart(
         run_lanes(lanes)
 
         seeds = seeds or load_suite(suite)[1].seeds
-        logger.info(f"[3/3] Fine-tuning on ner and sentiment with {seeds} seed{'s' * (seeds > 1)}.")
+        logger.info(f"[3/3] Fine-tuning on ner and sentiment with {seeds} {'seed' if seeds == 1 else 'seeds'}.")
         if suite == "smoke":
             logger.info(
                 "  So few steps only show that everything runs: the tasks are cut short, and the scores mean nothing."
@@ -125,12 +86,12 @@ def quickstart(
         if result.failures:
             raise UserError(f"Fine-tuning failed for {result.failures[0]} Run the same command again to retry.")
 
-        write_text(folder / "results.csv", result.results_csv.read_text(encoding="utf-8"))
+        results_csv, picture = folder / "results.csv", folder / "quickstart.png"
+        write_text(results_csv, result.results_csv.read_text(encoding="utf-8"))
         curves = {job.name: read_metrics(job.run) for job in (electra, bert)}
-        draw_quickstart(folder / "quickstart.png", curves, result.summary)
+        _draw_picture(picture, curves, result.summary)
     last_lines = {name: lines[-1] for name, lines in curves.items()}
-    paths = folder / "results.csv", folder / "quickstart.png", result.page, electra.export
-    return QuickstartResult(result.summary, last_lines, *paths)
+    return QuickstartResult(result.summary, last_lines, results_csv, picture, result.page, electra.export)
 
 
 def equal_flops_steps(steps: int, vocabulary_size: int) -> int:
@@ -143,7 +104,7 @@ def equal_flops_steps(steps: int, vocabulary_size: int) -> int:
 def _pretraining_jobs(folder: Path, steps: int, vocabulary_size: int, precision: str) -> list[list[Job]]:
     def job(name: str, **options: Any) -> Job:
         shared: dict[str, Any] = {"preset": "tiny", "corpus": folder / "corpus", "precision": precision}
-        if steps < _FEWEST_STEPS_TO_COMPARE:  # or evaluating would take longer than training
+        if steps < _MIN_STEPS_TO_COMPARE:  # otherwise evaluation would take longer than training
             shared["settings"] = {"eval_tokens": 4096}
         return Job(name, folder / "runs" / name, folder / "export" / name, shared | options)
 
@@ -151,3 +112,32 @@ def _pretraining_jobs(folder: Path, steps: int, vocabulary_size: int, precision:
         [job("electra", steps=steps), job("no-pretraining", steps=0, recipe="paper")],
         [job("bert", steps=equal_flops_steps(steps, vocabulary_size), objective="mlm"), job("init-only", steps=0)],
     ]
+
+
+def _draw_picture(path: Path, curves: Mapping[str, Sequence[Mapping[str, float]]], summary: pd.DataFrame) -> None:
+    """Pretraining losses above, and fine-tuning scores below."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 7), layout="constrained")
+    (mlm_axes, detection_axes), score_axes = figure.subplots(2, 2)
+    for axes, name, metric, label in (
+        (mlm_axes, "electra", "mlm_loss", "electra's generator"),
+        (mlm_axes, "bert", "mlm_loss", "bert"),
+        (detection_axes, "electra", "detection_loss", "electra"),
+    ):
+        plot_metric(axes, curves[name], "flops", metric, color=_COLOURS[name], alpha=0.3)
+        plot_metric(axes, curves[name], "flops", f"heldout_{metric}", color=_COLOURS[name], label=label)
+    style = {"color": _BASELINE_COLOUR, "label": "constant guess"}
+    plot_metric(detection_axes, curves["electra"], "flops", "heldout_constant_guess_loss", **style)
+    for axes, title in ((mlm_axes, "Masked-token loss"), (detection_axes, "Detection loss")):
+        axes.set(title=f"{title}, held out (faint: training)", xlabel="training FLOPs")
+        axes.legend(frameon=False)
+
+    for axes, (task, rows) in zip(score_axes, summary.groupby("task"), strict=True):
+        colours = [_COLOURS.get(model, _BASELINE_COLOUR) for model in rows["model"]]
+        bars = axes.barh(rows["model"], rows["mean"], xerr=rows["std"].fillna(0), color=colours, capsize=3)
+        axes.bar_label(bars, fmt="%.1f", padding=4)
+        first = rows.iloc[0]
+        axes.set(title=task, xlabel=f"{first['split']} {first['metric']}, mean ± s.d. over seeds", xlim=(0, 100))
+        axes.invert_yaxis()
+    save_figure(figure, path)

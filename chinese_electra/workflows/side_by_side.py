@@ -1,4 +1,4 @@
-"""Pretrain and export several small models at once, each lane on its own share of the cores."""
+"""Pretrain and export several small models at once. A lane is a process that runs its jobs in turn."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from chinese_electra.pretraining.run_folder import logged_step
 from chinese_electra.pretraining.stopping import catch_stop_signals
 
 # A tiny model's matrices are too small to keep more threads busy.
-_MOST_THREADS = 4
+_MAX_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Job:
 
 
 def run_lanes(lanes: Sequence[Sequence[Job]]) -> None:
-    threads = min(max(1, usable_cores() // len(lanes)), _MOST_THREADS)
+    """The lanes share the cores equally. A signal, or a failure in one lane, stops them all."""
+    threads = min(max(1, usable_cores() // len(lanes)), _MAX_THREADS)
     jobs = [job for lane in lanes for job in lane]
     done = sum(saved_step(job.run) or 0 for job in jobs)
     failure: BaseException | None = None
@@ -49,7 +50,7 @@ def run_lanes(lanes: Sequence[Sequence[Job]]) -> None:
                 error = worker.future.exception()
                 if isinstance(error, BrokenProcessPool):
                     status = worker.process.exitcode
-                    error = UserError(f"A pretraining process died (status {status}). Run again to go on.")
+                    error = UserError(f"A pretraining process died (status {status}). Run again to resume.")
                 failure = failure or error
             if (now := sum(logged_step(job.run) for job in jobs)) > done:
                 advance(now - done)

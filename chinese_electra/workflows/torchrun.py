@@ -16,11 +16,11 @@ def allow_time_to_save() -> None:
 
     close, seconds = PContext.close, int(os.environ.get(TIME_TO_SAVE_VARIABLE, SECONDS_TO_SAVE))
 
-    def close_patiently(self: PContext, death_sig: signal.Signals | None = None, timeout: int = 30) -> None:
-        # No signal is named when a worker has failed, and then the others cannot save.
+    def close_after_saving(self: PContext, death_sig: signal.Signals | None = None, timeout: int = 30) -> None:
+        # `death_sig` is None when a worker has failed. The others cannot save then, so there is no need to wait.
         close(self, death_sig, seconds if death_sig else timeout)
 
-    PContext.close = close_patiently  # type: ignore[method-assign]
+    PContext.close = close_after_saving  # type: ignore[method-assign]
 
 
 if __name__ == "__main__":

@@ -63,6 +63,7 @@ def test_doctor_reports_extras_data_and_problems(monkeypatch, tmp_path):
     assert "chinese-electra[ray]" in shown and f"auto is {report['precision']}" in shown and str(tmp_path) not in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("offline", "advice"), [("1", "HF_HUB_OFFLINE is set"), ("0", "HF_ENDPOINT selects a mirror")])
 def test_a_hub_out_of_reach_is_reported_with_advice(run_cli, tmp_path, offline, advice):
     (tmp_path / "a.csv").write_text("text,label\n" + "".join(f"第{row}条,{row % 2}\n" for row in range(30)), "utf-8")
@@ -75,6 +76,7 @@ def test_a_hub_out_of_reach_is_reported_with_advice(run_cli, tmp_path, offline, 
     assert advice in message and mirror in message and "secret" not in message
 
 
+@pytest.mark.slow
 def test_a_cached_model_needs_no_hub_and_chinese_arguments_no_utf8_locale(run_cli, toy_pair, tmp_path):
     for part, name in (("discriminator", "models--me--x"), ("generator", "models--me--x-generator")):
         shutil.copytree(toy_pair / part, tmp_path / name / "snapshots" / ("1" * 40))

@@ -73,6 +73,7 @@ def test_a_run_that_moved_names_all_its_hardware(toy_pair):
     assert "| 第 1,500 步及以前为 8 × T4；此后为 1 × H100，共用时 " in card
 
 
+@pytest.mark.slow
 def test_only_scores_of_these_very_weights_reach_the_card(toy_run, toy_pair, tmp_path):
     files = {
         split: toy.write_lines(tmp_path / f"{split}.jsonl", toy.reviews(20, seed)).name
@@ -112,12 +113,12 @@ def test_a_repeated_export_keeps_its_own_licence_over_its_sources(toy_run, tmp_p
     assert ModelCard.load(folder / "README.md").data.license == "cc-by-nc-4.0"
 
 
-@pytest.mark.parametrize("start", [None, LOCAL_MODEL])
-def test_a_continued_model_is_bound_by_the_terms_of_its_start(toy_pair, start):
+@pytest.mark.parametrize("base_model", [None, LOCAL_MODEL])
+def test_a_continued_model_is_bound_by_the_terms_of_its_base_model(toy_pair, base_model):
     record = EXPORT_RECORD.read(toy_pair)
-    record["run"]["settings"]["init_from"] = start
+    record["run"]["settings"]["init_from"] = base_model
     card = model_card("generator", toy_pair / "generator", record)
-    assert ("apply too" in card) == ("同样适用" in card) == bool(start)
+    assert ("apply too" in card) == ("同样适用" in card) == bool(base_model)
 
 
 def test_a_users_text_stays_text(toy_run, tmp_path):

@@ -12,6 +12,7 @@ from chinese_electra.tasks.subsets import with_split
 from tests.tasks import toy
 from tests.toy import TOY
 
+pytestmark = pytest.mark.slow
 QUICK = {"epochs": 1, "max_length": 32}
 
 

@@ -10,6 +10,7 @@ from chinese_electra.common import machine
 from chinese_electra.release import onnx_files
 
 
+@pytest.mark.slow
 def test_a_pretrained_model_runs_in_the_stock_runtime_at_any_batch_and_length(toy_pair, tmp_path):
     folder = shutil.copytree(toy_pair / "discriminator", tmp_path / "discriminator")
     onnx_files.write_onnx(folder, ["onnx"])
@@ -25,6 +26,7 @@ def test_a_pretrained_model_runs_in_the_stock_runtime_at_any_batch_and_length(to
     assert b"site-packages" not in path.read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["classification", "ner", "mrc", "choice"])
 def test_predict_gives_the_same_on_onnx_and_nearly_so_on_int8(fine_tuned, kind, tmp_path):
     tuned, data = fine_tuned(kind)
@@ -40,6 +42,7 @@ def test_predict_gives_the_same_on_onnx_and_nearly_so_on_int8(fine_tuned, kind, 
     assert "onnx/model_int8.onnx" in (folder / "README.md").read_text(encoding="utf-8").replace("\\", "")
 
 
+@pytest.mark.slow
 def test_a_file_whose_outputs_are_wrong_is_not_kept(fine_tuned, tmp_path, monkeypatch):
     convert = onnx_files._convert
 

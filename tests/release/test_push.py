@@ -14,6 +14,8 @@ from chinese_electra import UserError, export
 from tests.readers.stand_in_hub import use_only
 from tests.release.receiving_hub import TOKEN, ReceivingHub
 
+pytestmark = pytest.mark.slow
+
 
 def exporting(folder, token, options):
     """Return all that it said, an error too."""

@@ -34,7 +34,7 @@ def test_its_card_is_current_and_gives_every_sources_terms(role):
     assert "| not stated |" not in card and len(record["run"]["licences"]) == 16
 
 
-def test_its_scores_are_the_committed_cells_of_these_very_files():
+def test_its_scores_are_the_committed_results_of_these_very_files():
     def by_task(scores):
         return {score["task"]: round(score["value"], 6) for score in scores}
 
@@ -50,13 +50,14 @@ def test_stock_classes_find_and_mend_a_wrong_character():
     assert pipeline("fill-mask", str(PAIR / "generator"))(MISTYPED.replace("已", "[MASK]"))[0]["token_str"] == "以"
 
 
-@pytest.mark.parametrize("page", ["README.md", "README_zh.md", "docs/detect.md"])
+@pytest.mark.parametrize("page", ["README.md", "README_zh.md", "docs/releasing.md"])
 def test_the_manuals_example_finds_its_typo(page):
     _, model, sentence = next(words for words in commands(ROOT / page) if words[0] == "detect")
     (flag,) = detect(model, sentence)["flagged"]
     assert (flag["text"], flag["suggestions"][0]["text"]) == ("已", "以")
 
 
+@pytest.mark.slow
 def test_its_name_works_in_any_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert detect(SHIPPED_MODEL, "中华人民共河国", threshold=0)["flagged"][5]["suggestions"]

@@ -1,35 +1,19 @@
 import os
-import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from chinese_electra.cli.main import app
+from chinese_electra.workflows import side_by_side
+from tests.workflows.children import run_lane_verifying_in_process
+
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 
 
-@pytest.fixture
-def script(tmp_path_factory, tmp_path, stand_in):
-    """Run one of scripts/ from another folder, in the environment that runs the tests.
-
-    The scripts are shown a stand-in for it, so that they install nothing there.
-    """
-    venv, python = tmp_path_factory.mktemp("venv"), shlex.quote(sys.executable)
-    stand_in("pip", "", venv / "bin")
-    stand_in("python", f'[ "$2" = pip ] || exec {python} "$@"', venv / "bin")
-    stand_in("chinese-electra", f'exec {python} -m chinese_electra "$@"', venv / "bin")
-
-    def run(name, *arguments, expect=0, env=None):
-        environment = {key: value for key, value in os.environ.items() if key != "CHINESE_ELECTRA_DATA"}
-        environment |= {"CHINESE_ELECTRA_VENV": str(venv), "CUDA_VISIBLE_DEVICES": "", **(env or {})}
-        command = ["bash", SCRIPTS / name, *map(str, arguments)]
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
-        assert result.returncode == expect, result.stderr
-        assert "Traceback" not in result.stderr
-        return result
-
-    return run
+@pytest.fixture(autouse=True)
+def lanes_verify_their_exports_in_process(monkeypatch):
+    monkeypatch.setattr(side_by_side, "_run_lane", run_lane_verifying_in_process)
 
 
 @pytest.fixture
@@ -43,3 +27,40 @@ def stand_in(tmp_path):
         return f"{folder}{os.pathsep}{os.environ['PATH']}"
 
     return write
+
+
+@pytest.fixture
+def venv(tmp_path_factory, tmp_path, stand_in, monkeypatch):
+    """An environment for the scripts, in which pip installs nothing and `chinese-electra` prints its arguments."""
+    folder = tmp_path_factory.mktemp("venv")
+    stand_in("pip", "", folder / "bin")
+    stand_in("python", "", folder / "bin")
+    stand_in("chinese-electra", r'''printf '%s\n' "$@"''', folder / "bin")
+    monkeypatch.setenv("CHINESE_ELECTRA_VENV", str(folder))
+    monkeypatch.delenv("CHINESE_ELECTRA_DATA", raising=False)
+    monkeypatch.chdir(tmp_path)
+    return folder
+
+
+@pytest.fixture
+def command_of(venv):
+    """Run one of scripts/, and return the arguments that it gives `chinese-electra`."""
+
+    def run(name, *arguments):
+        result = subprocess.run(["bash", SCRIPTS / name, *map(str, arguments)], capture_output=True, encoding="utf-8")
+        assert result.returncode == 0, result.stderr
+        return result.stdout.splitlines()
+
+    return run
+
+
+@pytest.fixture
+def script(command_of, capsys):
+    """Run a script's command in this process, which has already imported torch. Return its `out` and `err`."""
+
+    def run(name, *arguments):
+        capsys.readouterr()
+        assert not app(command_of(name, *arguments), standalone_mode=False)  # an exit status, if any
+        return capsys.readouterr()
+
+    return run

@@ -1,58 +1,60 @@
-"""Stopping the pipeline while its launcher trains in two processes."""
+"""Stopping the pipeline while its launcher trains."""
 
+import shlex
 import signal
-import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 from unittest.mock import Mock
 
 import psutil
+import pytest
 from torch.distributed.elastic.multiprocessing.api import PContext
 
 from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.run_folder import logged_step
+from chinese_electra.workflows.launch import local_launcher
 from chinese_electra.workflows.torchrun import TIME_TO_SAVE_VARIABLE, allow_time_to_save
+from tests.processes import ForkedProcess
 from tests.toy import TOY
-
-LAUNCH = f"""
-import sys
-from chinese_electra.common.errors import Interrupted
-from chinese_electra.workflows.launch import launch_pretraining
-options = dict(preset="tiny", corpus=sys.argv[1], out=sys.argv[2], steps=100000, save_every=100000)
-try:
-    launch_pretraining(options, {TOY}, 2, None)
-except Interrupted as stop:
-    sys.exit(stop.exit_status)
-"""
+from tests.workflows.children import launch_long_run
 
 
 @contextmanager
-def training(corpus, run):
+def training(corpus, run, processes, launcher=None):
     """Yield the launching process, and all that it started, once they have taken some steps."""
-    first, family = logged_step(run), []
-    with subprocess.Popen([sys.executable, "-c", LAUNCH, corpus, run]) as process:
-        try:
-            while logged_step(run) < first + 10:
-                assert process.poll() is None
-                time.sleep(0.2)
-            family = psutil.Process(process.pid).children(recursive=True)
-            yield process, family
-        finally:
-            for member in (process, *family):
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
+    process, family = ForkedProcess(target=launch_long_run, args=(corpus, run, TOY, processes, launcher)), []
+    process.start()
+    try:
+        while logged_step(run) < 10:
+            assert process.is_alive()
+            time.sleep(0.2)
+        family = psutil.Process(process.pid).children(recursive=True)
+        yield process, family
+    finally:
+        for member in (process, *family):
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
 
 
-def test_ctrl_c_saves_and_sigkill_leaves_no_process_behind(small_corpus, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def gloo_on_loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
-    with training(small_corpus, tmp_path) as (process, _):
-        process.send_signal(signal.SIGINT)
-        assert process.wait(120) == 130
+
+
+@pytest.mark.slow
+def test_ctrl_c_saves(small_corpus, tmp_path):
+    with training(small_corpus, tmp_path, 2) as (process, _):
+        psutil.Process(process.pid).send_signal(signal.SIGINT)
+        process.join(120)
+        assert process.exitcode == 130
     assert saved_step(tmp_path) >= 10
 
-    with training(small_corpus, tmp_path) as (process, family):
-        assert len(family) >= 3
+
+@pytest.mark.slow
+def test_sigkill_leaves_neither_torchrun_nor_its_worker_behind(small_corpus, tmp_path):
+    with training(small_corpus, tmp_path, 1, shlex.join(local_launcher(1))) as (process, family):
+        assert len(family) >= 2
         process.kill()
         _, alive = psutil.wait_procs(family, timeout=60)
         assert [member for member in alive if member.status() != psutil.STATUS_ZOMBIE] == []

@@ -15,26 +15,36 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 QUICK = TOY | {"steps": 3}
 
 
-def test_the_180g_script_runs_every_stage_on_the_files_given_and_resumes(tmp_path, script):
-    (tmp_path / "我的 text.txt").write_text("\n".join(starter_text().pretraining["news"][:600]), encoding="gb18030")
-    environment = {"CHINESE_ELECTRA_STEPS": "4", "CHINESE_ELECTRA_SEEDS": "1"}
-    first = script("pretrain_180g.sh", "我的 text.txt", "--smoke", "--out", "job", "--json", env=environment)
+def as_flags(settings):
+    return [f"--set={key}={value}" for key, value in settings.items()]
+
+
+@pytest.mark.slow
+def test_the_180g_script_runs_every_stage_on_the_files_given_and_resumes(tmp_path, script, monkeypatch):
+    (tmp_path / "我的 text.txt").write_text("\n".join(starter_text().pretraining["news"][:300]), encoding="gb18030")
+    monkeypatch.setenv("CHINESE_ELECTRA_STEPS", "4")
+    monkeypatch.setenv("CHINESE_ELECTRA_SEEDS", "1")
+    arguments = "我的 text.txt", "--smoke", "--out", "job", "--workers", 1, *as_flags(TOY)
+    first = script("pretrain_180g.sh", *arguments, "--json")
     labels = ["Corpus", "Model", "Recipe", "Tokens", "FLOPs", "Devices", "Memory", "Disk", "Time left", "Bench"]
-    assert list(json.loads(first.stdout)["plan"]) == labels
-    assert first.stderr.index("Time left") < first.stderr.index("[1/4] prepare")
+    assert list(json.loads(first.out)["plan"]) == labels
+    assert first.err.index("Time left") < first.err.index("[1/4] prepare")
     for name in ("corpus/corpus.json", "export/discriminator/vocab.txt", "export/generator", "bench/leaderboard.html"):
         assert (tmp_path / "job" / name).exists()
     assert json.loads((tmp_path / "job/run/run.json").read_bytes())["result"]["step"] == 4
     assert set(pd.read_csv(tmp_path / "job/bench/results.csv")["model"]) == {"electra-tiny", "tf-idf", "majority"}
 
-    again = script("pretrain_180g.sh", "我的 text.txt", "--smoke", "--out", "job", env=environment)
-    assert "already prepared" in again.stderr and "already finished" in again.stderr
-    assert "cells to run" not in again.stderr
+    results = [path for path in (tmp_path / "job").rglob("*") if path.suffix in (".ids", ".safetensors", ".npz")]
+    written = [path.stat().st_mtime_ns for path in results]
+    again = script("pretrain_180g.sh", *arguments)
+    assert "already prepared" in again.err and "already finished" in again.err
+    assert [path.stat().st_mtime_ns for path in results] == written and len({path.suffix for path in results}) == 3
 
     (tmp_path / "我的 text.txt").unlink()
+    options = {"out": "job", "smoke": True, "settings": TOY | {"steps": 4}}
     with pytest.raises(UserError, match="as the only INPUT"):
-        pipeline(tmp_path / "我的 text.txt", out=tmp_path / "job", smoke=True, settings={"steps": 4})
-    pipeline(tmp_path / "job/corpus", out=tmp_path / "job", smoke=True, settings={"steps": 4}, until="export")
+        pipeline("我的 text.txt", **options)
+    assert pipeline("job/corpus", until="export", **options)["folders"]["export"] == "job/export"
 
 
 def test_a_compared_model_with_the_runs_own_name_does_not_replace_it(small_corpus, toy_pair, tmp_path, monkeypatch):
@@ -52,10 +62,13 @@ def test_a_compared_model_with_the_runs_own_name_does_not_replace_it(small_corpu
     assert entered["electra-tiny"] == "electra-tiny" and entered["electra-tiny-this-run"] == Path("job/export")
 
 
-def test_on_a_cpu_the_real_job_is_refused_with_the_offer_of_smoke(tmp_path, script):
-    said = script("pretrain_small.sh", "--seq-len", 32, expect=2, env={"HF_HUB_OFFLINE": "1"}).stderr
-    assert "small, 12 layers of 256" in said and "fast recipe" in said and "1,000,000 steps × 1024 rows" in said
-    assert "cannot finish" in said.splitlines()[-1] and "--smoke" in said.splitlines()[-1]
+@pytest.mark.slow
+def test_on_a_cpu_the_real_job_is_refused_with_the_offer_of_smoke(tmp_path, script, monkeypatch, capsys):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(UserError, match=r"cannot finish.*--smoke"):
+        script("pretrain_small.sh", "--seq-len", 32)
+    plan = capsys.readouterr().err
+    assert "small, 12 layers of 256" in plan and "fast recipe" in plan and "1,000,000 steps × 1024 " in plan
     assert not list(tmp_path.iterdir())
 
 
@@ -84,40 +97,34 @@ def test_mistakes_are_found_before_anything_is_spent(tmp_path, options, message)
     assert not (tmp_path / "job").exists()
 
 
-def test_the_slurm_example_trains_through_a_stand_in_srun(small_corpus, tmp_path, script, stand_in):
+@pytest.mark.slow
+def test_the_slurm_example_trains_through_a_stand_in_srun(small_corpus, tmp_path, script, stand_in, venv, monkeypatch):
+    stand_in("python", f'[ "$2" != chinese_electra.workflows.torchrun ] || exec "{sys.executable}" "$@"', venv / "bin")
     stand_in("scontrol", "echo 127.0.0.1; echo other-node")
     path = stand_in("srun", f'echo "$@" > {tmp_path}/srun.log; exec "${{@:2}}"')
     slurm = {"SLURM_SUBMIT_DIR": str(CHECKOUT), "SLURM_JOB_NODELIST": "n[1-2]", "SLURM_JOB_NUM_NODES": "1"}
     slurm |= {"SLURM_GPUS_ON_NODE": "2", "SLURM_JOB_ID": "7", "MASTER_PORT": "0", "PET_LOCAL_ADDR": "127.0.0.1"}
     slurm |= {"PATH": path, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    sets = [f"--set={key}={value}" for key, value in QUICK.items()]
-    script(
-        "pretrain_180g.slurm",
-        small_corpus,
-        "--preset=tiny",
-        "--until=export",
-        "--out",
-        tmp_path / "job",
-        *sets,
-        env=slurm,
-    )
+    for name, value in slurm.items():
+        monkeypatch.setenv(name, value)
+    script("pretrain_180g.slurm", small_corpus, "--preset=tiny", "--until=export", "--out=job", *as_flags(QUICK))
     assert "--rdzv-endpoint=127.0.0.1:0 -m chinese_electra pretrain" in (tmp_path / "srun.log").read_text()
     assert json.loads((tmp_path / "job/run/run.json").read_bytes())["processes"] == 2
     assert (tmp_path / "job/export/discriminator/model.safetensors").is_file()
 
 
 @pytest.mark.parametrize(("gpus", "wanted"), [("GPU 0: H100", "torch===2.13.0"), ("", "torch==2.13.0+cpu")])
-def test_set_up_takes_a_cuda_build_only_with_a_gpu_and_installs_once(tmp_path, script, stand_in, gpus, wanted):
+def test_set_up_takes_a_cuda_build_only_with_a_gpu_and_installs_once(
+    tmp_path, command_of, stand_in, venv, monkeypatch, gpus, wanted
+):
     if shutil.which("sbatch"):
         pytest.skip("on a cluster, set-up always takes the CUDA build")
-    venv, log = tmp_path / "venv", tmp_path / "pip.log"
+    log = tmp_path / "pip.log"
     stand_in("python", f'[ "$1" = -m ] && echo "${{@: -1}}" >> {log}', venv / "bin")
-    stand_in("pip", "", venv / "bin")
-    stand_in("chinese-electra", 'echo "$@"', venv / "bin")
-    environment = {"PATH": stand_in("nvidia-smi", f"echo '{gpus}'"), "CHINESE_ELECTRA_VENV": str(venv)}
+    monkeypatch.setenv("PATH", stand_in("nvidia-smi", f"echo '{gpus}'"))
     for _ in range(2):
-        said = script("pretrain_base.sh", "a b.txt", env=environment).stdout
-        assert said == "pipeline --default-corpus 20g --default-preset base a b.txt\n"
+        command = command_of("pretrain_base.sh", "a b.txt")
+        assert command == ["pipeline", "--default-corpus", "20g", "--default-preset", "base", "a b.txt"]
     first, *side_by_side, last = log.read_text().splitlines()
     assert (first, last) == (wanted, str(venv / "lib"))
     assert set(side_by_side) == {str(CHECKOUT), str(venv / "lib/*/site-packages/sympy")} and len(side_by_side) == 2

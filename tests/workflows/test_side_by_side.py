@@ -8,7 +8,8 @@ from chinese_electra.workflows.side_by_side import Job, run_lanes
 from tests.toy import TOY
 
 
-def test_a_lane_that_fails_stops_the_others_and_is_heard(small_corpus, tmp_path):
+@pytest.mark.slow
+def test_a_lane_that_fails_stops_the_others_and_is_reported(small_corpus, tmp_path):
     def job(name, **options):
         options = {"preset": "tiny", "corpus": small_corpus, "settings": TOY} | options
         return Job(name, tmp_path / name, tmp_path / f"{name}-export", options)

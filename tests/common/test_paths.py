@@ -1,9 +1,12 @@
 import shutil
 
+import pytest
+
 from chinese_electra import check_data, detect, export, finetune, predict, pretrain
 from tests.toy import TOY
 
 
+@pytest.mark.slow
 def test_a_tilde_is_the_home_folder_from_the_corpus_to_the_predictions(small_corpus, tmp_path, monkeypatch):
     home = shutil.copytree(small_corpus, tmp_path / "home/corpus").parent
     (home / "a.csv").write_text("text,label\n" + "".join(f"第{row}条,{row % 2}\n" for row in range(30)), "utf-8")
