@@ -15,7 +15,9 @@ def command(
         list[Path] | None, Option(metavar="DIR", help="Put this `bench` folder's results on the card. Repeatable.")
     ] = None,
     licence: Annotated[str | None, Option("--licence", "--license", help="For the card, such as apache-2.0.")] = None,
-    push: Annotated[str | None, Option(metavar="OWNER/NAME", help="Upload to the hub, privately.")] = None,
+    push: Annotated[
+        str | None, Option(metavar="OWNER/NAME", help="Upload privately to Hugging Face, or to modelscope:OWNER/NAME.")
+    ] = None,
     public: Annotated[bool, Option("--public", help="With --push: let anyone see it.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="With --push: export, list the files, send nothing.")] = False,
 ) -> None:

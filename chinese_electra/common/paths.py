@@ -54,6 +54,11 @@ def data_folder() -> Path | None:
     return user_path(folder) if (folder := os.environ.get(DATA_VARIABLE)) else None
 
 
-def download_folder() -> Path:
+def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "chinese-electra")
-    return user_path(os.environ.get(CACHE_VARIABLE) or default) / "tasks"
+    return user_path(os.environ.get(CACHE_VARIABLE) or default)
+
+
+def download_folder() -> Path:
+    """Where tasks' data is downloaded to."""
+    return cache_folder() / "tasks"

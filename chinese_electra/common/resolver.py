@@ -2,10 +2,11 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.hub import ModelRepository
+from chinese_electra.common.hub import MODELSCOPE_PREFIX, ModelRepository, ModelScopeRepository, repository_named
 from chinese_electra.common.paths import model_path
 from chinese_electra.common.storage import file_sha256
 
@@ -22,8 +23,9 @@ _REPOSITORY_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(?<!\.txt)(?<!\.json)", re.A
 def resolve_name(name: str | Path) -> Path | ModelRepository:
     """A path that exists wins. One that is missing and could not be a repository is returned too, for the error."""
     path = model_path(name)
-    if isinstance(name, str) and not path.exists() and _REPOSITORY_NAME.fullmatch(name):
-        return ModelRepository(name)
+    is_hub_name = isinstance(name, str) and _REPOSITORY_NAME.fullmatch(name)
+    if (is_hub_name or str(name).startswith(MODELSCOPE_PREFIX)) and not path.exists():
+        return repository_named(str(name))
     return path
 
 
@@ -47,15 +49,24 @@ def find_model(model: str | Path) -> str:
 
 
 def locate_model(model: str | Path) -> tuple[str, str]:
-    """What `find_model` returns, and a fingerprint of the model: a hash of its files, or its commit on the hub."""
+    """What `find_model` returns, and a fingerprint of the model: a hash of its files, or its Hugging Face commit."""
     found = resolve_name(model)
-    if not isinstance(found, Path):
+    if not isinstance(found, Path | ModelScopeRepository):
         return found.pretrained_source()
     source, digest = find_model(model), hashlib.sha256()
     for path in sorted(Path(source).iterdir()):
         if path.suffix in _FINGERPRINTED_SUFFIXES and path.is_file():
             digest.update(bytes.fromhex(file_sha256(path)))
     return source, digest.hexdigest()[:16]
+
+
+def local_folder(model: str | Path, extra_files: Sequence[str] = ()) -> Path:
+    """For a command that needs a folder: the path itself, or a download from ModelScope with any of `extra_files`."""
+    found = resolve_name(Path(model))
+    if isinstance(found, Path):
+        return found
+    found.pretrained_source()
+    return found.download_folder(list(extra_files), "Or give a folder.")
 
 
 def find_pair(name: str) -> tuple[str, str | None]:

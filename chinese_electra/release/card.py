@@ -17,6 +17,7 @@ from typing import Any
 from chinese_electra.bench.store import in_suite_order, read_results
 from chinese_electra.bench.tables import escape
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.hub import MODELSCOPE_PREFIX
 from chinese_electra.common.log import format_duration
 from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE, locate_model
 from chinese_electra.common.storage import RecordFormat
@@ -223,6 +224,8 @@ def _metadata(facts: Mapping[str, Any]) -> str:
         for name, value in facts["heldout"].items()
     ]
     family = facts["config"]["model_type"]
+    # Hugging Face refuses a card whose base model is not one of its own names.
+    is_linkable = base_model and base_model != LOCAL_MODEL and not base_model.startswith(MODELSCOPE_PREFIX)
     return ModelCardData(
         model_name=f"chinese-{family}-{facts['role']}",
         language="zh",
@@ -230,6 +233,6 @@ def _metadata(facts: Mapping[str, Any]) -> str:
         library_name="transformers",
         pipeline_tag=_HUB_TASKS.get(use, "fill-mask" if use == "fill-mask" else "feature-extraction"),
         tags=[family, "chinese-electra"],
-        base_model=None if base_model == LOCAL_MODEL else base_model,
+        base_model=base_model if is_linkable else None,
         eval_results=results or None,
     ).to_yaml()

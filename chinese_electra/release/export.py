@@ -45,8 +45,8 @@ def export(
         int8: As `onnx`, and also write `onnx/model_int8.onnx`.
         scores: Folders of `bench`. Their results for exactly these weights go on the card, in place of earlier ones.
         licence: The hub's name for the licence that you give the weights, such as `apache-2.0`.
-        push: A hub repository, `OWNER/NAME`, to upload to. A generator goes to the name with `discriminator` changed
-            to `generator`, or else to `OWNER/NAME-generator`.
+        push: The repository to upload to: `OWNER/NAME` on Hugging Face, or `modelscope:OWNER/NAME`. A generator goes
+            to the name with `discriminator` changed to `generator`, or else to `OWNER/NAME-generator`.
         public: Create the repositories public, or allow the upload to ones that are.
         dry_run: With `push`, export and list what would be uploaded, and send nothing.
     """
@@ -86,7 +86,7 @@ def export(
             write_text(folder / CARD_FILE, model_card(name, folder, record))
         EXPORT_RECORD.write(out, record)
     if upload:
-        upload.send(folders)
+        upload.send(folders, record.get("licence"))
     return folders
 
 

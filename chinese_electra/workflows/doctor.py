@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.hub import hub_settings, require_hub
+from chinese_electra.common.hub import MODELSCOPE_PREFIX, hub_settings, require_hub
 from chinese_electra.common.machine import EXTRAS, code_version, has_extra, usable_cores
 from chinese_electra.common.paths import DATA_VARIABLE, data_folder
 from chinese_electra.tasks.catalog import list_tasks
@@ -43,7 +43,8 @@ def doctor(*, hub: bool = False) -> dict[str, Any]:
     hub_report = hub_settings()
     if hub:
         try:
-            require_hub("models and tasks that are not on disk", "Give local folders instead.")
+            remedy = f"Give local folders instead, or models on ModelScope as {MODELSCOPE_PREFIX}OWNER/NAME."
+            require_hub("models and tasks that are not on disk", remedy)
         except UserError as error:
             problems.append(str(error))
             hub_report["answers"] = False

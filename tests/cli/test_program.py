@@ -74,6 +74,7 @@ def test_a_hub_out_of_reach_is_reported_with_advice(run_cli, tmp_path, offline, 
         arguments = "finetune", "--model", "owner/model", "--train", tmp_path / "a.csv", "--out", tmp_path / "out"
         message = run_cli(*arguments, expect=2, env=hub | {"no_proxy": "127.0.0.1"}).stderr
     assert advice in message and mirror in message and "secret" not in message
+    assert "give modelscope:owner/model" in message
 
 
 @pytest.mark.slow
