@@ -70,7 +70,9 @@ def shareable_run(run: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _teacher(settings: Mapping[str, Any]) -> str | None:
-    return settings["distillation"]["teacher"] if settings.get("objective") == "distil" else None
+    from chinese_electra.objectives.registry import OBJECTIVES  # which imports torch
+
+    return settings["distillation"]["teacher"] if OBJECTIVES[settings["objective"]].needs_teacher else None
 
 
 def shareable_finetuning(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from chinese_electra.finetuning.model_folder import FINETUNED, read_finished
 from chinese_electra.model.encoder import ResidualEmbeddings
 from chinese_electra.model.networks import Discriminator, MaskedLanguageModel, Network
 from chinese_electra.model.stock import FAMILIES, auto_class, to_stock
-from chinese_electra.pretraining.building import build_objective
+from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.checkpoints import checkpoint_at, newest_checkpoint
 from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.request import stored_settings
@@ -30,7 +30,6 @@ from chinese_electra.pretraining.run_folder import (
     read_metrics,
 )
 from chinese_electra.release.card import EXPORT_RECORD, model_files, shareable_finetuning, shareable_run
-from chinese_electra.release.stock_folders import stock_family
 from chinese_electra.release.verify import SAMPLE_TEXTS, ExpectedOutputs, random_inputs, verify_folders
 from chinese_electra.text.vocabulary import Vocabulary
 
@@ -126,7 +125,7 @@ class _RunCheckpoint(ExportSource):
         return ExpectedOutputs(stock_class, token_ids, inputs, logits)
 
     def _stock_model(self, network: Any) -> Any:
-        special, family = self._vocabulary.special, stock_family(self._settings)
+        special, family = self._vocabulary.special, self._settings.stock_family
         config = {"pad_token_id": special.pad, "pretraining": self._pretraining(), "tokenizer_class": "BertTokenizer"}
         if family not in FAMILIES:  # their configs default to the ids of an English SentencePiece vocabulary
             config |= {"bos_token_id": special.cls, "eos_token_id": special.sep}

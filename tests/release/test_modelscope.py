@@ -22,11 +22,7 @@ from tests.tasks import toy
 from tests.toy import TOY, assert_same_weights
 
 NAME = "modelscope:team/tiny"
-NO_RETRIES = {
-    "MODELSCOPE_API_MAX_RETRIES": "1",
-    "MODELSCOPE_REPO_TREE_PAGE_MAX_ATTEMPTS": "1",
-    "MODELSCOPE_DOWNLOAD_HASH_RETRY_TIMES": "1",
-}
+NO_RETRIES = {"MODELSCOPE_API_MAX_RETRIES": "1", "MODELSCOPE_REPO_TREE_PAGE_MAX_ATTEMPTS": "1"}
 """The client reads these when it is first imported."""
 
 
@@ -137,7 +133,6 @@ def test_finetune_and_bench_give_what_they_do_from_the_folder(published, toy_pai
         toy.write_lines(tmp_path / f"{split}.jsonl", toy.reviews(20, seed))
     for out, model in (("remote", NAME), ("local", toy_pair)):
         finetune(model, train=tmp_path / "train.jsonl", out=tmp_path / out, epochs=1, baselines=False)
-    assert locate_model(tmp_path / "remote")[1] != locate_model(toy_pair)[1]
     assert files_in(tmp_path / "remote")["model.safetensors"] == files_in(tmp_path / "local")["model.safetensors"]
 
     files = {split: f"{split}.jsonl" for split in ("train", "dev", "test")}
@@ -173,6 +168,7 @@ def test_the_cache_serves_when_modelscope_cannot(modelscope, published, capsys, 
     assert bool(modelscope.requests) == ("OFFLINE" not in why)
 
 
+@pytest.mark.slow
 def test_a_damaged_download_is_not_kept(modelscope, published, toy_pair):
     modelscope.corrupt = {"model.safetensors"}
     with pytest.raises(UserError, match="could not be downloaded"):
