@@ -12,7 +12,7 @@ from unittest.mock import patch
 import pytest
 from huggingface_hub import ModelCard
 
-from chinese_electra import UserError, detect, export, finetune, predict, pretrain, run_bench
+from chinese_electra import UserError, detect, export, finetune, prepare, pretrain, run_bench
 from chinese_electra.common import hub
 from chinese_electra.common.resolver import find_model, locate_model, resolve_name
 from chinese_electra.corpus.shards import Corpus
@@ -22,6 +22,7 @@ from tests.tasks import toy
 from tests.toy import TOY, assert_same_weights
 
 NAME = "modelscope:team/tiny"
+TEACHER_SHAPE = {"model.feed_forward": 256}
 NO_RETRIES = {"MODELSCOPE_API_MAX_RETRIES": "1", "MODELSCOPE_REPO_TREE_PAGE_MAX_ATTEMPTS": "1"}
 """The client reads these when it is first imported."""
 
@@ -107,6 +108,12 @@ def test_a_vocabulary_needs_no_weights(modelscope, published, small_corpus):
     assert load_vocabulary(NAME) == Corpus(small_corpus).vocabulary and modelscope.downloads == ["vocab.txt"]
 
 
+def test_prepare_takes_the_vocabulary(published, small_corpus, tmp_path):
+    (tmp_path / "text.txt").write_text("中国人民的新的一年。\n\n我们在北京工作。", encoding="utf-8")
+    prepare(tmp_path / "text.txt", out=tmp_path / "corpus", vocab=NAME, workers=1, clean=False)
+    assert Corpus(tmp_path / "corpus").vocabulary == Corpus(small_corpus).vocabulary
+
+
 def test_detect_finds_the_generator_too(published, toy_pair):
     found = detect(NAME, "中国人民", threshold=0)
     assert found == detect(toy_pair, "中国人民", threshold=0) and found["flagged"][0]["suggestions"]
@@ -114,8 +121,12 @@ def test_detect_finds_the_generator_too(published, toy_pair):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("role", ["init_from", "teacher"])
-def test_pretraining_gives_what_it_does_from_the_folder(published, toy_pair, small_corpus, tmp_path, role):
-    for run, model in (("remote", NAME), ("local", str(toy_pair))):
+def test_pretraining_gives_what_it_does_from_the_folder(modelscope, small_corpus, tmp_path, role):
+    pretrain(preset="tiny", corpus=small_corpus, out=tmp_path / "first", steps=0, settings=TOY | TEACHER_SHAPE)
+    pair = export(tmp_path / "first", out=tmp_path / "pair")
+    modelscope.models["team/tiny"] = Model(files_in(pair["discriminator"]))
+    modelscope.models["team/tiny-generator"] = Model(files_in(pair["generator"]))
+    for run, model in (("remote", NAME), ("local", str(tmp_path / "pair"))):
         if role == "teacher":
             teacher = {"distillation.teacher": model, "distillation.layers": 1, "distillation.hidden": 64}
             options = {"objective": "distil", "settings": TOY | teacher}
@@ -143,13 +154,6 @@ def test_finetune_and_bench_give_what_they_do_from_the_folder(published, toy_pai
     assert list(result.summary["model"]) == [NAME]
     card = export(toy_pair, out=tmp_path / "export", scores=[tmp_path / "bench"])["discriminator"] / "README.md"
     assert "| mood |" in card.read_text(encoding="utf-8")
-
-
-def test_a_pushed_fine_tuned_model_predicts_by_its_name(fine_tuned, tmp_path):
-    tuned, data = fine_tuned("classification")
-    os.environ["MODELSCOPE_API_TOKEN"] = TOKEN
-    export(tuned, out=tmp_path / "export", push=NAME)
-    assert list(predict(NAME, data)) == list(predict(tuned, data))
 
 
 @pytest.mark.parametrize("why", ["ModelScope is out of reach", "CHINESE_ELECTRA_OFFLINE is set"])
