@@ -67,14 +67,14 @@ def find_duplicates(texts: Sequence[str]) -> dict[int, str]:
 
 def planted_recall(texts: Sequence[str], changed_share: float, sentences: range, count: int) -> dict[str, float]:
     """Copy texts, swapping a share of their sentences (at least one) for other texts', and count the copies found."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     split = [_SENTENCE.findall(text) for text in texts]
     pool = [sentence for parts in split for sentence in parts]
     eligible = [parts for parts in split if len(parts) in sentences]
     copies = []
-    for parts in chance.sample(eligible, min(count, len(eligible))):
-        changed = set(chance.sample(range(len(parts)), max(round(changed_share * len(parts)), 1)))
-        copies.append("".join(chance.choice(pool) if at in changed else part for at, part in enumerate(parts)))
+    for parts in rng.sample(eligible, min(count, len(eligible))):
+        changed = set(rng.sample(range(len(parts)), max(round(changed_share * len(parts)), 1)))
+        copies.append("".join(rng.choice(pool) if at in changed else part for at, part in enumerate(parts)))
     found = sum(position >= len(texts) for position in find_duplicates([*texts, *copies]))
     return {"planted": len(copies), "found_percent": round(100 * found / len(copies), 2)}
 

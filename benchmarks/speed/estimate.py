@@ -77,17 +77,17 @@ def trace(settings: Settings, execution: Execution, gpus: int) -> Update:
         function(matrices[: math.ceil(len(matrices) / gpus)])
         return matrices.clone()
 
-    row_count = settings.batch_size // gpus
+    batch_size = settings.batch_size // gpus
     reset_compiler()
     with fake_h100(name_of) as log, patch.object(muon, "_across_processes", one_share):
         objective = build_objective(settings)
-        ids = torch.empty(row_count, settings.seq_len, dtype=torch.long)
-        rows = SequenceBatch(ids, ids.clone(), ids.bool(), ids[:, 0].clone())
+        ids = torch.empty(batch_size, settings.seq_len, dtype=torch.long)
+        batch = SequenceBatch(ids, ids.clone(), ids.bool(), ids[:, 0].clone())
         stepper = Stepper(objective, settings, replace(execution, cuda_graphs=False), autotune.MADE_UP_SPECIAL_IDS)
         stepper.optimizer._muon = replace(stepper.optimizer._muon, sharded=execution.shard_muon)
 
         log.part, log.kernels = "masking", []
-        masked = objective.mask(rows, settings.masking, autotune.MADE_UP_SPECIAL_IDS)
+        masked = objective.mask(batch, settings.masking, autotune.MADE_UP_SPECIAL_IDS)
         size, micro_batches = UpdateSize(ids.numel(), masked.weights.sum()), masked.split(execution.micro_batch)
         masking, passes = log.kernels, []
         for micro_batch in micro_batches[:2]:

@@ -71,11 +71,11 @@ def kernel_of(part: str, name: str, arguments: Sequence[Any], result: Any) -> Ke
     if name in _PRODUCTS:
         return Kernel(part, "product", moved, 2 * result.numel() * arguments[-1].shape[-2])
     if name == "_scaled_dot_product_flash_attention":
-        query, rate = arguments[0], arguments[3] if len(arguments) > 3 else 0
-        return Kernel(part, "attention forward", moved, 4 * query.numel() * query.shape[2], 1, rate > 0)
+        query, dropout_p = arguments[0], arguments[3] if len(arguments) > 3 else 0
+        return Kernel(part, "attention forward", moved, 4 * query.numel() * query.shape[2], 1, dropout_p > 0)
     if name == "_scaled_dot_product_flash_attention_backward":
-        query, rate = arguments[1], arguments[10]
-        return Kernel(part, "attention backward", moved, 10 * query.numel() * query.shape[2], 3, rate > 0)
+        query, dropout_p = arguments[1], arguments[10]
+        return Kernel(part, "attention backward", moved, 10 * query.numel() * query.shape[2], 3, dropout_p > 0)
     if name == "embedding_dense_backward":
         return Kernel(part, "memory", moved, launches=_SORTING_LAUNCHES)
     if name == "gather":
@@ -113,11 +113,11 @@ def fake_h100(name_of: Callable[..., str]) -> Iterator[KernelLog]:
     """`name_of` takes a compiled function and its arguments, and gives the part that its kernels are put down to."""
     log, mode = KernelLog(), FakeTensorMode(allow_non_fake_inputs=True)
 
-    def flash_attention(query: Tensor, key: Tensor, value: Tensor, _: None, rate: float) -> Tensor:
-        return torch.ops.aten._scaled_dot_product_flash_attention(query, key, value, rate)[0]
+    def flash_attention(query: Tensor, key: Tensor, value: Tensor, _: None, dropout_p: float) -> Tensor:
+        return torch.ops.aten._scaled_dot_product_flash_attention(query, key, value, dropout_p)[0]
 
-    def dropout(values: Tensor, rate: float) -> Tensor:
-        return torch.native_dropout(values, rate, True)[0] if rate else values
+    def dropout(values: Tensor, dropout_p: float) -> Tensor:
+        return torch.native_dropout(values, dropout_p, True)[0] if dropout_p else values
 
     stand_ins = {
         "torch.compile": partial(_compile, torch.compile, log, mode, name_of),

@@ -2,9 +2,9 @@
 
     OMP_NUM_THREADS=1 python -m benchmarks.speed.finetune MODEL --epochs 1 --out benchmarks/results/finetune_tiny.csv
 
-Each arm runs in a new process, and is timed from loading the weights to the last prediction. All have the same rows,
+Each arm runs in a new process, and is timed from loading the weights to the last prediction. All have the same data,
 epochs, batch size, learning rates, schedule, dropout and precision. The stock arms get fused AdamW and whichever
-attention is faster here; `trainer-grouped` also groups its rows by length, which `Trainer` does not do unless asked.
+attention is faster here; `trainer-grouped` also groups examples by length, which `Trainer` does not do unless asked.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def trainer_accuracy(plan: Experiment, *, grouped: bool) -> float:
     if device.type == "cpu" and settings.precision == "bf16":
         model.set_attn_implementation("eager")
 
-    def rows(split: str) -> list[dict[str, Any]]:
+    def features(split: str) -> list[dict[str, Any]]:
         examples = plan.task.splits[split]
         encoded = plan.tokenizer([each.text for each in examples], truncation=True, max_length=settings.max_length)
         return [
@@ -64,12 +64,12 @@ def trainer_accuracy(plan: Experiment, *, grouped: bool) -> float:
             model,
             arguments,
             data_collator=transformers.DataCollatorWithPadding(plan.tokenizer),
-            train_dataset=rows("train"),
+            train_dataset=features("train"),
             optimizers=(optimizer, None),
         )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
-        output = trainer.predict(rows(plan.split))
+        output = trainer.predict(features(plan.split))
     return 100 * float((output.predictions.argmax(-1) == output.label_ids).mean())
 
 
@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
-    arms = ("trainer", *["trainer-grouped"] * options.grouped, "ours")
+    arms = ("trainer", "trainer-grouped", "ours") if options.grouped else ("trainer", "ours")
     with ProcessPoolExecutor(options.at_once, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         rows = list(pool.map(measure, arms, [options] * len(arms)))
     # On one thread, CPU time is the wall time of a machine that does nothing else.

@@ -1,4 +1,4 @@
-"""Time the host's part of loading `small`'s batch, 1,024 rows of 512, from a corpus of many shards.
+"""Time the host's part of loading `small`'s batch, 1,024 sequences of 512, from a corpus of many shards.
 
     python -m benchmarks.speed.loader [--out benchmarks/results/loader.csv]
 

@@ -41,7 +41,7 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1", "TOKENIZERS_PARA
 MODES = {"no_clean": ["--no-clean"], "clean": []}
 CLAUSE = re.compile(r"[^，。！？；\n]+[，。！？；\n]*")
 
-Figures = dict[str, Any]
+Measurements = dict[str, Any]
 
 
 def read_sources(folder: Path, every: int) -> Iterator[list[str]]:
@@ -95,7 +95,7 @@ def apart(function: Callable[..., float], *arguments: object) -> float:
         return pool.submit(function, *arguments).result()
 
 
-def run_prepare(path: Path, workers: int, flags: list[str]) -> Figures:
+def run_prepare(path: Path, workers: int, flags: list[str]) -> Measurements:
     out = Path(tempfile.mkdtemp(dir=path.parent))
     command = [sys.executable, "-m", "chinese_electra", "prepare", str(path), "--out", str(out), "--json"]
     command += ["--vocab", VOCABULARY, "--workers", str(workers), *flags]
@@ -120,15 +120,15 @@ def run_prepare(path: Path, workers: int, flags: list[str]) -> Figures:
     }
 
 
-def measure_speed(options: argparse.Namespace, path: Path) -> Figures:
+def measure_speed(options: argparse.Namespace, path: Path) -> Measurements:
     megabytes = apart(write_input, options.folder, options.every, path)
-    baselines, runs = [], {mode: list[Figures]() for mode in MODES}
+    baselines, runs = [], {mode: list[Measurements]() for mode in MODES}
     for repeat in range(options.repeats):  # in turn, so that a busy spell weighs on both sides
         baselines.append(apart(baseline_rate, path, repeat, options.baseline_every))
         for mode, flags in MODES.items():
             runs[mode].append(run_prepare(path, 1, flags))
     baseline = statistics.median(baselines)
-    figures: Figures = {
+    figures: Measurements = {
         "text_mb": round(megabytes, 1),
         "baseline_mb_per_second": [round(rate, 3) for rate in baselines],
     }
@@ -138,9 +138,9 @@ def measure_speed(options: argparse.Namespace, path: Path) -> Figures:
     return figures
 
 
-def measure_workers(options: argparse.Namespace, path: Path) -> Figures:
+def measure_workers(options: argparse.Namespace, path: Path) -> Measurements:
     megabytes = apart(write_input, options.folder, options.every, path, options.worker_copies)
-    figures: Figures = {"text_mb": round(megabytes, 1)}
+    figures: Measurements = {"text_mb": round(megabytes, 1)}
     for mode, flags in MODES.items():
         one, two = zip(*([run_prepare(path, n, flags) for n in (1, 2)] for _ in range(options.repeats)), strict=True)
         if len({run["fingerprint"] for run in one + two}) != 1:
@@ -157,7 +157,7 @@ def measure_workers(options: argparse.Namespace, path: Path) -> Figures:
     return figures
 
 
-def measure_scale(options: argparse.Namespace, path: Path) -> Figures:
+def measure_scale(options: argparse.Namespace, path: Path) -> Measurements:
     """The small input is run before and after the large one, and the mean is taken."""
     large_path = path.with_name("large.jsonl")
     small_mb = apart(write_input, options.folder, options.every, path, 1)

@@ -33,7 +33,7 @@ from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
 VOCABULARY_SIZE = 21128
-CPU_ROWS = {"tiny": 16, "small": 32, "base": 4}
+CPU_BATCH_SIZES = {"tiny": 16, "small": 32, "base": 4}
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Arm:
 @dataclass(frozen=True)
 class Case:
     preset: str
-    rows: int
+    batch_size: int
     length: int
     precision: str
     threads: int
 
     def settings(self, recipe: str) -> Settings:
-        changes = {"batch_size": self.rows, "seq_len": self.length}
+        changes = {"batch_size": self.batch_size, "seq_len": self.length}
         same_losses = {"detection.correction_weight": 0, "detection.summary_weight": 0}  # as the stock classes have
         return customise(preset_settings(self.preset, recipe, VOCABULARY_SIZE), changes | same_losses)
 
@@ -81,18 +81,18 @@ def _start_arm(case: Case, arm: Arm) -> None:
     if arm.stock_attention:
         _worker["stepper"] = StockStepper(objective, settings, case.precision, arm.stock_attention, arm.compile)
     else:
-        execution = Execution(case.precision, case.rows, compile=arm.compile)
+        execution = Execution(case.precision, case.batch_size, compile=arm.compile)
         _worker["stepper"] = Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
-    _worker["rows"] = random_batch(settings, case.rows, device)
+    _worker["batch"] = random_batch(settings, case.batch_size, device)
 
 
 def _time_step(case: Case) -> float:
     """Each turn opens with an untimed step: after standing idle, an arm's caches and pages are cold."""
     device = default_device()
-    _worker["stepper"].step(_worker["rows"], 1)
+    _worker["stepper"].step(_worker["batch"], 1)
     synchronize(device)
     started = case.clock()
-    loss = _worker["stepper"].step(_worker["rows"], 1)["loss"]
+    loss = _worker["stepper"].step(_worker["batch"], 1)["loss"]
     synchronize(device)
     seconds = case.clock() - started
     if not loss.isfinite():
@@ -134,11 +134,11 @@ def compare(case: Case, arms: Sequence[Arm], rounds: int) -> list[dict[str, Any]
     return [
         {
             "preset": case.preset,
-            "batch": f"{case.rows}x{case.length}",
+            "batch": f"{case.batch_size}x{case.length}",
             "precision": case.precision,
             "arm": arm.name,
             "seconds": round(seconds[arm], 4),
-            "tokens_per_second": round(case.rows * case.length / seconds[arm]),
+            "tokens_per_second": round(case.batch_size * case.length / seconds[arm]),
             "speed_ratio": round(seconds[arms[0]] / seconds[arm], 2),
             "against_best_stock": round(best_stock / seconds[arm], 2),
             "model_gigaflops": round(step_cost(case.settings(arm.recipe)).model_flops / seconds[arm] / 1e9),
@@ -171,7 +171,7 @@ def cpu_arms(precision: str, with_compile: bool) -> list[Arm]:
 def main() -> None:
     native = ["fp32", "bf16"] if has_native_bf16(default_device()) else ["fp32"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--preset", nargs="+", choices=CPU_ROWS, default=["small"])
+    parser.add_argument("--preset", nargs="+", choices=CPU_BATCH_SIZES, default=["small"])
     parser.add_argument("--precision", nargs="+", choices=["fp32", "bf16"], default=native)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
@@ -181,9 +181,9 @@ def main() -> None:
     rows = []
     for preset in options.preset:
         for precision in options.precision:
-            case = Case(preset, CPU_ROWS[preset], 128, precision, options.threads)
+            case = Case(preset, CPU_BATCH_SIZES[preset], 128, precision, options.threads)
             arms = cpu_arms(precision, options.compile and precision == "bf16")
-            # At the few rows of base that a CPU can time, `fast` would only measure Muon's fixed cost.
+            # At the small batch of base that a CPU can time, `fast` would only measure Muon's fixed cost.
             rows += compare(case, [arm for arm in arms if preset != "base" or arm.recipe == "paper"], options.rounds)
     report(rows, options.out)
 

@@ -17,7 +17,7 @@ from chinese_electra.pretraining.run_folder import read_metrics
 
 ROUNDING = ("compile", "bf16_residual", "compile_loss", "compile_heads", "pad_vocabulary", "compile_muon")
 ARMS = {"off": (False, 0), "on": (True, 0), "off, another seed": (False, 1)}
-FIGURES = ("loss", "mlm_loss", "detection_loss", "correction_loss", "heldout_mlm_loss", "heldout_auc")
+METRICS = ("loss", "mlm_loss", "detection_loss", "correction_loss", "heldout_mlm_loss", "heldout_auc")
 LINES = 8
 
 
@@ -39,7 +39,7 @@ def main() -> None:
     options = parser.parse_args()
     rows = [
         {"preset": options.preset, "switches": name, "step": line["step"]}
-        | {figure: round(line[figure], 4) for figure in FIGURES if figure in line}
+        | {metric: round(line[metric], 4) for metric in METRICS if metric in line}
         for name, arm in ARMS.items()
         for line in curve(options.corpus, options.preset, options.steps, *arm)
     ]

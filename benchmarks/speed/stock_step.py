@@ -28,9 +28,9 @@ class StockStepper:
         self.settings, self.precision = settings, precision
         self._micro_batch = micro_batch or settings.batch_size
         self.device = next(objective.parameters()).device
-        rates = {"hidden_dropout_prob": settings.dropout, "attention_probs_dropout_prob": settings.dropout}
+        dropout = {"hidden_dropout_prob": settings.dropout, "attention_probs_dropout_prob": settings.dropout}
         self.discriminator, self.generator = (
-            to_stock(network, "electra", **rates) for network in objective.networks().values()
+            to_stock(network, "electra", **dropout) for network in objective.networks().values()
         )
         self.generator.electra.embeddings = self.discriminator.electra.embeddings
         self.generator.generator_lm_head.weight = self.discriminator.electra.embeddings.word_embeddings.weight
@@ -44,11 +44,11 @@ class StockStepper:
         self.optimizer = torch.optim.AdamW(self.weights, 1e-5, eps=1e-6, fused=True)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
 
-    def step(self, rows: SequenceBatch, step: int) -> dict[str, Tensor]:
+    def step(self, batch: SequenceBatch, step: int) -> dict[str, Tensor]:
         micro_batches = [
-            SequenceBatch(*fields) for fields in zip(*(field.split(self._micro_batch) for field in rows), strict=True)
+            SequenceBatch(*fields) for fields in zip(*(field.split(self._micro_batch) for field in batch), strict=True)
         ]
-        losses = torch.stack([self._pass(each, len(each.ids) / len(rows.ids)) for each in micro_batches]).sum(0)
+        losses = torch.stack([self._pass(each, len(each.ids) / len(batch.ids)) for each in micro_batches]).sum(0)
         self.scaler.unscale_(self.optimizer)
         torch.nn.utils.clip_grad_norm_(self.weights, self.settings.optimizer.clip_norm)
         self.scaler.step(self.optimizer)
@@ -56,9 +56,9 @@ class StockStepper:
         self.optimizer.zero_grad()
         return {"loss": losses[0], "mlm_loss": losses[1]}
 
-    def _pass(self, rows: SequenceBatch, share: float) -> Tensor:
-        """Add these rows' share to the gradients, and return their share of the whole loss and of the generator's."""
-        masked = mask_sequences(rows, self.settings.masking, MADE_UP_SPECIAL_IDS)
+    def _pass(self, batch: SequenceBatch, share: float) -> Tensor:
+        """Add to the gradients, and return this micro-batch's share of the whole loss and of the generator's."""
+        masked = mask_sequences(batch, self.settings.masking, MADE_UP_SPECIAL_IDS)
         chosen, originals = masked.weights > 0, masked.ids.gather(1, masked.positions)
         labels = torch.full_like(masked.ids, -100).scatter(1, masked.positions, originals.masked_fill(~chosen, -100))
         with autocast(self.device, self.precision):

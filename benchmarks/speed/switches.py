@@ -27,22 +27,24 @@ from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
 CPU = torch.device("cpu")
-ROWS, LENGTH = 32, 128
+BATCH_SIZE, LENGTH = 32, 128
 ARMS: dict[str, dict[str, Any]] = {
     "uncompiled": {},
     "+ compile, bf16_residual": {"compile": True, "bf16_residual": True},
     "+ compile_loss, pad_vocabulary": {"compile_loss": True, "pad_vocabulary": True},
-    "+ micro_batch=32": {"micro_batch": ROWS},
+    "+ micro_batch=32": {"micro_batch": BATCH_SIZE},
     "+ compile_muon": {"compile_muon": True},
     "+ compile_heads": {"compile_heads": True},
 }
 
 
 def compare(preset: str, vocabulary_size: int, rounds: int) -> list[dict[str, Any]]:
-    settings = customise(preset_settings(preset, "fast", vocabulary_size), {"batch_size": ROWS, "seq_len": LENGTH})
-    objective, rows = build_objective(settings), random_batch(settings, ROWS, CPU)
+    settings = customise(
+        preset_settings(preset, "fast", vocabulary_size), {"batch_size": BATCH_SIZE, "seq_len": LENGTH}
+    )
+    objective, batch = build_objective(settings), random_batch(settings, BATCH_SIZE, CPU)
     initialise(objective, settings, None)
-    execution, steppers = Execution("bf16", ROWS // 2), {}
+    execution, steppers = Execution("bf16", BATCH_SIZE // 2), {}
     for name, changes in ARMS.items():
         execution = replace(execution, **changes)
         steppers[name] = Stepper(deepcopy(objective), settings, execution, MADE_UP_SPECIAL_IDS)
@@ -51,13 +53,13 @@ def compare(preset: str, vocabulary_size: int, rounds: int) -> list[dict[str, An
     for step in range(rounds + 1):
         for name, stepper in steppers.items():
             started = time.process_time()
-            stepper.step(rows, step)
+            stepper.step(batch, step)
             if step:  # the first compiles
                 timings[name].append(time.process_time() - started)
     return [
         {
             "preset": preset,
-            "batch": f"{ROWS}x{LENGTH}",
+            "batch": f"{BATCH_SIZE}x{LENGTH}",
             "vocabulary": vocabulary_size,
             "arm": name,
             "seconds": round(statistics.median(seconds), 4),

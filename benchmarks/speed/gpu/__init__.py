@@ -1,1 +1,1 @@
-"""Prove a GPU in half an hour, offline: `python -m benchmarks.speed.gpu`. docs/gpu.md is its manual."""
+"""Check a GPU in half an hour, offline: `python -m benchmarks.speed.gpu`. See docs/clusters.md#checking-a-gpu."""

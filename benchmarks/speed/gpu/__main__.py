@@ -1,4 +1,4 @@
-"""Check, time, pretrain and score on one GPU, with no network, in 24 minutes. See docs/gpu.md.
+"""Check, time, pretrain and score on one GPU, with no network, in 24 minutes. See docs/clusters.md#checking-a-gpu.
 
     python -m benchmarks.speed.gpu pack CORPUS    # beforehand: the text and tasks, in the bytes that may travel
     python -m benchmarks.speed.gpu [STAGE ...]    # check, speed, train and score, or those named

@@ -1,17 +1,16 @@
-"""Hold what the GPU computes against something independent. Each check returns an error, which has a limit."""
+"""Compare what the GPU computes with something independent. Each check returns an error, which has a limit."""
 
 import copy
 import json
 import math
-import os
 import signal
 import subprocess
 import tempfile
 import time
 import traceback
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,11 +26,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.speed.gpu.packing import CHECKOUT
 from benchmarks.speed.gpu.scale import ALL_OFF, Scale, choose_scale, compiler_threads, long_run_execution
-from benchmarks.speed.gpu.supervisor import Options
+from benchmarks.speed.gpu.supervisor import Options, failure_of, kill
 from benchmarks.speed.report import report, store
-from chinese_electra.bench.workers import Failure, run_cells
-from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import usable_cores
+from chinese_electra.common.pool import Worker, finished_workers
 from chinese_electra.corpus.shards import CorpusSource, write_manifest, write_shard
 from chinese_electra.model.devices import DTYPES, default_device, resolve_precision, without_cudnn_attention
 from chinese_electra.model.encoder import _attend
@@ -48,7 +46,8 @@ from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 from chinese_electra.workflows.launch import local_launcher
 
 RESULTS_FILE = "check.csv"
-_TINY_ROWS = 4
+_NOT_FINISHED = "not finished"
+_TINY_BATCH_SIZE = 4
 _DROPOUT = 0.1
 _DDP_STEPS = 30
 # Five checks of the real size share the card. With room they take a real micro-batch, and later stages get its graphs.
@@ -66,7 +65,7 @@ class Check:
     measure: Callable[[], Found]
     limit: float
 
-    def run(self, advance: Advance) -> dict[str, Any]:
+    def run(self) -> dict[str, Any]:
         started = time.monotonic()
         try:
             error, note = self.measure()
@@ -80,24 +79,46 @@ class Check:
 
 def run(options: Options, deadline: float) -> bool:
     checks = list_checks(choose_scale(options))
-    rows = {check.name: check.row(math.nan, "not finished") for check in checks}
+    rows = {check.name: check.row(math.nan, _NOT_FINISHED) for check in checks}
     store(list(rows.values()), options.out / RESULTS_FILE)
     workers = min(usable_cores(), 7)
-    os.environ.update(compiler_threads(workers))
-    with closing(run_cells(checks, workers, lambda amount=1, note="": None)) as finished:
-        for check, outcome in finished:
-            if isinstance(outcome, Failure):
-                print(outcome.details)
-                outcome = check.row(math.nan, outcome.message.partition("\n")[0][:300])
-            rows[check.name] = outcome
-            print(f"{check.name}: {'passed' if outcome['passed'] else 'FAILED'}, {outcome['error']}. {outcome['note']}")
-            store(list(rows.values()), options.out / RESULTS_FILE)
+    for check, row in _run_side_by_side(checks, workers, deadline):
+        rows[check.name] = row
+        print(f"{check.name}: {'passed' if row['passed'] else 'FAILED'}, {row['error']}. {row['note']}")
+        store(list(rows.values()), options.out / RESULTS_FILE)
     report([{key: str(value) for key, value in row.items() if key != "note"} for row in rows.values()], None)
+    if unfinished := [name for name, row in rows.items() if row["note"] == _NOT_FINISHED]:
+        print(f"There was no time for: {'; '.join(unfinished)}. Run `check` again, which reuses the compiled graphs.")
     return all(row["passed"] for row in rows.values())
 
 
+def _run_side_by_side(checks: Sequence[Check], slots: int, deadline: float) -> Iterator[tuple[Check, dict[str, Any]]]:
+    """Start the checks in order, and yield each one's row as it finishes, until the deadline."""
+    waiting, idle, running = deque(checks), list[Worker](), dict[Worker, Check]()
+    try:
+        while (waiting or running) and time.monotonic() < deadline:
+            while waiting and len(running) < slots:
+                worker = idle.pop() if idle else Worker(1, compiler_threads(slots))
+                running[worker] = waiting.popleft()
+                worker.submit(running[worker].run)
+            for worker in finished_workers(running, print):
+                check = running.pop(worker)
+                if failure := failure_of(worker):
+                    kill([worker])  # after a device-side assert, every CUDA call in its process would fail
+                    yield check, check.row(math.nan, failure)
+                else:
+                    idle.append(worker)
+                    yield check, worker.future.result()
+    finally:
+        kill([*idle, *running])
+
+
 def list_checks(scale: Scale) -> list[Check]:
-    """Those that compile come first, so that they do it side by side."""
+    """In order of importance, since compiling from an empty cache may use up the time.
+
+    The first two compile the default's graphs between them, while the other processes finish the quick checks. The last
+    ones then find some of their graphs in the compiler's cache.
+    """
     device = default_device()
     on_gpu, auto = device.type == "cuda", resolve_precision("auto", device)
     if on_gpu:
@@ -106,21 +127,21 @@ def list_checks(scale: Scale) -> list[Check]:
     return [
         Check("the default step", partial(default_step_error, scale.settings()), 0.1),
         Check("the default update", partial(default_update_error, scale.settings()), 0.1),
-        Check("DDP under torchrun", partial(ddp_error, scale), 0.1),
-        Check("the paper step, with dropout", partial(dropout_step_error, scale.settings("paper")), 0.05),
-        *([Check("CUDA graphs", partial(default_step_error, scale.settings(cuda_graphs=True)), 0.1)] if on_gpu else []),
         Check("parity with stock", parity_error, 1e-3),
         # A GPU's kernels add in no fixed order, so there two unbroken runs differ too.
         Check("resume", partial(resume_error, auto), 0.05 if on_gpu else 0),
         Check("accumulation with checkpointing", partial(gradient_error, Execution("fp32", 1, True)), 1e-3),
-        Check("bf16 gradient", partial(gradient_error, Execution("bf16", _TINY_ROWS)), 0.05),
-        Check("fp16 gradient", partial(gradient_error, Execution("fp16", _TINY_ROWS)), 0.02),
-        Check("attention's dropout rate", partial(dropout_rate_error, auto), 0.002),
+        Check("bf16 gradient", partial(gradient_error, Execution("bf16", _TINY_BATCH_SIZE)), 0.05),
+        Check("fp16 gradient", partial(gradient_error, Execution("fp16", _TINY_BATCH_SIZE)), 0.02),
         Check("a fine-tuning pass", partial(fine_tuning_error, auto), 0.05),
         *[
             Check(f"no waits in {precision}", partial(waits_in_a_step, precision), 0)
             for precision in (dict.fromkeys((auto, "fp16")) if on_gpu else ())
         ],
+        Check("attention's dropout rate", partial(dropout_rate_error, auto), 0.002),
+        Check("DDP under torchrun", partial(ddp_error, scale), 0.1),
+        Check("the paper step, with dropout", partial(dropout_step_error, scale.settings("paper")), 0.05),
+        *([Check("CUDA graphs", partial(default_step_error, scale.settings(cuda_graphs=True)), 0.1)] if on_gpu else []),
     ]
 
 
@@ -131,10 +152,10 @@ def _relative_error(found: Tensor, expected: Tensor) -> float:
 
 def _tiny_settings(**changes: Any) -> Settings:
     settings = preset_settings("tiny", DEFAULT_RECIPE, 2000)
-    return customise(settings, {"batch_size": _TINY_ROWS, "seq_len": 64, **changes})
+    return customise(settings, {"batch_size": _TINY_BATCH_SIZE, "seq_len": 64, **changes})
 
 
-def _started(settings: Settings) -> Any:
+def _initialised(settings: Settings) -> Any:
     objective: Any = build_objective(settings)
     initialise(objective, settings, None)
     if settings.detects:  # sampling among eight tokens, rounding seldom changes which is drawn
@@ -143,7 +164,7 @@ def _started(settings: Settings) -> Any:
 
 
 def _by_network(objective: Any, part_of: Callable[[Tensor], Tensor | None]) -> dict[str, Tensor]:
-    """Apart, so that a large network's figures do not hide a small head's."""
+    """Kept apart, so that a large network's values do not hide a small head's error."""
     parts = defaultdict(list)
     for name, weight in objective.named_parameters():
         if (part := part_of(weight)) is not None:
@@ -152,17 +173,17 @@ def _by_network(objective: Any, part_of: Callable[[Tensor], Tensor | None]) -> d
 
 
 def _pass(stepper: Stepper, step: int = 0) -> dict[str, Tensor]:
-    """The losses, and each network's gradient, for rows that follow from `step`."""
+    """The losses, and each network's gradient, for a batch that follows from `step`."""
     stepper.optimizer.zero_grad()
-    rows = random_batch(stepper.settings, stepper.settings.batch_size, stepper.device)
-    figures = stepper.accumulate(rows._replace(ids=rows.ids.roll(step, 1), keys=rows.keys + 1000 * step), step)
+    batch = random_batch(stepper.settings, stepper.settings.batch_size, stepper.device)
+    metrics = stepper.accumulate(batch._replace(ids=batch.ids.roll(step, 1), keys=batch.keys + 1000 * step), step)
     scale = stepper.scaler.get_scale()
     gradients = _by_network(stepper.objective, lambda weight: None if weight.grad is None else weight.grad / scale)
-    return {name: value.clone() for name, value in figures.items()} | gradients
+    return {name: value.clone() for name, value in metrics.items()} | gradients
 
 
 def _stepper(settings: Settings, execution: Execution) -> Stepper:
-    return Stepper(_started(settings), settings, execution, MADE_UP_SPECIAL_IDS)
+    return Stepper(_initialised(settings), settings, execution, MADE_UP_SPECIAL_IDS)
 
 
 def _worst(found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> Found:
@@ -171,9 +192,12 @@ def _worst(found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> Found
 
 
 def default_step_error(settings: Settings) -> Found:
-    """Detection with all its heads, as a long run computes it, against plain fp32. Then, that a step never waits."""
-    stepper = _stepper(settings, long_run_execution(settings))
-    for step in range(4):  # the last is past any capture of CUDA graphs, and has other rows
+    """Detection with all its heads, as a long run computes it, against plain fp32. Then, that a step never waits.
+
+    Compiled Muon has most of the graphs and a check of its own, so this one does not wait for it.
+    """
+    stepper = _stepper(settings, replace(long_run_execution(settings), compile_muon=False))
+    for step in range(4):  # the last is past any capture of CUDA graphs, and has another batch
         found = _pass(stepper, step)
     error, note = _worst(found, _pass(_stepper(settings, Execution("fp32", 8)), step))
     if stepper.device.type == "cuda" and settings.cuda_graphs and not stepper.execution.cuda_graphs:
@@ -185,7 +209,7 @@ def default_step_error(settings: Settings) -> Found:
 
 def default_update_error(settings: Settings) -> Found:
     """The optimiser of a long run against the plain one in fp32, over three updates from the same gradients."""
-    moves = []
+    moves, waits = [], False
     for execution in (replace(long_run_execution(settings), cuda_graphs=False), Execution("fp32", 1)):
         stepper = _stepper(settings, execution)
         start = _by_network(stepper.objective, torch.clone)
@@ -196,7 +220,9 @@ def default_update_error(settings: Settings) -> Found:
             stepper.optimizer.lr_scale = lr_scale
             stepper.optimizer.step()
         moves.append({name: end - start[name] for name, end in _by_network(stepper.objective, torch.clone).items()})
-    return _worst(*moves)
+        waits |= stepper.device.type == "cuda" and _waits_for_device(stepper.optimizer.step)
+    error, note = _worst(*moves)
+    return Found(math.inf, f"{note}; but an update waits for the device") if waits else Found(error, note)
 
 
 def dropout_step_error(settings: Settings) -> Found:
@@ -207,7 +233,7 @@ def dropout_step_error(settings: Settings) -> Found:
     plain = _stepper(settings, Execution(stepper.execution.precision, 8))
 
     def with_other_dropout(seed: int) -> dict[str, Tensor]:
-        plain.settings = replace(settings, seed=settings.seed + seed)  # masks and samples follow from the rows
+        plain.settings = replace(settings, seed=settings.seed + seed)  # masks and samples follow from the batch
         return _pass(plain, step)
 
     first, second = with_other_dropout(1), with_other_dropout(2)
@@ -221,7 +247,7 @@ def dropout_step_error(settings: Settings) -> Found:
 
 def gradient_error(execution: Execution) -> Found:
     settings = _tiny_settings(objective="mlm")
-    return _worst(*(_pass(_stepper(settings, each)) for each in (execution, Execution("fp32", _TINY_ROWS))))
+    return _worst(*(_pass(_stepper(settings, each)) for each in (execution, Execution("fp32", _TINY_BATCH_SIZE))))
 
 
 def parity_error() -> Found:
@@ -229,9 +255,9 @@ def parity_error() -> Found:
     from benchmarks.speed.stock_step import StockStepper
 
     settings = _tiny_settings(dropout=0)
-    objective = _started(settings)
+    objective = _initialised(settings)
     stock = StockStepper(copy.deepcopy(objective), settings, "fp32")
-    ids, segments, *_ = random_batch(settings, _TINY_ROWS, default_device())
+    ids, segments, *_ = random_batch(settings, _TINY_BATCH_SIZE, default_device())
     everywhere = torch.arange(settings.seq_len, device=ids.device).expand_as(ids)
     mask, generator = (everywhere < 50).long(), objective.generator
     ours = objective.discriminator(ids, segments, mask), generator.logits(generator(ids, segments, everywhere, mask))
@@ -240,12 +266,12 @@ def parity_error() -> Found:
         for model in (stock.discriminator, stock.generator)
     ]
 
-    def figures(logits: Any, embeddings: Tensor) -> dict[str, Tensor]:
+    def results(logits: Any, embeddings: Tensor) -> dict[str, Tensor]:
         (gradient,) = torch.autograd.grad(logits[0].square().mean() + logits[1].square().mean(), embeddings)
         return {"discriminator": logits[0], "generator": logits[1] - generator.bias, "gradient": gradient}
 
     return _worst(
-        figures(ours, generator.word_embeddings), figures(theirs, stock.generator.get_input_embeddings().weight)
+        results(ours, generator.word_embeddings), results(theirs, stock.generator.get_input_embeddings().weight)
     )
 
 
@@ -268,8 +294,8 @@ def fine_tuning_error(precision: str) -> Found:
     results = []
     for device, each in ((default_device(), precision), (torch.device("cpu"), "fp32")):
         settings, network = FinetuneSettings(precision=each), copy.deepcopy(model).to(device)  # type: ignore[arg-type]
-        rows, _ = kind.training_features(examples, feature_encoder, labels, settings)
-        loss = ModelRunner(network, feature_encoder, kind, labels, settings, device).summed_loss(rows)
+        features, _ = kind.training_features(examples, feature_encoder, labels, settings)
+        loss = ModelRunner(network, feature_encoder, kind, labels, settings, device).summed_loss(features)
         (gradient,) = torch.autograd.grad(loss, network.get_input_embeddings().weight)
         results.append({"loss": loss.detach().cpu(), "gradient": gradient.cpu()})
     return _worst(*results)
@@ -278,26 +304,28 @@ def fine_tuning_error(precision: str) -> Found:
 def dropout_rate_error(precision: str) -> Found:
     """With even attention and one-hot values, each zero in the output is one dropped weight."""
     device = default_device()
-    rows, heads, length, width = 32 if device.type == "cuda" else 4, 4, 512, 64
+    batch_size, heads, length, width = 32 if device.type == "cuda" else 4, 4, 512, 64
 
-    def rate(attend: Callable[..., Tensor], kernels: AbstractContextManager[object]) -> float:
-        query = torch.zeros(rows, heads, length, width, device=device, dtype=DTYPES[precision], requires_grad=True)
+    def dropped_share(attend: Callable[..., Tensor], kernels: AbstractContextManager[object]) -> float:
+        query = torch.zeros(
+            batch_size, heads, length, width, device=device, dtype=DTYPES[precision], requires_grad=True
+        )
         value = torch.eye(length, width).to(query).expand_as(query).contiguous()
         with kernels:
             return (attend(query, query, value, None, _DROPOUT) == 0).double().mean().item()
 
     torch.manual_seed(0)
-    rates = {
-        "pretraining": rate(_attend, nullcontext()),
-        "compiled": rate(torch.compile(_attend, dynamic=False), nullcontext()),
-        "fine-tuning": rate(functional.scaled_dot_product_attention, without_cudnn_attention(device)),
+    shares = {
+        "pretraining": dropped_share(_attend, nullcontext()),
+        "compiled": dropped_share(torch.compile(_attend, dynamic=False), nullcontext()),
+        "fine-tuning": dropped_share(functional.scaled_dot_product_attention, without_cudnn_attention(device)),
     }
-    error = max(abs(found - _DROPOUT) for found in rates.values())
+    error = max(abs(found - _DROPOUT) for found in shares.values())
     if device.type == "cuda":
         with suppress(RuntimeError):  # not on every card
             cudnn = sdpa_kernel(SDPBackend.CUDNN_ATTENTION)
-            rates["cuDNN, which is avoided,"] = rate(functional.scaled_dot_product_attention, cudnn)
-    return Found(error, f"of {_DROPOUT}: " + ", ".join(f"{name} {found:.4f}" for name, found in rates.items()))
+            shares["cuDNN, which is avoided,"] = dropped_share(functional.scaled_dot_product_attention, cudnn)
+    return Found(error, f"of {_DROPOUT}: " + ", ".join(f"{name} {found:.4f}" for name, found in shares.items()))
 
 
 def _write_corpus(folder: Path, vocabulary_size: int) -> Path:
@@ -316,7 +344,7 @@ def _write_corpus(folder: Path, vocabulary_size: int) -> Path:
 def resume_error(precision: str) -> Found:
     """A run stopped by SIGTERM and resumed, against an unbroken one, relative to how far training moved the weights."""
     with tempfile.TemporaryDirectory() as scratch:
-        options: dict[str, Any] = {"preset": "tiny", "steps": 12, "batch_size": _TINY_ROWS, "seq_len": 64}
+        options: dict[str, Any] = {"preset": "tiny", "steps": 12, "batch_size": _TINY_BATCH_SIZE, "seq_len": 64}
         corpus = _write_corpus(Path(scratch, "corpus"), 500)
         train = partial(pretrain, corpus=corpus, precision=precision, settings={"dropout": _DROPOUT}, **options)
         updates = 0
@@ -348,7 +376,7 @@ def ddp_error(scale: Scale) -> Found:
     with tempfile.TemporaryDirectory() as scratch:
         corpus = _write_corpus(Path(scratch, "corpus"), settings.embeddings.vocabulary)
         options: dict[str, Any] = {"preset": settings.preset, "corpus": str(corpus), "steps": _DDP_STEPS}
-        # Without what the start counts from the text, the loss has far to fall.
+        # Without the initialisation from corpus statistics, the loss has far to fall.
         changes = {"start.counted_table": False, "start.frequency_biases": False, "optimizer.warmup_steps": 5}
         changes |= scale.changes
         # A micro-batch that is given is not tried uncompiled first, which would take twice the memory.
@@ -377,13 +405,17 @@ def waits_in_a_step(precision: str) -> Found:
 
 
 def _step_waits(stepper: Stepper) -> bool:
-    """CUDA's debug mode raises at any operation that makes the host wait."""
-    rows = random_batch(stepper.settings, stepper.settings.batch_size, stepper.device)
+    batch = random_batch(stepper.settings, stepper.settings.batch_size, stepper.device)
     stepper.optimizer.zero_grad()
-    stepper.step(rows, 1)
+    stepper.step(batch, 1)
+    return _waits_for_device(partial(stepper.step, batch, 2))
+
+
+def _waits_for_device(work: Callable[[], object]) -> bool:
+    """CUDA's debug mode raises at any operation that makes the host wait."""
     torch.cuda.set_sync_debug_mode("error")
     try:
-        stepper.step(rows, 2)
+        work()
     except RuntimeError:
         traceback.print_exc()
         return True

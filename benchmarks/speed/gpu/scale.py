@@ -40,7 +40,7 @@ def choose_scale(options: Options) -> Scale:
     print(f"{describe_device(device)}; torch {torch.__version__}; {usable_cores()} cores")
     if device.type == "cuda":
         return Scale(False, ("small", "base"), options.changes)
-    print("No GPU was found. This is a rehearsal, and its figures mean nothing.")
+    print("No GPU was found. This is a rehearsal, and its results mean nothing.")
     if not options.compile:
         os.environ["TORCHDYNAMO_DISABLE"] = "1"
     as_on_a_gpu = dict.fromkeys(("compile", "compile_heads", "compile_muon"), True)
@@ -50,14 +50,16 @@ def choose_scale(options: Options) -> Scale:
 def long_run_execution(settings: Settings) -> Execution:
     """What `pretrain` chooses on a card with room, without its trials, which would need the card to themselves."""
     device = default_device()
-    rows = min(settings.batch_size, settings.micro_batch or _MICRO_BATCH_TOKENS // settings.seq_len)
+    micro_batch = min(settings.batch_size, settings.micro_batch or _MICRO_BATCH_TOKENS // settings.seq_len)
     precision = resolve_precision(settings.precision, device, emulate_fp16=True)
-    execution = with_switches(Execution(precision, rows, bool(settings.activation_checkpointing)), settings, device, 1)
+    execution = with_switches(
+        Execution(precision, micro_batch, bool(settings.activation_checkpointing)), settings, device, 1
+    )
     return replace(execution, cuda_graphs=wants_graphs(settings, execution, device))
 
 
 def compile_muon(settings: Settings, execution: Execution) -> None:
-    """Its graphs are many. Called in a spare process, this puts them in the compiler's cache while others compile."""
+    """Muon has most of a step's graphs. A spare process puts them in the compiler's cache while others compile."""
     objective = build_objective(settings).to(default_device())
     for weight in objective.parameters():
         weight.grad = torch.randn_like(weight)

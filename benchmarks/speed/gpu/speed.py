@@ -1,20 +1,24 @@
 """Time an update of each preset against stock Transformers and the matmul ceiling, with each switch on and off.
 
 Arms that share compiled graphs share a process. The processes compile side by side, on two layers so that all fit the
-card. Then one arm at a time is timed, with the machine to itself, the most important first.
+card. Then one arm at a time is timed, with the machine to itself, the most important first. That is done in two rounds,
+so that the headline arms are written before any time is spent on graphs that they do not need.
 """
 
 import copy
 import gc
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+import traceback
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import torch
+from torch._dynamo.exc import TorchDynamoException
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
@@ -27,12 +31,12 @@ from chinese_electra.common.pool import Worker
 from chinese_electra.model.devices import default_device, describe_device
 from chinese_electra.objectives.masking import SequenceBatch
 from chinese_electra.objectives.registry import build_objective
-from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
+from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, compile_what_works, random_batch
 from chinese_electra.pretraining.cost import matmul_ceiling, peak_flops, step_cost, synchronize
 from chinese_electra.pretraining.initialise import initialise
 from chinese_electra.pretraining.presets import customise
 from chinese_electra.pretraining.settings import SWITCHES, RampConfig, Settings
-from chinese_electra.pretraining.step import Execution, Stepper
+from chinese_electra.pretraining.step import COMPILED_PARTS, Execution, Stepper
 
 RESULTS_FILE = "gpu_step.csv"
 KEPT_RESULTS = CHECKOUT / "benchmarks/results" / RESULTS_FILE
@@ -49,6 +53,7 @@ class Arm:
     settings: Settings
     execution: Execution
     is_stock: bool = False
+    is_headline: bool = False
 
     def __str__(self) -> str:
         return f"{self.settings.preset}, {self.name}"
@@ -61,7 +66,8 @@ class Arm:
         return self.settings, self.is_stock, execution.bf16_residual, is_unpadded
 
 
-Job = tuple[Callable[[Arm], Any], Arm]
+Work = Callable[[Arm], dict[str, Any]]
+Job = tuple[Work, Arm]
 
 
 def list_jobs(scale: Scale) -> list[Job]:
@@ -73,7 +79,7 @@ def list_jobs(scale: Scale) -> list[Job]:
         default, paper = (replace(scale.settings(recipe, preset), ramp=RampConfig()) for recipe in (None, "paper"))
         ours = [Arm(name, each, long_run_execution(each)) for name, each in (("default", default), ("paper", paper))]
         stock = [arm for each in ours for arm in _stock_arms(each)]
-        headline += [(time_arm, arm) for arm in (*stock[:2], *ours)]
+        headline += [(time_arm, replace(arm, is_headline=True)) for arm in (ours[0], *stock[:2], ours[1])]
         switches += [*((time_arm, arm) for arm in _switched_arms(ours[0])), (profile_arm, ours[0])]
         if preset == scale.presets[0]:
             last += [(time_arm, arm) for arm in _small_batch_arms(ours[0])]
@@ -82,15 +88,15 @@ def list_jobs(scale: Scale) -> list[Job]:
 
 
 def _stock_arms(ours: Arm) -> list[Arm]:
-    """With our arm's dropout, and without the further heads and Muon, which the stock classes do not have."""
+    """With our arm's dropout, and without the auxiliary heads and Muon, which the stock classes do not have."""
     left_out = {"detection.correction_weight": 0, "detection.summary_weight": 0, "optimizer.muon_learning_rate": None}
     settings, device = customise(ours.settings, left_out), default_device()
-    rows = ours.execution.micro_batch
-    if device.type == "cuda":  # a stock pass holds about 0.45 GB for each row of base, and half that for small
+    size = ours.execution.micro_batch
+    if device.type == "cuda":  # a stock pass holds about 0.45 GB for each sequence of base, and half that for small
         room = 0.6 * torch.cuda.get_device_properties(device).total_memory / 1e9
         gigabytes = (0.45 if settings.model.hidden > 256 else 0.23) * settings.seq_len / 512
-        rows = min(rows, 2 ** int(math.log2(max(1, room / gigabytes))))
-    name, plain = f"stock, dropout {settings.dropout:g}", Execution(ours.execution.precision, rows)
+        size = min(size, 2 ** int(math.log2(max(1, room / gigabytes))))
+    name, plain = f"stock, dropout {settings.dropout:g}", Execution(ours.execution.precision, size)
     return [Arm(f"{name}, compiled", settings, replace(plain, compile=True), True), Arm(name, settings, plain, True)]
 
 
@@ -107,73 +113,106 @@ def _switched_arms(default: Arm) -> list[Arm]:
 
 def _small_batch_arms(default: Arm) -> list[Arm]:
     """CUDA graphs are for batches so small that launching the kernels takes longer than running them."""
-    rows = max(1, default.execution.micro_batch // 4)
-    settings, execution = replace(default.settings, batch_size=rows), replace(default.execution, micro_batch=rows)
+    size = max(1, default.execution.micro_batch // 4)
+    settings, execution = replace(default.settings, batch_size=size), replace(default.execution, micro_batch=size)
     return [
-        Arm(f"batch of {rows}, cuda_graphs {word}", settings, replace(execution, cuda_graphs=word == "on"))
+        Arm(f"batch of {size}, cuda_graphs {word}", settings, replace(execution, cuda_graphs=word == "on"))
         for word in ("off", "on")
     ]
 
 
-def run(options: Options, deadline: float) -> bool:
-    scale, device = choose_scale(options), default_device()
-    jobs = deque(list_jobs(scale))
-    arms = list(dict.fromkeys(arm for _, arm in jobs))
-    groups = list(dict.fromkeys(arm.graphs for arm in arms))
-    slots = {arm: groups.index(arm.graphs) % usable_cores() for arm in arms}
-    environment = compiler_threads(len(groups))
-    workers = {slot: Worker(1, environment) for slot in set(slots.values())}
-    _compile_side_by_side(workers, slots, time.monotonic() + _SHARE_FOR_COMPILING * (deadline - time.monotonic()))
+def _fallback(arm: Arm) -> Arm | None:
+    """What to time in place of a headline arm that hangs or crashes. Muon has most of the graphs, so it goes first."""
+    execution = arm.execution
+    if arm.is_stock or not arm.is_headline or not execution.compiles:
+        return None
+    name = arm.name.partition(",")[0]
+    if execution.compile_muon:
+        return replace(arm, name=f"{name}, Muon uncompiled", execution=replace(execution, compile_muon=False))
+    return replace(arm, name=f"{name}, uncompiled", execution=replace(execution.uncompiled(), bf16_residual=False))
 
-    precision = arms[0].execution.precision
+
+def run(options: Options, deadline: float) -> bool:
+    """Arms that there was no time for are no failure, unless they are headline arms."""
+    scale, device = choose_scale(options), default_device()
+    jobs = list_jobs(scale)
+    precision = jobs[0][1].execution.precision
     ceiling, (peak, basis) = matmul_ceiling(device, precision, 0.3), peak_flops(device, precision)
     torch.cuda.empty_cache()
     print(f"Matrix products reach {ceiling / 1e12:.3g} TFLOP/s. MFU is against {peak / 1e12:.3g} ({basis}).")
+
+    paths = [options.out / RESULTS_FILE, *([] if scale.is_rehearsal or options.changes else [KEPT_RESULTS])]
+    headline_graphs = {arm.graphs for _, arm in jobs if arm.is_headline}
     timings: dict[Arm, dict[str, Any]] = {}
-    passed = True
-    while jobs and time.monotonic() < deadline:
-        work, arm = jobs.popleft()
-        if (slot := slots[arm]) not in workers:
-            workers[slot] = Worker(1, environment)
-        workers[slot].submit(work, arm)
-        wait_for_calls([workers[slot]], min(deadline, time.monotonic() + _MOST_SECONDS_FOR_AN_ARM))
-        if failure := failure_of(workers[slot]):
-            print(f"{arm} was not {'timed' if work is time_arm else 'profiled'}: {failure}")
-            passed = False
-            kill([workers.pop(slot)])
-            jobs = deque(sorted(jobs, key=lambda job: slots[job[1]] == slot))  # they may fail too, and must compile
-        elif work is time_arm:
-            timings[arm] = workers[slot].future.result()
-            print(f"{arm}: {timings[arm]['seconds']:.4f} s")
-            rows = tabulate(timings, ceiling, peak, basis)
-            for path in (
-                options.out / RESULTS_FILE,
-                *([] if scale.is_rehearsal or options.changes else [KEPT_RESULTS]),
-            ):
-                store(rows, path)
-    kill(workers.values())
-    if jobs:
-        print(f"There was no time for: {'; '.join(f'{arm} ({work.__name__})' for work, arm in jobs)}.")
+    left, passed = dict.fromkeys(jobs), True
+    for is_first in (True, False):
+        round_jobs = [(work, arm) for work, arm in jobs if (arm.graphs in headline_graphs) == is_first]
+        for work, arm, result in _run_round(round_jobs, deadline):
+            left.pop((work, arm), None)
+            passed &= result is not None and not result["failed_to_compile"]
+            if result is not None and work is time_arm:
+                timings[arm] = result
+                print(f"{arm}: {result['seconds']:.4f} s")
+                rows = tabulate(timings, ceiling, peak, basis)
+                for path in paths:
+                    store(rows, path)
+    if left:
+        print(f"There was no time for: {'; '.join(f'{arm} ({work.__name__})' for work, arm in left)}.")
     if timings:
         report([{name: row[name] for name in _SHOWN} for row in rows], None)
-    return passed and not any(work is time_arm for work, _ in jobs)
+    return passed and not any(arm.is_headline for _, arm in left)
 
 
-def _compile_side_by_side(workers: dict[int, Worker], slots: dict[Arm, int], deadline: float) -> None:
+def _run_round(jobs: Sequence[Job], deadline: float) -> Iterator[tuple[Work, Arm, dict[str, Any] | None]]:
+    """Compile the jobs' graphs, then run the jobs in turn until the deadline. A job that fails yields None."""
+    if not jobs or time.monotonic() >= deadline:
+        return
+    first_arms: dict[Hashable, Arm] = {}
+    for _, arm in jobs:
+        first_arms.setdefault(arm.graphs, arm)
+    slots = {graphs: index % usable_cores() for index, graphs in enumerate(first_arms)}
+    environment, waiting = compiler_threads(len(slots)), deque(jobs)
+    workers = {slot: Worker(1, environment) for slot in set(slots.values())}
+    try:
+        compile_seconds = _SHARE_FOR_COMPILING * (deadline - time.monotonic())
+        _compile_side_by_side(workers, {arm: slots[arm.graphs] for arm in first_arms.values()}, compile_seconds)
+        while waiting and time.monotonic() < deadline:
+            work, arm = waiting.popleft()
+            slot = slots.setdefault(arm.graphs, 0)  # a fallback may be of no group
+            if slot not in workers:
+                workers[slot] = Worker(1, environment)
+            workers[slot].submit(work, arm)
+            wait_for_calls([workers[slot]], min(deadline, time.monotonic() + _MOST_SECONDS_FOR_AN_ARM))
+            if not workers[slot].future.done() and time.monotonic() >= deadline:
+                return
+            if failure := failure_of(workers[slot]):
+                print(f"{arm} was not {'timed' if work is time_arm else 'profiled'}: {failure}")
+                kill([workers.pop(slot)])
+                # That process's other jobs may fail too, and must compile again. All but headline arms go last.
+                waiting = deque(
+                    sorted(waiting, key=lambda job: slots[job[1].graphs] == slot and not job[1].is_headline)
+                )
+                if fallback := _fallback(arm):
+                    waiting.appendleft((work, fallback))
+            yield work, arm, None if failure else workers[slot].future.result()
+    finally:
+        kill(workers.values())
+
+
+def _compile_side_by_side(workers: dict[int, Worker], slots: dict[Arm, int], seconds: float) -> None:
     """A worker that fails or lags is dropped. Its arms then compile what is left in their own turn."""
-    first_arms = {arm.graphs: arm for arm in reversed(slots)}.values()
     for slot, worker in workers.items():
-        worker.submit(_warm, [arm for arm in first_arms if slots[arm] == slot])
+        worker.submit(_warm, [arm for arm in slots if slots[arm] == slot])
     spares = []
-    for arm in [arm for arm in first_arms if arm.name == "default"][: usable_cores() - len(workers)]:
+    for arm in [arm for arm in slots if arm.name == "default"][: usable_cores() - len(workers)]:
         spares.append(Worker(1, compiler_threads(len(workers))))
         spares[-1].submit(compile_muon, arm.settings, arm.execution)
     started = time.monotonic()
-    wait_for_calls(workers.values(), deadline)
+    wait_for_calls(workers.values(), started + seconds)
     kill(spares)
     print(f"Starting and compiling took {time.monotonic() - started:.0f} s.")
     for slot in [slot for slot, worker in workers.items() if failure_of(worker)]:
-        print(f"Not compiled beforehand: {'; '.join(str(arm) for arm in first_arms if slots[arm] == slot)}.")
+        print(f"Not compiled beforehand: {'; '.join(str(arm) for arm in slots if slots[arm] == slot)}.")
         kill([workers.pop(slot)])
 
 
@@ -203,6 +242,7 @@ def tabulate(timings: dict[Arm, dict[str, Any]], ceiling: float, peak: float, ba
                 "peak_gigabytes": timing["peak_gigabytes"],
                 **{name: getattr(settings, name) for name in ("batch_size", "seq_len", "dropout")},
                 **{name: getattr(execution, name) for name in ("precision", "micro_batch", *SWITCHES)},
+                "failed_to_compile": " ".join(timing["failed_to_compile"]),
                 "ceiling_teraflops": round(ceiling / 1e12, 3),
                 "mfu_against": basis,
                 "torch": torch.__version__,
@@ -216,8 +256,13 @@ _step_cost = cache(step_cost)
 _CODE = code_version()  # before the results make the checkout dirty
 
 
+# The rest runs in an arm's own process.
+
+_failed_to_compile: dict[Settings, set[str]] = defaultdict(set)
+
+
 @cache
-def _starting_weights(settings: Settings) -> Any:
+def _initial_weights(settings: Settings) -> Any:
     objective = build_objective(settings)
     initialise(objective, settings, None)
     return objective
@@ -241,12 +286,29 @@ def _warm(arms: Sequence[Arm]) -> None:
         if arm.is_stock:
             shallow = replace(shallow, embeddings=replace(shallow.embeddings, vocabulary=128))
         first = replace(arm, settings=shallow, execution=replace(execution, compile_muon=False))
+        if not arm.is_stock and first.execution.compiles:
+            _failed_to_compile[settings] |= _find_compile_failures(first)
+            first = _without(first, _failed_to_compile[settings])
         _stepper(first, build_objective(shallow)).step(random_batch(shallow, shallow.batch_size, default_device()), 1)
         _free_memory()
-        _starting_weights(settings)
+        _initial_weights(settings)
         if execution.compile_muon:
-            compile_muon(settings, execution)
+            with suppress(TorchDynamoException):  # its arm's own turn finds that out again
+                compile_muon(settings, execution)
             _free_memory()
+
+
+def _find_compile_failures(arm: Arm) -> set[str]:
+    """The switches that `pretrain` would turn off, had the user not asked for them."""
+    unasked: dict[str, Any] = dict.fromkeys(COMPILED_PARTS)
+    objective = build_objective(arm.settings).to(default_device())
+    working = compile_what_works(objective, replace(arm.settings, **unasked), arm.execution)
+    return {name for name in SWITCHES if getattr(working, name) != getattr(arm.execution, name)}
+
+
+def _without(arm: Arm, switches: set[str]) -> Arm:
+    changes: dict[str, Any] = dict.fromkeys(switches, False)
+    return replace(arm, execution=replace(arm.execution, **changes))
 
 
 def _free_memory() -> None:
@@ -255,28 +317,41 @@ def _free_memory() -> None:
 
 
 def _running(arm: Arm, measure: Callable[[Any, SequenceBatch], dict[str, Any]]) -> dict[str, Any]:
-    """Measure an arm after its first steps. If the card is too small, its micro-batch is halved."""
+    """Measure an arm after its first steps.
+
+    If the card is too small, its micro-batch is halved. A part that cannot be compiled runs uncompiled.
+    """
+    known, wanted = set() if arm.is_stock else _failed_to_compile[arm.settings], arm.execution
     while True:
+        arm = _without(arm, known)
         try:
-            stepper = _stepper(arm, copy.deepcopy(_starting_weights(arm.settings)))
-            rows = random_batch(arm.settings, arm.settings.batch_size, stepper.device)
-            _seconds_a_step(stepper, rows, 3 if arm.execution.cuda_graphs else 1)
-            return measure(stepper, rows) | {"execution": arm.execution if arm.is_stock else stepper.execution}
+            stepper = _stepper(arm, copy.deepcopy(_initial_weights(arm.settings)))
+            batch = random_batch(arm.settings, arm.settings.batch_size, stepper.device)
+            _seconds_a_step(stepper, batch, 3 if arm.execution.cuda_graphs else 1)
+            failed = [name for name in COMPILED_PARTS if name in known and getattr(wanted, name)]
+            execution = arm.execution if arm.is_stock else stepper.execution
+            return measure(stepper, batch) | {"execution": execution, "failed_to_compile": failed}
         except torch.OutOfMemoryError:
             if arm.execution.micro_batch == 1:
                 raise
             arm = replace(arm, execution=replace(arm.execution, micro_batch=arm.execution.micro_batch // 2))
+        except TorchDynamoException as error:
+            traceback.clear_frames(error.__traceback__)  # they hold the failed step's activations
+            stepper = None
+            if arm.is_stock or not (failures := _find_compile_failures(arm)):
+                raise
+            known |= failures
         finally:
             stepper = None
             _free_memory()
         _free_memory()  # of what the exception held
 
 
-def _seconds_a_step(stepper: Any, rows: SequenceBatch, count: int) -> float:
+def _seconds_a_step(stepper: Any, batch: SequenceBatch, count: int) -> float:
     synchronize(stepper.device)
     started = time.perf_counter()
     for step in range(count):
-        loss = stepper.step(rows, step + 1)["loss"]
+        loss = stepper.step(batch, step + 1)["loss"]
     synchronize(stepper.device)
     seconds = time.perf_counter() - started
     if not loss.isfinite():
@@ -287,10 +362,10 @@ def _seconds_a_step(stepper: Any, rows: SequenceBatch, count: int) -> float:
 def time_arm(arm: Arm) -> dict[str, Any]:
     """The mean of two timings, and how far apart they are."""
 
-    def measure(stepper: Any, rows: SequenceBatch) -> dict[str, Any]:
+    def measure(stepper: Any, batch: SequenceBatch) -> dict[str, Any]:
         on_gpu = stepper.device.type == "cuda"
-        count = math.ceil(_SECONDS_FOR_A_TIMING / _seconds_a_step(stepper, rows, 1)) if on_gpu else 1
-        first, second = (_seconds_a_step(stepper, rows, count) for _ in range(2))
+        count = math.ceil(_SECONDS_FOR_A_TIMING / _seconds_a_step(stepper, batch, 1)) if on_gpu else 1
+        first, second = (_seconds_a_step(stepper, batch, count) for _ in range(2))
         seconds, peak = (first + second) / 2, round(torch.cuda.max_memory_allocated() / 1e9, 2) if on_gpu else None
         return {"seconds": seconds, "spread": abs(first - second) / seconds, "peak_gigabytes": peak}
 
@@ -302,10 +377,10 @@ def time_arm(arm: Arm) -> dict[str, Any]:
 def profile_arm(arm: Arm) -> dict[str, Any]:
     """Print where one update's time goes: by kernel on a GPU, and by operator on a CPU."""
 
-    def measure(stepper: Any, rows: SequenceBatch) -> dict[str, Any]:
+    def measure(stepper: Any, batch: SequenceBatch) -> dict[str, Any]:
         on_gpu = stepper.device.type == "cuda"
         with profile(activities=[ProfilerActivity.CUDA if on_gpu else ProfilerActivity.CPU]) as profiler:
-            seconds = _seconds_a_step(stepper, rows, 1)
+            seconds = _seconds_a_step(stepper, batch, 1)
         events = [
             ((event.self_device_time_total if on_gpu else event.self_cpu_time_total) / 1000, event.count, event.key)
             for event in profiler.key_averages()

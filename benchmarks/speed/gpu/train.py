@@ -54,6 +54,7 @@ _LEAST_WARMUP_SHARE = 0.1  # a preset's share would be a few dozen steps
 # If a model cannot take a step with the switches of a long run, it is tried with fewer.
 _FALLBACKS: Sequence[Mapping[str, Any]] = ({}, {**ALL_OFF, "compile": True}, ALL_OFF)
 _MOST_SECONDS_TO_COMPILE = 180
+_MOST_SECONDS_TO_TIME = 60
 # Allowances, in seconds. In a short stage each shrinks in proportion.
 _TO_START = 35
 _TO_EXPORT = 30
@@ -85,7 +86,7 @@ class Ready:
 def list_models(scale: Scale, start: Path | None) -> list[Model]:
     preset, changes = scale.presets[0], {**_SHORT_RUN, **scale.changes, "steps": _STEPS_TO_PLAN_WITH}
     default = Request(preset, None, None, changes)
-    if start:  # with the same seed it would see the first run's rows again, in the same order
+    if start:  # with the same seed it would see the first run's batches again, in the same order
         return [Model(CONTINUED, replace(default, init_from=str(start), changes={"seed": 1, **changes}))]
     return [
         Model("default", default),
@@ -111,17 +112,20 @@ def run(options: Options, deadline: float) -> bool:
         model.name: {"model": model.name, "status": "could not take a step"} for model in models
     }
     scoring = Scoring(unpacked.suites[0], scale, options.work)
-    if ready:
-        alone = [rate for each in ready for rate in _flops_per_second([each], 1.0)]
-        shared = _flops_per_second(ready, 3.0) if len(ready) > 1 else alone
+    alone: dict[str, float] = {}
+    for each in ready:
+        alone |= _flops_per_second([each], 1.0, rows)
+    ready = [each for each in ready if each.model.name in alone]
+    shared = _flops_per_second(ready, 3.0, rows) if len(ready) > 1 else alone
+    if ready := [each for each in ready if each.model.name in shared]:
         # The slowest speeds up as the others finish, which is the margin.
-        flops = min(shared) * max(training_ends - to_start - time.monotonic(), 0)
+        flops = min(shared.values()) * max(training_ends - to_start - time.monotonic(), 0)
         if scale.is_rehearsal and options.minutes is None:
             flops = RunCost(replace(ready[0].settings, steps=_STEPS_OF_A_REHEARSAL)).whole.flops
         peak, _ = peak_flops(default_device(), ready[0].execution.precision)
-        for each, rate in zip(ready, alone, strict=True):
+        for each in ready:
             model = _sized(each, flops)
-            rows[model.name] = _planned_row(each, model.request.changes["steps"], rate, peak)
+            rows[model.name] = _planned_row(each, model.request.changes["steps"], alone[model.name], peak)
             places = folder / "runs" / model.name, folder / "exports" / model.name
             each.worker.submit(_train, model.request, corpus, *places)
         _show(rows, ("model", "steps", "tokens_per_second", "mfu"))
@@ -209,10 +213,20 @@ def _get_ready(models: Sequence[Model], corpus: Path, folder: Path, deadline: fl
     return [ready[model.name] for model in models if model.name in ready]
 
 
-def _flops_per_second(ready: Sequence[Ready], seconds: float) -> list[float]:
-    """Of each, while they all step."""
-    futures = [each.worker.submit(_measure_speed, seconds) for each in ready]
-    return [future.result(timeout=60) for future in futures]
+def _flops_per_second(ready: Sequence[Ready], seconds: float, rows: dict[str, dict[str, Any]]) -> dict[str, float]:
+    """Each model's speed while they all step. One that fails or hangs is ended and left out, and its row says why."""
+    for each in ready:
+        each.worker.submit(_measure_speed, seconds)
+    wait_for_calls([each.worker for each in ready], time.monotonic() + _MOST_SECONDS_TO_TIME)
+    speeds = {}
+    for each in ready:
+        if failure := failure_of(each.worker):
+            print(f"{each.model.name} could not be timed: {failure}")
+            rows[each.model.name]["status"] = f"could not be timed: {failure}"
+            kill([each.worker])
+        else:
+            speeds[each.model.name] = each.worker.future.result()
+    return speeds
 
 
 def _sized(ready: Ready, flops: float) -> Model:
