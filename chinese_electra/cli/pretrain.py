@@ -6,16 +6,19 @@ from typer import Option
 
 from chinese_electra.cli.shared import print_json
 
-_OBJECTIVES = "rtd (ELECTRA), mlm, albert, xlnet, electra-15, replace-mlm, all-tokens-mlm, mask-proposal, distil."
+_OBJECTIVES = (
+    "rtd (ELECTRA), mlm, distil, distil-mlm, albert, xlnet, electra-15, replace-mlm, all-tokens-mlm, mask-proposal."
+)
 
 
 def command(
-    preset: Annotated[str, Option(help="tiny, small, small-ex, base or large.")],
+    preset: Annotated[str, Option(help="tiny, mini, small, small-ex, base or large.")],
     corpus: Annotated[Path, Option(help="A folder made by `prepare`.")],
     out: Annotated[Path, Option(help="The run's folder.")],
     objective: Annotated[str, Option(help=_OBJECTIVES)] = "rtd",
     recipe: Annotated[str | None, Option(help="fast (the default) or paper.")] = None,
     init_from: Annotated[str | None, Option(help="Continue a stock ELECTRA or BERT: a folder or hub name.")] = None,
+    teacher: Annotated[str | None, Option(help="The stock ELECTRA or BERT that distil learns from.")] = None,
     steps: Annotated[int | None, Option(help="Rescales the schedule. 0 saves the initial weights.")] = None,
     batch_size: Annotated[int | None, Option(help="Sequences in an update, over all devices.")] = None,
     seq_len: Annotated[int | None, Option(help="Sequence length. Default: the corpus's, else the preset's.")] = None,
@@ -46,6 +49,7 @@ def command(
         objective=objective,
         recipe=recipe,
         init_from=init_from,
+        teacher=teacher,
         steps=steps,
         batch_size=batch_size,
         seq_len=seq_len,

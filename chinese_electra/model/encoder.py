@@ -1,5 +1,7 @@
 """The post-LayerNorm BERT/ELECTRA encoder, arranged for speed. `stock.py` maps its weights onto Transformers' own."""
 
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import cast
@@ -160,6 +162,10 @@ class Encoder(nn.Module):
 
     def forward(self, ids: Tensor, segments: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """[batch, length] to [batch, length, hidden]. Pretraining has no padding, and passes no mask."""
+        return deque(self.hidden_states(ids, segments, attention_mask), maxlen=1).pop()
+
+    def hidden_states(self, ids: Tensor, segments: Tensor, attention_mask: Tensor | None = None) -> Iterator[Tensor]:
+        """Each layer's output in turn."""
         dropout_p = self.dropout_p if self.training else 0.0
         if attention_mask is not None:
             attention_mask = attention_mask.bool()[:, None, None, :]
@@ -176,4 +182,4 @@ class Encoder(nn.Module):
                 hidden = checkpoint(run, layer, hidden, attention_mask, dropout_p, use_reentrant=False)
             else:
                 hidden = run(layer, hidden, attention_mask, dropout_p)
-        return hidden
+            yield hidden

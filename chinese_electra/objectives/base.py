@@ -9,11 +9,14 @@ from torch import Tensor, nn
 from chinese_electra.model.encoder import Encoder
 from chinese_electra.model.kernels import Kernels
 from chinese_electra.model.networks import TRAINING, Network, network_macs
+from chinese_electra.model.shrinking import Batches
 from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskedBatch, MaskingConfig, SequenceBatch, mask_sequences
 from chinese_electra.text.vocabulary import SpecialIds
 
 Metrics = dict[str, Tensor]
+TeacherStates = Callable[[Tensor, Tensor], Tensor]
+"""Maps the student's ids and segments to the teacher's hidden states, [batch, length, target layers, hidden]."""
 
 
 class UpdateSize(NamedTuple):
@@ -44,7 +47,9 @@ class Objective(nn.Module, ABC):
     """Whether one layer serves at every depth."""
     has_absolute_positions: ClassVar[bool] = True
     """Whether `embeddings.positions` limits the sequence length."""
-    leaves_weights_unused: ClassVar[bool] = False
+    has_one_schedule: ClassVar[bool] = False
+    """Whether one learning-rate schedule spans the run. Otherwise each stage has its own."""
+    leaves_weights_unused: bool = False
     """Whether a step may give some weights no gradient. DDP and CUDA graphs must know that beforehand."""
     health_check: ClassVar[HealthCheck] = HealthCheck(
         "mlm_loss", "frequency_guess_loss", "fills masks no better than guessing by frequency"
@@ -57,15 +62,15 @@ class Objective(nn.Module, ABC):
 
     @classmethod
     def stages(cls, config: ObjectiveConfig) -> dict[str, float]:
-        """Each stage's name, and the share of the run at which it begins. Each has its own learning-rate schedule."""
+        """Each stage's name, and the share of the run at which it begins."""
         return {"all": 0.0}
 
     def __init__(self, config: ObjectiveConfig) -> None:
         super().__init__()
         self.config = config
         self.stage = "all"
-        self.teacher: Callable[[Tensor, Tensor], Tensor] | None = None
-        """Maps ids and segments to the teacher's hidden states. It is not a module, so no checkpoint holds it."""
+        self.teacher: TeacherStates | None = None
+        """It is not a module, so no checkpoint holds it."""
 
     @abstractmethod
     def forward(self, batch: MaskedBatch, size: UpdateSize) -> Metrics:
@@ -107,6 +112,9 @@ class Objective(nn.Module, ABC):
 
     def init_from_text(self, passages: Tensor) -> None:
         """Initialise what the objective estimates from a sample of the corpus, [passages, length]."""
+
+    def init_from_teacher(self, batches: Batches) -> None:
+        """Initialise what the objective estimates from `teacher`, once the networks have their initial weights."""
 
     def reset_stock_model(self) -> tuple[Tensor, Tensor] | None:
         """If it trains a Transformers model: initialise that again, and return its word embeddings and output bias."""

@@ -30,8 +30,35 @@ class DistillationConfig:
     layers: int = 6
     """The teacher's layer whose hidden states are the targets. With 0, only its word embeddings are used."""
     hidden: int = 768
-    """The teacher's hidden size."""
+    """The teacher's hidden size. A run reads it, and the next, from the teacher."""
+    feed_forward: int | None = None
+    """The teacher's feed-forward size, where it is not four times its hidden size."""
     weight: float = 5.0
+    loss: Literal["cosine", "mse"] = "cosine"
+    """`mse` first standardises each dimension of the teacher's hidden states."""
+    middle_weight: float = 0.0
+    """Relative weight of the same loss between the two models' middle layers."""
+    pooled_weight: float = 0.0
+    """Relative weight of a loss under which [CLS] matches the mean of the teacher's hidden states over the text."""
+    matching_only_share: float = 0.0
+    """Share of the run, from the start, in which the student reads the original text and only matches the teacher."""
+    passes: int = 1
+    """How often each sequence is trained on. With more than one, the teacher's hidden states are kept on disk."""
+    inherit: bool = False
+    """Initialise the student from the teacher's weights: see `model.shrinking`."""
+    fit_tokens: int = 1 << 16
+    """The size of the sample that the inherited initialisation is fitted on."""
+
+    @property
+    def target_layers(self) -> list[int]:
+        if not self.layers:
+            return []
+        return [(self.layers + 1) // 2, self.layers] if self.middle_weight else [self.layers]
+
+    @property
+    def teacher_config(self) -> EncoderConfig:
+        """For counting FLOPs, which the number of heads does not change."""
+        return EncoderConfig(self.layers, self.hidden, 1, self.feed_forward or 4 * self.hidden)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,9 @@ class MaskedLanguageModelling(Objective):
         self.summariser = SummaryHead(self.model.encoder) if config.detection.summary_weight else None
 
     def forward(self, batch: MaskedBatch, size: UpdateSize) -> Metrics:
-        hidden = self.model.encoder(batch.masked_ids, batch.segments)
+        return self.mlm_losses(batch, self.model.encoder(batch.masked_ids, batch.segments), size)
+
+    def mlm_losses(self, batch: MaskedBatch, hidden: Tensor, size: UpdateSize) -> Metrics:
         loss = predict_from_states(self.model, hidden, batch).loss / size.chosen
         metrics = {"loss": loss, "mlm_loss": loss}
         return add_summary_loss(metrics, self.summariser, self.config.detection.summary_weight, hidden, batch, size)

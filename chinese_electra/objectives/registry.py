@@ -5,7 +5,7 @@ from chinese_electra.objectives.albert import MlmWithSentenceOrder
 from chinese_electra.objectives.all_tokens_mlm import AllTokensMlm
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.config import ObjectiveConfig
-from chinese_electra.objectives.distillation import DistilledDetection
+from chinese_electra.objectives.distillation import DistilledDetection, DistilledMlm
 from chinese_electra.objectives.electra_15 import Electra15
 from chinese_electra.objectives.mask_proposal import MaskProposal
 from chinese_electra.objectives.mlm import MaskedLanguageModelling
@@ -24,6 +24,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "albert": MlmWithSentenceOrder,
     "xlnet": PermutationLanguageModelling,
     "distil": DistilledDetection,
+    "distil-mlm": DistilledMlm,
 }
 TRAINING_VARIANTS: dict[str, dict[str, type[Objective]]] = {
     "two-stage": {"rtd": TwoStageDetection},

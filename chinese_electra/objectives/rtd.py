@@ -42,8 +42,13 @@ class ReplacedTokenDetection(GeneratorObjective):
 
     def discriminate(self, batch: MaskedBatch, corrupted: Tensor, size: UpdateSize) -> tuple[Metrics, Tensor]:
         """Return the metrics, and each position's detection loss."""
+        return self.detection_losses(batch, corrupted, self.discriminator.encoder(corrupted, batch.segments), size)
+
+    def detection_losses(
+        self, batch: MaskedBatch, corrupted: Tensor, hidden: Tensor, size: UpdateSize
+    ) -> tuple[Metrics, Tensor]:
+        """The same from the discriminator's hidden states, [batch, length, hidden]."""
         replaced = (corrupted != batch.ids).float()  # a sample that equals the original counts as original
-        hidden = self.discriminator.encoder(corrupted, batch.segments)  # [batch, length, hidden]
         logits = self.discriminator.head(hidden).float()
         losses = functional.binary_cross_entropy_with_logits(logits, replaced, reduction="none")
         detection_loss = self.sum_losses(losses, batch) / size.tokens

@@ -2,6 +2,7 @@
 
 import re
 import time
+from bisect import bisect_left
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
@@ -61,9 +62,7 @@ class RunCost:
         return self.between(0, self._steps)
 
     def between(self, start: int, stop: int) -> ComputeCost:
-        parts = [
-            (len(range(max(start, steps.start), min(stop, steps.stop))), cost) for steps, cost in self._phase_costs
-        ]
+        parts = [(bisect_left(steps, stop) - bisect_left(steps, start), cost) for steps, cost in self._phase_costs]
         return ComputeCost(
             sum(count * cost.tokens for count, cost in parts),
             sum(count * cost.model_flops for count, cost in parts),

@@ -28,8 +28,11 @@ _TOLERANCE = 0.02
 
 
 def can_capture(objective: Objective, recomputes: bool, device: torch.device) -> bool:
-    """Activation checkpointing reads the RNG state, and an unused weight must not be given a gradient of zero."""
-    return device.type == "cuda" and not recomputes and not objective.leaves_weights_unused
+    """Activation checkpointing reads the RNG state, and an unused weight must not be given a gradient of zero.
+
+    A teacher's hidden states may be read from disk.
+    """
+    return device.type == "cuda" and not (recomputes or objective.leaves_weights_unused or objective.needs_teacher)
 
 
 class _Graph(NamedTuple):

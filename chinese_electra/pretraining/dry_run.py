@@ -26,6 +26,7 @@ from chinese_electra.pretraining.presets import EVIDENCE
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper
+from chinese_electra.pretraining.teacher_cache import cache_bytes
 
 _TIMING_SECONDS = 2.0
 _MOST_CPU_FLOPS_TO_TIME = 3 * 10**11
@@ -78,7 +79,8 @@ class TrainingPlan:
             "FLOPs": f"{cost.flops:.3g}",
             "Devices": f"{self.processes} × {self.device}: {execution}",
             "Memory": f"about {format_bytes(self.tuned.needed_bytes)} of {format_bytes(self.tuned.free_bytes)} free",
-            "Disk": f"{format_bytes(self.disk_bytes)} for checkpoints",
+            "Disk": f"{format_bytes(self.disk_bytes)} for checkpoints"
+            + (" and the teacher's hidden states" if cache_bytes(settings) else ""),
             "Time left": f"{format_duration(self.seconds_left)} for {self.steps_left:,} steps at "
             f"{self.seconds_per_step:.3g} s"
             + (", or less once compiled" if execution.compiles and not self.on_gpus else "")
@@ -137,7 +139,7 @@ def make_plan(settings: Settings, run: Path, device: torch.device, processes: in
         steps_left,
         _time_step(objective, settings, timed, processes) * full_steps / steps_left if steps_left else 0.0,
         # Weights and two moments; one more than is kept exists while a new one is written.
-        12 * weights * (settings.keep_checkpoints + 1),
+        12 * weights * (settings.keep_checkpoints + 1) + cache_bytes(settings),
         on_gpus=on_gpus,
     )
 

@@ -8,18 +8,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.model import initialisation
 from chinese_electra.model.encoder import Embeddings, Encoder, ResidualEmbeddings
 from chinese_electra.model.initialisation import svd_embedding_init
-from chinese_electra.model.networks import MaskedLanguageModel, Network
+from chinese_electra.model.networks import FORWARD, MaskedLanguageModel, Network, encoder_macs
+from chinese_electra.model.shrinking import Batches
 from chinese_electra.objectives.base import Objective
-from chinese_electra.pretraining.loader import SequenceLoader
+from chinese_electra.pretraining.loader import SequenceLoader, training_loader
+from chinese_electra.pretraining.phases import short_lengths
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.teacher import Teacher
 
 _STOCK_STD = 0.02
 # In a narrower model, the matching head would leave no dimensions for the tokens.
 _NARROWEST_TO_MATCH = 16
+_SAMPLE_BATCH_TOKENS = 1024
+_HEAD_FIT_TOKENS = 4096
 
 
 @torch.no_grad()
@@ -46,6 +51,35 @@ def initialise(
     if passages is not None:
         objective.init_from_text(torch.from_numpy(passages))
     return initialiser.flops
+
+
+@torch.no_grad()
+def initialise_from_teacher(objective: Objective, settings: Settings, corpus: Corpus, teacher: Teacher) -> int:
+    """The rest of a distilled run's initialisation, after `initialise`. Return its FLOPs."""
+    config, flops = settings.distillation, 0
+    torch.manual_seed(2 * settings.seed)
+    if config.inherit:
+        flops += teacher.shrink_into(objective.encoders()[0], _sample(corpus, settings, config.fit_tokens))
+    if config.loss == "mse":
+        batches = _sample(corpus, settings, min(config.fit_tokens, _HEAD_FIT_TOKENS))
+        objective.teacher = teacher.on(torch.device("cpu"))
+        objective.eval().init_from_teacher(batches)
+        for model in (config.teacher_config, settings.model):
+            flops += FORWARD * sum(len(ids) * encoder_macs(model, ids.shape[1]) for ids, _ in batches)
+    return flops
+
+
+def _sample(corpus: Corpus, settings: Settings, tokens: int) -> Batches:
+    """Batches of each length that the run trains on, in turn."""
+    lengths = [*short_lengths(settings), settings.seq_len] if settings.ramp.short_rows_share else [settings.seq_len]
+    loaders = {length: training_loader(corpus, settings, length) for length in lengths}
+    batches = []
+    for turn in range(math.ceil(tokens / _SAMPLE_BATCH_TOKENS)):
+        length = lengths[turn % len(lengths)]
+        size = math.ceil(_SAMPLE_BATCH_TOKENS / length)
+        batch = loaders[length].batch(torch.arange(size) + turn // len(lengths) * size)
+        batches.append((batch.ids, batch.segments))
+    return batches
 
 
 class _Initialiser:

@@ -21,7 +21,6 @@ from chinese_electra.text.vocabulary import SpecialIds
 
 _MIXING_PERIOD = 1 << 16
 _FEISTEL_ROUNDS = 4
-SINGLE_SEGMENT_SHARE = 0.1
 # An overlapping pair is shaped like a question and its passage, or a hypothesis and its premise.
 _SHORT_SEGMENT_SHARES = (0.125, 0.45)
 _SPAN_START_PROBABILITY = 0.12
@@ -48,10 +47,11 @@ class SequenceLoader:
         seed: int,
         max_tokens: int | None = None,
         overlap_share: float = 0.0,
+        single_share: float = Settings.single_segment_share,
     ) -> None:
         """With `max_tokens`, only the start of each source is used, in the training mix."""
         self._length, self._seed, self._special = length, seed, corpus.vocabulary.special
-        self._overlap_share = overlap_share
+        self._overlap_share, self._single_share = overlap_share, single_share
         sources = [source for source in corpus.sources if getattr(source, split) and source.weight != 0]
         # Held-out sequences ignore the weights, which would repeat a small source's few documents.
         if split == "train" and any(source.weight is not None for source in sources):
@@ -78,7 +78,7 @@ class SequenceLoader:
         return Windows(*self._windows(numbers), sequence_keys(self._seed, numbers))
 
     def lay_out(self, windows: Windows) -> SequenceBatch:
-        return lay_out(*windows, self._special, self._overlap_share)
+        return lay_out(*windows, self._special, self._overlap_share, self._single_share)
 
     def passages(self, max_tokens: int, length: int = 256) -> NDArray[np.int64]:
         """Evenly spaced passages, in the training mix, for statistics whose cost must not grow."""
@@ -109,7 +109,8 @@ class SequenceLoader:
 
 def training_loader(corpus: Corpus, settings: Settings, length: int) -> SequenceLoader:
     slice_tokens = settings.repeats and settings.steps * settings.batch_size * settings.seq_len // settings.repeats
-    return SequenceLoader(corpus, "train", length, settings.seed, slice_tokens, settings.segment_overlap)
+    layout = settings.segment_overlap, settings.single_segment_share
+    return SequenceLoader(corpus, "train", length, settings.seed, slice_tokens, *layout)
 
 
 def shuffled(indices: Tensor, size: int, keys: Tensor) -> Tensor:
@@ -144,9 +145,9 @@ def _interleave(shares: Sequence[float]) -> tuple[Tensor, Tensor]:
 
 
 def lay_out(
-    text: Tensor, word_starts: Tensor, keys: Tensor, special: SpecialIds, overlap_share: float
+    text: Tensor, word_starts: Tensor, keys: Tensor, special: SpecialIds, overlap_share: float, single_share: float
 ) -> SequenceBatch:
-    """Make `[CLS] A [SEP] B [SEP]`, or one time in ten `[CLS] A [SEP]`, of each window in `text`.
+    """Make `[CLS] A [SEP] B [SEP]`, or in `single_share` of cases `[CLS] A [SEP]`, of each window in `text`.
 
     In `overlap_share` of the pairs, the shorter segment repeats spans of the longer.
     Like masking, it runs on the training device, so that the host only reads text.
@@ -164,7 +165,7 @@ def lay_out(
     to_nearer_end = positions[:width].minimum(width - 1 - positions[:width]) / width
     is_uneven = (to_nearer_end >= _SHORT_SEGMENT_SHARES[0]) & (to_nearer_end <= _SHORT_SEGMENT_SHARES[1])
     cut = (noise[:, 1:] + allowed + (allowed & is_uneven & overlaps)).argmax(1, keepdim=True)
-    is_pair = (noise[:, :1] >= SINGLE_SEGMENT_SHARE) & allowed.any(1, keepdim=True)
+    is_pair = (noise[:, :1] >= single_share) & allowed.any(1, keepdim=True)
     middle = torch.where(is_pair, cut + 1, length)
 
     in_b = positions > middle

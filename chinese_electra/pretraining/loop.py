@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
@@ -15,12 +16,13 @@ from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.log import NOTICE, logger, progress
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import SequenceBatch
+from chinese_electra.objectives.masking import SequenceBatch, mix
 from chinese_electra.pretraining.autotune import random_batch
 from chinese_electra.pretraining.checkpoints import Checkpoint, save_checkpoint
 from chinese_electra.pretraining.cost import RunCost, peak_flops
 from chinese_electra.pretraining.loader import prefetch, training_loader
 from chinese_electra.pretraining.monitoring import HeldOut, MetricsLog, health_warnings
+from chinese_electra.pretraining.phases import Phase
 from chinese_electra.pretraining.run_folder import draw_curves
 from chinese_electra.pretraining.step import Stepper
 from chinese_electra.pretraining.stopping import catch_stop_signals
@@ -127,14 +129,19 @@ class Loop:
         self.stepper.optimizer.zero_grad()
 
     def _batches(self) -> Iterator[SequenceBatch]:
-        accelerator = self.accelerator
-        for phase in self.stepper.phases:
-            loader = training_loader(self.corpus, self.settings, phase.seq_len)
-            size, first = phase.batch_size, phase.first_sequence
-            own_indices = torch.arange(size).tensor_split(accelerator.num_processes)[accelerator.process_index]
-            batch_starts = range(first, first + size * len(phase.steps), size)
-            remaining = batch_starts[max(0, self.state.step - phase.steps.start) :]
-            yield from prefetch(loader, map(own_indices.add, remaining), self.stepper.device)
+        first_step = self.state.step
+        batches = {phase: self._phase_batches(phase, first_step) for phase in self.stepper.phases}
+        return (next(batches[self.stepper.phase_at(step)]) for step in range(first_step, self.settings.steps))
+
+    def _phase_batches(self, phase: Phase, first_step: int) -> Iterator[SequenceBatch]:
+        loader = training_loader(self.corpus, self.settings, phase.seq_len)
+        rank, processes = self.accelerator.process_index, self.accelerator.num_processes
+        own = torch.arange(phase.batch_size).tensor_split(processes)[rank]
+        turns = range(bisect_left(phase.steps, first_step), len(phase.steps))
+        numbers = (phase.first_sequence + turn % phase.distinct_batches * phase.batch_size + own for turn in turns)
+        for turn, batch in zip(turns, prefetch(loader, numbers, self.stepper.device), strict=True):
+            repeat = turn // phase.distinct_batches
+            yield batch._replace(keys=mix(batch.keys + repeat)) if repeat else batch  # each pass draws its own masks
 
     def _gradient_metrics(self) -> dict[str, Tensor]:
         norm, processes = self.stepper.optimizer.gradient_norm, self.accelerator.num_processes

@@ -63,7 +63,8 @@ def health_warnings(line: Mapping[str, float], settings: Settings) -> dict[str, 
     check = settings.objective_class.health_check
     loss = line.get(f"heldout_{check.loss}", 0)  # a counted generator has none
     baseline = line[f"heldout_{check.baseline}"]
-    if loss > _BARELY_BETTER * baseline:
+    only_matches_teacher = "distillation_loss" in line and "mlm_loss" not in line
+    if loss > _BARELY_BETTER * baseline and not only_matches_teacher:
         name = "generator" if settings.detects else "model"
         warnings["stalled"] = (
             f"The {name} has stalled: after {step:,} steps it {check.symptom} "

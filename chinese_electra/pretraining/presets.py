@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import override
 from chinese_electra.model.encoder import EmbeddingConfig, EncoderConfig
-from chinese_electra.objectives.config import DetectionConfig
-from chinese_electra.pretraining.settings import InitConfig, OptimizerConfig, Settings, check
+from chinese_electra.objectives.config import DetectionConfig, DistillationConfig
+from chinese_electra.pretraining.settings import InitConfig, OptimizerConfig, RampConfig, Settings, check
 
 
 class Preset(NamedTuple):
@@ -20,12 +20,15 @@ class Preset(NamedTuple):
     steps: int
     seq_len: int = 512
     warmup_steps: int = 10_000
+    inherits: bool = False
+    """Whether a distilled run starts from its teacher's weights unless told otherwise."""
 
 
 PRESETS = {
     "tiny": Preset(
         EncoderConfig(4, 128, 4, 512), EncoderConfig(2, 32, 2, 128), 128, 1e-3, 16, 2000, seq_len=128, warmup_steps=200
     ),
+    "mini": Preset(EncoderConfig(12, 256, 8, 1024), EncoderConfig(4, 64, 2, 256), 128, 5e-4, 8, 4000, inherits=True),
     "small": Preset(EncoderConfig(12, 256, 4, 1024), EncoderConfig(12, 64, 1, 256), 128, 5e-4, 1024, 1_000_000),
     "small-ex": Preset(EncoderConfig(24, 256, 4, 1024), EncoderConfig(24, 64, 1, 256), 256, 5e-4, 384, 2_000_000),
     "base": Preset(EncoderConfig(12, 768, 12, 3072), EncoderConfig(12, 192, 3, 768), 768, 2e-4, 256, 1_000_000),
@@ -86,11 +89,41 @@ def _fast(paper: Settings) -> Settings:
     )
 
 
+def _inheriting(settings: Settings) -> Settings:
+    """The recipe of a student that starts from its teacher's weights. docs/results.md has what each part is worth."""
+    distillation = DistillationConfig(
+        layers=12, loss="mse", middle_weight=0.5, pooled_weight=0.3, matching_only_share=0.8, passes=3, inherit=True
+    )
+    return replace(
+        settings,
+        dropout=0.0,
+        segment_overlap=0.5,
+        single_segment_share=0.4,
+        ramp=RampConfig(short_rows_share=0.9, halvings=2),
+        start=InitConfig(local_attention=True, frequency_biases=True),  # for the generator
+        detection=DetectionConfig(weight=2.0, sharing="none"),
+        distillation=distillation,
+        optimizer=OptimizerConfig(
+            learning_rate=4e-4,
+            warmup_steps=settings.steps // 20,
+            muon_learning_rate=2e-3,
+            generator_learning_rate=2e-3,
+            beta2=0.98,
+            bias_correction=True,
+            weight_decay=0.0,
+        ),
+        eval_tokens=8192,
+    )
+
+
 def customise(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """Apply a user's flags. Unless given, the warm-up scales with the steps, and Muon's learning rate with AdamW's."""
     for key in changes.keys() & _NOT_SETTABLE.keys():
         raise UserError(f"{key} cannot be given to --set. {_NOT_SETTABLE[key]}")
     changed = override(settings, changes, "Settings")
+    if changed.objective_class.needs_teacher and (PRESETS[settings.preset].inherits or changed.distillation.inherit):
+        settings = _inheriting(settings)
+        changed = override(settings, changes, "Settings")
     if "optimizer.warmup_steps" not in changes:
         warmup_steps = round(settings.optimizer.warmup_steps * max(changed.steps, 0) / settings.steps)
         changed = replace(changed, optimizer=replace(changed.optimizer, warmup_steps=warmup_steps))

@@ -25,7 +25,7 @@ from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import autotune, stored_execution, with_stored_execution
 from chinese_electra.pretraining.checkpoints import Checkpoint, discard_after, newest_checkpoint, save_checkpoint
 from chinese_electra.pretraining.dry_run import format_plan, make_plan, repetition_warning
-from chinese_electra.pretraining.initialise import initialise
+from chinese_electra.pretraining.initialise import initialise, initialise_from_teacher
 from chinese_electra.pretraining.loader import training_loader
 from chinese_electra.pretraining.loop import Loop, State
 from chinese_electra.pretraining.request import Request, describe_corpus
@@ -39,6 +39,9 @@ from chinese_electra.pretraining.run_folder import (
 )
 from chinese_electra.pretraining.step import COMPILED_PARTS, Execution, Stepper
 from chinese_electra.pretraining.teacher import Teacher
+from chinese_electra.pretraining.teacher_cache import remove_run_cache, with_cache
+
+_TOKENS_TO_CHECK = 1 << 16
 
 
 def pretrain(
@@ -49,6 +52,7 @@ def pretrain(
     objective: str = "rtd",
     recipe: str | None = None,
     init_from: str | Path | None = None,
+    teacher: str | Path | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
     seq_len: int | None = None,
@@ -60,14 +64,15 @@ def pretrain(
 ) -> dict[str, Any]:
     """Pretrain on a prepared corpus, or resume the run in `out`, and return the last line of its metrics.
 
-    The default `recipe` is `fast`. `settings` takes any other setting by its dotted name. With `dry_run`, a few steps
-    are timed, nothing is written, and the plan is returned.
-    Under `accelerate launch` or `torchrun`, call it in every process.
+    The default `recipe` is `fast`. `settings` takes any other setting by its dotted name. `teacher` is the model
+    that `objective="distil"` learns from. With `dry_run`, a few steps are timed, nothing is written, and the plan is
+    returned. Under `accelerate launch` or `torchrun`, call it in every process.
     SIGTERM and Ctrl-C save a checkpoint and then raise KeyboardInterrupt.
     """
     named = {"steps": steps, "batch_size": batch_size, "seq_len": seq_len, "seed": seed, "save_every": save_every}
     changes = {"objective": objective, **(settings or {})}
     changes |= {key: value for key, value in (named | {"precision": precision}).items() if value is not None}
+    changes |= {"distillation.teacher": str(teacher)} if teacher else {}
     request = Request(preset, recipe, None if init_from is None else str(init_from), changes)
     job = _Job(request, Corpus(corpus), user_path(out))
     if dry_run:
@@ -90,10 +95,20 @@ class _Job:
                 f"{corpus.folder} has {self.loader.tokens} tokens to train on, less than one sequence of "
                 f"{self.settings.seq_len}. Prepare more text, or lower --seq-len."
             )
-        needs_teacher = self.settings.objective_class.needs_teacher
-        self.teacher = Teacher(self.settings.distillation, corpus.vocabulary) if needs_teacher else None
+        self.teacher = self._open_teacher() if self.settings.objective_class.needs_teacher else None
         self.accelerator: Accelerator = start_accelerator()
         self.accelerator.wait_for_everyone()  # so that no process is still reading the folder when one writes
+
+    def _open_teacher(self) -> Teacher:
+        teacher = Teacher(self.settings.distillation, self.corpus.vocabulary, self.settings.model.layers)
+        if not self.earlier:
+            teacher.require_knowing(torch.from_numpy(self.loader.passages(_TOKENS_TO_CHECK)))
+        elif self.earlier.get("teacher_fingerprint") not in (None, teacher.fingerprint):
+            raise UserError(
+                f"{teacher.config.teacher} has changed since it began to teach {self.run}. Nothing was changed. "
+                "Restore it, or give --out a new folder."
+            )
+        return teacher
 
     def plan(self) -> dict[str, Any]:
         plan = make_plan(self.settings, self.run, self.accelerator.device, self.accelerator.num_processes)
@@ -118,7 +133,8 @@ class _Job:
         checkpoint.load("weights", dict(objective.named_parameters()))
 
         if self.teacher:
-            objective.teacher = self.teacher.on(self.accelerator.device)
+            device, processes = self.accelerator.device, self.accelerator.num_processes
+            objective.teacher = with_cache(self.teacher, self.settings, self.run, device, processes)
         stepper = Stepper(objective, self.settings, execution, self.corpus.vocabulary.special, self.accelerator)
         with reusing_freed_memory() if stepper.device.type == "cpu" else nullcontext():
             late_signal = Loop(self.run, self.corpus, stepper, self.accelerator, checkpoint).train()
@@ -126,6 +142,7 @@ class _Job:
             draw_curves(self.run)
             record["result"] = read_metrics(self.run)[-1] | {"longest_row": longest_sequence(record)}
             RUN_RECORD.write(self.run, record)
+            remove_run_cache(self.run)
         (result,) = broadcast_object_list([record.get("result")])
         if late_signal:
             raise Interrupted(late_signal)
@@ -162,7 +179,7 @@ class _Job:
     def _write_record(self, execution: Execution, resumed_step: int) -> dict[str, Any]:
         earlier = self.earlier or {}
         record = {
-            "settings": asdict(self.settings),
+            "settings": asdict(replace(self.settings, teacher_cache=None)),  # exports share this record
             "given": self.given,
             "corpus": describe_corpus(self.corpus),
             "licences": {source.name: source.licence for source in self.corpus.sources},
@@ -170,6 +187,7 @@ class _Job:
             "inherited": self.inherited,
             "parent": self.warm_start.parent_record() if self.warm_start else earlier.get("parent"),
             "hub_models": earlier.get("hub_models", []) if earlier else self._hub_models(),
+            "teacher_fingerprint": self.teacher.fingerprint if self.teacher else None,
             "notes": earlier.get("notes", []),
             "start": earlier.get("start"),
             "execution": asdict(execution),
@@ -211,6 +229,10 @@ class _Job:
         objective = build_objective(self.settings)
         started = time.process_time()
         flops = initialise(objective, self.settings, self.loader, self.teacher)
+        if self.teacher:
+            if self.settings.distillation.inherit:
+                self._log(f"Fitting the student to {self.teacher.config.teacher}, on the CPU, which can take minutes.")
+            flops += initialise_from_teacher(objective, self.settings, self.corpus, self.teacher)
         record["start"] = {"flops": flops, "cpu_seconds": time.process_time() - started}
         if self.warm_start:
             self.warm_start.load_into(objective)

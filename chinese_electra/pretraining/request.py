@@ -15,6 +15,8 @@ from chinese_electra.pretraining.checkpoints import saved_step
 from chinese_electra.pretraining.presets import DEFAULT_RECIPE, customise, preset_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import FREE_TO_CHANGE, Settings
+from chinese_electra.pretraining.teacher import adapt_to_teacher
+from chinese_electra.pretraining.teacher_cache import within_cache_budget
 from chinese_electra.pretraining.warm_start import (
     FIXED_BY_CHECKPOINT,
     FIXED_BY_ITS_GENERATOR,
@@ -63,7 +65,16 @@ class Request:
         inherited = warm_start.settings(self.objective) if warm_start else inherited
         if record:
             return Settled(self._resumed(corpus, run, record, inherited), inherited, warm_start)
-        return Settled(self.resolve(len(corpus.vocabulary), corpus.seq_len, inherited), inherited, warm_start)
+        settings = self.resolve(len(corpus.vocabulary), corpus.seq_len, inherited)
+        return Settled(self.with_teacher(settings), inherited, warm_start)
+
+    def with_teacher(self, settings: Settings) -> Settings:
+        """Complete the settings of a new run from its teacher's config, if it has a teacher."""
+        if settings.objective_class.needs_teacher:
+            return within_cache_budget(adapt_to_teacher(settings, self.changes), self.changes)
+        if "distillation.teacher" in self.changes:
+            raise UserError(f"--objective {settings.objective} has no teacher. Add --objective distil.")
+        return settings
 
     def _resumed(self, corpus: Corpus, run: Path, record: Mapping[str, Any], inherited: Mapping[str, Any]) -> Settings:
         """The stored settings hold even if defaults have changed. Those that either command named must agree."""

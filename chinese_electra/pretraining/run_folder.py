@@ -28,6 +28,7 @@ _PANELS = {
         "heldout_detection_loss": "held out",
         "heldout_constant_guess_loss": "constant guess",
     },
+    "Distance from the teacher": {"distillation_loss": "training", "heldout_distillation_loss": "held out"},
     "Held-out scores": {
         "heldout_mlm_accuracy": "masked-token accuracy",
         "heldout_precision": "precision",
@@ -99,7 +100,7 @@ def draw_curves(run: Path) -> None:
     panels = {title: names for title, names in _PANELS.items() if logged & names.keys()}
     figure = Figure(figsize=(13, 7), layout="constrained")
     for index, (title, names) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(2, 3, index, title=title, xlabel="step")
+        axes = figure.add_subplot(2, 4 if len(panels) > 6 else 3, index, title=title, xlabel="step")
         for name, label in names.items():
             plot_metric(axes, lines, "step", name, label=label)
         axes.legend(frameon=False)

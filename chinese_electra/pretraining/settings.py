@@ -38,6 +38,8 @@ class RampConfig:
 
     short_rows_share: float = 0.0
     short_row: int = 128
+    halvings: int = 0
+    """The short steps take turns among `short_row` and this many shorter lengths, each half the one before."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ class Settings(ObjectiveConfig):
     """If set, only a slice of the corpus is used: one small enough to be seen this many times."""
     segment_overlap: float = 0.0
     """Share of the pairs of segments in which the shorter repeats spans of the longer."""
+    single_segment_share: float = 0.1
+    """Share of the sequences that are one segment, not a pair."""
     start: InitConfig = field(default_factory=InitConfig)
     masking: MaskingConfig = field(default_factory=MaskingConfig)
     ramp: RampConfig = field(default_factory=RampConfig)
@@ -96,6 +100,9 @@ class Settings(ObjectiveConfig):
     log_every: int = 10
     eval_every: int | None = None
     eval_tokens: int = 32768
+    teacher_cache: str | None = None
+    """A folder for the teacher's hidden states, which runs may share. Otherwise a run keeps its own until it ends."""
+    teacher_cache_gb: float = 20.0
 
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, OBJECTIVES)
@@ -134,13 +141,17 @@ FREE_TO_CHANGE = (
     "log_every",
     "eval_every",
     "eval_tokens",
+    "teacher_cache",
+    "teacher_cache_gb",
 )
 
 _AT_LEAST = {
     0: "steps seed optimizer.warmup_steps optimizer.weight_decay detection.weight masking.hidden_share "
     "detection.correction_weight detection.summary_weight detection.rival_summary_weight distillation.layers "
-    "distillation.weight segment_overlap",
+    "distillation.weight distillation.middle_weight distillation.pooled_weight segment_overlap single_segment_share "
+    "ramp.halvings teacher_cache_gb",
     1: "batch_size repeats micro_batch save_every log_every eval_every eval_tokens start.counted_tokens "
+    "distillation.passes distillation.fit_tokens "
     "distillation.hidden model.layers model.hidden model.heads model.feed_forward "
     "generator.layers generator.hidden generator.heads generator.feed_forward",
     2: "keep_checkpoints embeddings.segments",  # one checkpoint alone leaves nothing to fall back to
@@ -152,7 +163,7 @@ _POSITIVE = (
 )
 _SHARES = (
     "dropout masking.rate optimizer.hold_share optimizer.beta1 optimizer.beta2 start.topic_share ramp.short_rows_share "
-    "detection.generator_stage_share"
+    "detection.generator_stage_share distillation.matching_only_share"
 )
 
 
@@ -169,7 +180,17 @@ def check(settings: Settings) -> None:
         require(keys, lambda value, least=least: value >= least, f"at least {least}")
     require(_POSITIVE, lambda value: value > 0, "above 0")
     require(_SHARES, lambda value: 0 <= value < 1, "at least 0 and below 1")
-    require("masking.hidden_share optimizer.hold_end_rate segment_overlap", lambda value: value <= 1, "at most 1")
+    at_most_one = "masking.hidden_share optimizer.hold_end_rate segment_overlap single_segment_share"
+    require(at_most_one, lambda value: value <= 1, "at most 1")
+    shortest = min(settings.ramp.short_row, settings.seq_len) >> settings.ramp.halvings
+    require("ramp.halvings", lambda _: shortest >= SHORTEST_ROW, f"small enough to leave {SHORTEST_ROW} tokens")
+    if not settings.distillation.layers:
+        matching = "distillation.middle_weight distillation.pooled_weight distillation.matching_only_share"
+        require(matching, lambda value: value == 0, "0 when distillation.layers is 0")
+        require("distillation.loss", lambda value: value == "cosine", "cosine when distillation.layers is 0")
+    if settings.distillation.inherit:
+        require("objective", lambda _: settings.objective_class.needs_teacher, "distil for distillation.inherit")
+        require("detection.sharing", lambda value: value != "disentangled", "another for distillation.inherit")
     if not settings.optimizer.hold_share:
         require("optimizer.hold_end_rate", lambda value: value == 1, "1 unless optimizer.hold_share is above 0")
     require("seed steps", lambda value: value < 1 << 32, "below 2^32")

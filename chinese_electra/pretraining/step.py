@@ -142,7 +142,7 @@ class Stepper:
         return {name: value.detach() for name, value in metrics.items()}
 
     def update(self, step: int) -> None:
-        steps = self.phase_at(step).stage_steps
+        steps = range(self.settings.steps) if self.objective.has_one_schedule else self.phase_at(step).stage_steps
         self.optimizer.lr_scale = schedule(self.settings.optimizer, step - steps.start, len(steps))
         self.scaler.unscale_(self.optimizer)
         self.scaler.step(self.optimizer)

@@ -29,9 +29,7 @@ class StockModel:
 def read_stock_model(name: str, auto_class: str) -> StockModel:
     from chinese_electra.model import stock_files  # a run from scratch does not import Transformers
 
-    source = find_model(name)
-    config = stock_files.load_config(source)
-    _require_our_computation(name, config)
+    source, config = find_model(name), read_stock_config(name)
     model, report = stock_files.load_weights(source, auto_class, config)
     missing = set(report["missing_keys"])
     if body := sorted(key for key in missing if key.startswith(f"{config.model_type}.") and ".pooler." not in key):
@@ -43,7 +41,11 @@ def read_stock_model(name: str, auto_class: str) -> StockModel:
     return StockModel(name, config.model_type, *configs_of(config), weights, longest_sequence, defaults, cleared_of)
 
 
-def _require_our_computation(name: str, config: Any) -> None:
+def read_stock_config(name: str) -> Any:
+    """Refuse a model that computes anything other than our encoder does."""
+    from chinese_electra.model import stock_files
+
+    config = stock_files.load_config(find_model(name))
     if config.model_type not in FAMILIES:
         raise UserError(f"{name} is of the family '{config.model_type}'. Give an ELECTRA or a BERT.")
     ours = {
@@ -54,4 +56,5 @@ def _require_our_computation(name: str, config: Any) -> None:
     }
     for key, expected in ours.items():
         if (found := getattr(config, key, expected)) != expected:
-            raise UserError(f"{name} has {key} = {found}; only the standard {expected} can be continued.")
+            raise UserError(f"{name} has {key} = {found}; only the standard {expected} is supported.")
+    return config

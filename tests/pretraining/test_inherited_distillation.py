@@ -1,0 +1,224 @@
+"""A student that starts from its teacher's weights: the run, the teacher's cache, and unfit teachers."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from transformers import AutoModel, BertConfig, BertForPreTraining, ElectraConfig, ElectraForPreTraining
+
+from chinese_electra import UserError, detect, export, pretrain
+from chinese_electra.corpus.shards import Corpus
+from chinese_electra.pretraining.cost import RunCost
+from chinese_electra.pretraining.phases import phases
+from chinese_electra.pretraining.presets import customise, preset_settings
+from chinese_electra.pretraining.run_folder import read_metrics
+from chinese_electra.pretraining.teacher import Teacher
+from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
+from tests.toy import assert_same_weights, before_step
+
+TEACHER = {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 3, "num_attention_heads": 3}
+STUDENT = {
+    "model.layers": 2,
+    "model.hidden": 32,
+    "model.heads": 2,
+    "model.feed_forward": 48,
+    "embeddings.width": 24,
+    "generator.layers": 1,
+    "batch_size": 2,
+    "seq_len": 64,
+    "ramp.short_row": 32,
+    "ramp.halvings": 1,
+    "distillation.fit_tokens": 3000,
+    "distillation.matching_only_share": 0.6,
+    "distillation.passes": 2,
+    "precision": "fp32",
+    "eval_tokens": 256,
+    "log_every": 4,
+}
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("chinese_electra.pretraining.pretrain.draw_curves", lambda run: None)
+
+
+def save_teacher(folder, vocabulary, model_class=BertForPreTraining, config_class=BertConfig, seed=0, **changes):
+    torch.manual_seed(seed)
+    config = config_class(vocab_size=len(vocabulary), initializer_range=0.1, **TEACHER | changes)
+    model_class(config).save_pretrained(folder)
+    vocabulary.save(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def vocabulary(small_corpus):
+    return Corpus(small_corpus).vocabulary
+
+
+@pytest.fixture(scope="module")
+def teacher(vocabulary, tmp_path_factory):
+    return save_teacher(tmp_path_factory.mktemp("teacher"), vocabulary)
+
+
+@pytest.fixture
+def distil(small_corpus, teacher):
+    def run(out, settings=(), **options):
+        options = {"preset": "mini", "objective": "distil", "teacher": teacher, "steps": 20} | options
+        return pretrain(corpus=small_corpus, out=out, settings=STUDENT | dict(settings), **options)
+
+    return run
+
+
+@pytest.fixture
+def teacher_tokens(monkeypatch):
+    """The number of tokens in each batch that the teacher reads."""
+    counts, original = [], Teacher.on
+
+    def counting(self, device):
+        states = original(self, device)
+        return lambda ids, segments: counts.append(ids.numel()) or states(ids, segments)
+
+    monkeypatch.setattr(Teacher, "on", counting)
+    return counts
+
+
+def test_mini_is_within_its_size_and_only_a_taught_run_inherits():
+    mini = preset_settings("mini", "fast", 21128)
+    taught = customise(mini, {"objective": "distil"})
+    with torch.device("meta"):
+        discriminator = taught.objective_class(taught).networks()["discriminator"]
+    assert sum(weight.numel() for weight in discriminator.parameters()) <= 12.5e6
+    assert taught.distillation.inherit and not customise(mini, {}).distillation.inherit
+    assert not customise(preset_settings("small", "fast", 21128), {"objective": "distil"}).distillation.inherit
+    assert (phases(taught)[-1].seq_len, phases(taught)[-1].stage) == (512, "all")
+
+
+@pytest.mark.parametrize("steps", [1, 2, 7, 50])
+def test_every_step_is_in_one_phase_and_is_costed_once(steps):
+    settings = customise(preset_settings("mini", "fast", 300), {"objective": "distil", "steps": steps})
+    assert sorted(step for phase in phases(settings) for step in phase.steps) == list(range(steps))
+    cost = RunCost(settings)
+    assert cost.whole.tokens == steps * settings.batch_size * settings.seq_len
+    assert sum(cost.between(step, step + 1).flops for step in range(steps)) == cost.whole.flops
+
+
+@pytest.mark.parametrize("family", ["bert", "electra"])
+def test_no_steps_give_a_fitted_student_that_is_nearer_than_a_random_one(family, distil, teacher, vocabulary, tmp_path):
+    if family == "electra":
+        teacher = save_teacher(
+            tmp_path / "teacher", vocabulary, ElectraForPreTraining, ElectraConfig, embedding_size=32
+        )
+    fitted = distil(tmp_path / "fitted", steps=0, teacher=teacher)
+    random = distil(tmp_path / "random", {"distillation.inherit": False}, steps=0, teacher=teacher)
+    assert fitted["heldout_distillation_loss"] < 0.9 * random["heldout_distillation_loss"]
+    assert json.loads((tmp_path / "fitted" / "run.json").read_bytes())["start"]["flops"] > 0
+
+
+def test_the_teacher_reads_each_sequence_once_and_a_resumed_run_is_the_same(
+    distil, teacher_tokens, tmp_path, monkeypatch
+):
+    cache = tmp_path / "cache"
+    distil(tmp_path / "uncached", {"teacher_cache": str(cache), "distillation.passes": 1, "teacher_cache_gb": 0})
+    every_step = sum(teacher_tokens)
+    assert not cache.exists()
+
+    teacher_tokens.clear()
+    distil(tmp_path / "unbroken", {"teacher_cache": str(cache)})
+    # The five phases have 6, 6, 3, 3 and 2 steps, so 3, 3, 1, 1 and 1 repeat a batch of 128 tokens.
+    assert every_step - sum(teacher_tokens) == 9 * 128
+    assert str(cache) not in (tmp_path / "unbroken" / "run.json").read_text("utf-8")
+    lines = read_metrics(tmp_path / "unbroken")
+    assert ["detection_loss" in line for line in lines] == [line["step"] > 12 for line in lines]
+
+    with before_step(monkeypatch, 15, lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        distil(tmp_path / "resumed", save_every=5)
+    for path in list((tmp_path / "resumed" / "teacher_states").rglob("*.fp16"))[::2]:
+        os.truncate(path, 10)
+    distil(tmp_path / "resumed")
+    assert_same_weights(tmp_path / "unbroken", tmp_path / "resumed", rtol=0, atol=1e-4)
+    assert not (tmp_path / "resumed" / "teacher_states").exists() and any(cache.iterdir())
+
+
+def test_the_teachers_flops_are_counted_once_for_each_sequence():
+    def flops(changes):
+        changes |= {"objective": "distil", "steps": 1, "ramp.short_rows_share": 0}
+        return RunCost(customise(preset_settings("mini", "fast", 300), changes)).whole.flops
+
+    teacher = 2 * 8 * 512 * 12 * (12 * 768**2 + 2 * 512 * 768)
+    layers = {"distillation.layers": 12}
+    assert flops(layers | {"distillation.passes": 1}) - flops(layers | {"distillation.passes": 2}) == teacher // 2
+
+
+def test_a_run_past_the_disk_budget_reads_new_text_unless_passes_were_asked_for(small_corpus, teacher, tmp_path):
+    options = {"preset": "mini", "objective": "distil", "corpus": small_corpus, "teacher": teacher, "out": tmp_path}
+    settings = STUDENT | {"teacher_cache_gb": 1e-6}
+    with pytest.raises(UserError, match="teacher_cache_gb is 1e-06"):
+        pretrain(settings=settings, **options)
+    del settings["distillation.passes"]
+    assert pretrain(settings=settings, dry_run=True, **options)["settings"]["distillation"]["passes"] == 1
+
+
+@pytest.mark.parametrize("objective", ["distil", "distil-mlm"])
+def test_the_export_is_a_stock_model(objective, distil, tmp_path):
+    distil(tmp_path / "run", objective=objective, steps=10)
+    folders = export(tmp_path / "run", out=tmp_path / "export")
+    assert list(folders)[:2] == (["discriminator", "generator"] if objective == "distil" else ["model"])
+    main = next(iter(folders.values()))
+    assert AutoModel.from_pretrained(main).config.hidden_size == 32
+    assert "| Teacher |" in (main / "README.md").read_text("utf-8")
+    if objective == "distil":
+        assert len(list(detect(tmp_path / "export", ["中国人民"]))) == 1
+
+
+@pytest.mark.parametrize(
+    ("teacher_changes", "settings", "message"),
+    [
+        ({}, {"model.hidden": 64, "model.heads": 4}, "model.hidden is 64 against 48; model.heads is 4 against 3"),
+        ({}, {"model.heads": 1}, "model.heads is 32 against 16"),
+        ({}, {"distillation.hidden": 768}, "3 layers of 48"),
+        ({}, {"distillation.layers": 4}, "Leave distillation.layers out"),
+        ({"max_position_embeddings": 32}, {}, "takes 32 tokens"),
+        ({"hidden_act": "relu"}, {}, "hidden_act = relu"),
+        ({}, {"objective": "rtd"}, "Add --objective distil"),
+    ],
+)
+def test_an_unfit_teacher_is_refused_before_any_work(teacher_changes, settings, message, distil, vocabulary, tmp_path):
+    teacher = save_teacher(tmp_path / "teacher", vocabulary, **teacher_changes)
+    with pytest.raises(UserError, match=message):
+        distil(tmp_path / "run", settings, teacher=teacher)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_teacher_of_another_language_is_refused(distil, tmp_path):
+    teacher = save_teacher(tmp_path / "teacher", Vocabulary((*SPECIAL_TOKENS, *"abcdefgh")))
+    with pytest.raises(UserError, match=r"does not know \d\d% of the corpus's tokens"):
+        distil(tmp_path / "run", teacher=teacher)
+
+
+def test_a_run_does_not_go_on_with_a_changed_teacher(distil, teacher, vocabulary, tmp_path, monkeypatch):
+    own = shutil.copytree(teacher, tmp_path / "teacher")
+    with before_step(monkeypatch, 1, lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        distil(tmp_path / "run", teacher=own)
+    save_teacher(own, vocabulary, seed=1)
+    with pytest.raises(UserError, match="has changed since"):
+        distil(tmp_path / "run", teacher=own)
+
+
+@pytest.mark.slow
+def test_two_processes_train_as_one_does(distil, small_corpus, teacher, tmp_path, monkeypatch):
+    distil(tmp_path / "one")
+    with before_step(monkeypatch, 0, lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        distil(tmp_path / "two")
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "chinese_electra", "pretrain"]
+    command += ["--preset=mini", "--objective=distil", f"--teacher={teacher}", "--steps=20"]
+    command += [f"--corpus={small_corpus}", f"--out={tmp_path / 'two'}"]
+    command += [f"--set={key}={value}" for key, value in STUDENT.items()]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    subprocess.run(command, check=True, env=os.environ | loopback)
+    for two, one in zip(read_metrics(tmp_path / "two"), read_metrics(tmp_path / "one"), strict=True):
+        assert two["loss"] == pytest.approx(one["loss"], rel=1e-3)
