@@ -53,7 +53,7 @@ class Distilling(Objective):
         if self.imitation is None:
             return last, {"loss": last.new_zeros((), dtype=torch.float32)}
         targets = self._targets(batch.ids, batch.segments)
-        losses, weighted = {}, 0.0
+        losses, weighted = {}, targets.new_zeros(())
         distances = self._distance(self.imitation(last), targets[:, :, -1])
         if self.pooled_imitation:
             # [CLS] learns the mean over the text instead of its own state. It is weighted by the text's length, so that
@@ -61,11 +61,11 @@ class Distilling(Objective):
             distances = distances[:, 1:]
             pooled = self._distance(self.pooled_imitation(last[:, 0]), targets[:, 1:-1, -1].mean(1))
             losses["pooled_distillation_loss"] = pooled.sum() * ids.shape[1] / size.tokens
-            weighted += self.distillation.pooled_weight * losses["pooled_distillation_loss"]
+            weighted = weighted + self.distillation.pooled_weight * losses["pooled_distillation_loss"]
         if self.middle_imitation:
             middle_distances = self._distance(self.middle_imitation(middle), targets[:, :, 0])
             losses["middle_distillation_loss"] = middle_distances.sum() / size.tokens
-            weighted += self.distillation.middle_weight * losses["middle_distillation_loss"]
+            weighted = weighted + self.distillation.middle_weight * losses["middle_distillation_loss"]
         losses["distillation_loss"] = distances.sum() / size.tokens
         return last, losses | {"loss": self.distillation.weight * (losses["distillation_loss"] + weighted)}
 

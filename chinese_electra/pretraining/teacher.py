@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -31,7 +32,7 @@ def adapt_to_teacher(settings: Settings, given: Collection[str]) -> Settings:
     """
     config = settings.distillation
     embeddings, shape = configs_of(read_stock_config(find_pair(config.teacher)[0]))
-    found = {
+    found: dict[str, Any] = {
         "hidden": shape.hidden,
         "feed_forward": None if shape.feed_forward == 4 * shape.hidden else shape.feed_forward,
         "layers": min(config.layers, shape.layers),

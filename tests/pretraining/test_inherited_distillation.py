@@ -171,7 +171,7 @@ def test_the_export_is_a_stock_model(objective, distil, tmp_path):
     assert AutoModel.from_pretrained(main).config.hidden_size == 32
     assert "| Teacher |" in (main / "README.md").read_text("utf-8")
     if objective == "distil":
-        assert len(list(detect(tmp_path / "export", ["中国人民"]))) == 1
+        assert detect(tmp_path / "export", "中国人民", threshold=1e-6)["flagged"]
 
 
 @pytest.mark.parametrize(
