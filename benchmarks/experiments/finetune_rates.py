@@ -1,4 +1,4 @@
-"""Check on dev that the tiny defaults favour no model: scale every learning rate down and up, for each alike.
+"""Check on dev that the tiny defaults favour no model: scale every learning lr down and up, for each alike.
 
 python -m benchmarks.experiments.finetune_rates MODEL...
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from chinese_electra import finetune
 
-RATES = ("learning_rate", "head_learning_rate", "token_learning_rate")
+LEARNING_RATES = ("learning_rate", "head_learning_rate", "token_learning_rate")
 
 
 def main() -> None:
@@ -25,10 +25,10 @@ def main() -> None:
         for task in arguments.tasks:
             for model in arguments.models:
                 default = finetune(model, task=task, split="dev", precision="fp32")
-                rates = {name: default["settings"][name] for name in RATES if default["settings"][name]}
+                lrs = {name: default["settings"][name] for name in LEARNING_RATES if default["settings"][name]}
                 halved, doubled = (
                     finetune(model, task=task, split="dev", precision="fp32", settings=scaled)
-                    for scaled in ({name: rate * factor for name, rate in rates.items()} for factor in (0.5, 2))
+                    for scaled in ({name: lr * factor for name, lr in lrs.items()} for factor in (0.5, 2))
                 )
                 metric = next(iter(default["metrics"]))
                 scores = [f"{result['metrics'][metric]:.1f}" for result in (halved, default, doubled)]

@@ -12,8 +12,14 @@ from typing import Any
 import torch
 
 from benchmarks.speed.report import report
-from chinese_electra.bench.bench import resolve_model_ref
-from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, TaskConfig, load_suite, load_task_configs
+from chinese_electra.bench.eval_jobs import (
+    EvalJob,
+    ModelRef,
+    TaskConfig,
+    load_suite,
+    load_task_configs,
+    resolve_model_ref,
+)
 from chinese_electra.finetuning.model_folder import ONNX_FILES, OnnxNetwork
 from chinese_electra.release.onnx_files import write_onnx
 

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from chinese_electra.bench.comparison import Difference, average, compare, estimate_task
 from chinese_electra.tasks.metrics import MetricStats
 
-ROWS, ACCURACY, DRAWS, TRIALS = 300, 70.0, 400, 1000
+EXAMPLES, ACCURACY, DRAWS, TRIALS = 300, 70.0, 400, 1000
 
 
 def simulate(
@@ -20,7 +20,7 @@ def simulate(
 ) -> Difference:
     """Compare two models on new evaluation sets with new seeds.
 
-    Half of a row's difficulty is common to both models, a quarter is the model's own, and a quarter the run's.
+    Half of an example's difficulty is common to both models, a quarter is the model's own, and a quarter the run's.
 
     Args:
         seed_std: How much a run's true accuracy varies with its seed, in points.
@@ -29,12 +29,12 @@ def simulate(
     """
     estimates = []
     for _ in range(tasks):
-        common, checksum = np.sqrt(0.5) * generator.normal(size=ROWS), str(generator.random())
+        common, checksum = np.sqrt(0.5) * generator.normal(size=EXAMPLES), str(generator.random())
         runs = {}
         for model, accuracy, is_baseline in (("first", ACCURACY + gap, False), ("second", ACCURACY, fixed)):
-            difficulty = common + 0.5 * generator.normal(size=ROWS)
+            difficulty = common + 0.5 * generator.normal(size=EXAMPLES)
             accuracies = [accuracy] if is_baseline else generator.normal(accuracy, seed_std, seeds).clip(1, 99)
-            answers = [difficulty + 0.5 * generator.normal(size=ROWS) < ndtri(each / 100) for each in accuracies]
+            answers = [difficulty + 0.5 * generator.normal(size=EXAMPLES) < ndtri(each / 100) for each in accuracies]
             runs[model] = [_result(correct, checksum, is_baseline) for correct in answers]
         estimates.append(estimate_task(runs, DRAWS))
     return compare(*(average([task[model] for task in estimates]) for model in ("first", "second")))
@@ -47,7 +47,9 @@ def _result(correct: np.ndarray, checksum: str, is_baseline: bool) -> dict[str, 
         "split": "dev",
         "data": {"dev": {"checksum": checksum}},
         "baseline": is_baseline,
-        "tallies": MetricStats(ROWS, np.arange(ROWS), np.zeros(ROWS, dtype=int), correct.astype(float), np.ones(ROWS)),
+        "tallies": MetricStats(
+            EXAMPLES, np.arange(EXAMPLES), np.zeros(EXAMPLES, dtype=int), correct.astype(float), np.ones(EXAMPLES)
+        ),
     }
 
 

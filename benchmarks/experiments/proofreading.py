@@ -24,7 +24,7 @@ from chinese_electra import detect
 from chinese_electra.studies.probes.robustness import TypoKind, with_typos
 from chinese_electra.tasks.catalog import load_task
 
-_RATE = 0.02
+_TYPO_SHARE = 0.02
 _THRESHOLDS = (0.3, 0.5, 0.8)
 
 
@@ -59,7 +59,7 @@ def measure(
 
 def with_mistakes(sentences: Sequence[str], kind: TypoKind) -> list[str]:
     random = Random(0)
-    return [with_typos(sentence, kind, _RATE, random) for sentence in sentences]
+    return [with_typos(sentence, kind, _TYPO_SHARE, random) for sentence in sentences]
 
 
 if __name__ == "__main__":

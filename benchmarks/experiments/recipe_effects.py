@@ -16,7 +16,7 @@ import pandas as pd
 
 from benchmarks.speed.report import report
 from chinese_electra.studies.estimates import task_score
-from chinese_electra.studies.folder import Store
+from chinese_electra.studies.folder import StudyStore
 
 STUDIES = Path(__file__).parents[1] / "results" / "studies"
 CHOICES: dict[str, Callable[[Mapping[str, Any]], bool]] = {
@@ -44,7 +44,7 @@ def lenth_error(effects: pd.Series) -> float:
 
 
 def effects() -> pd.DataFrame:
-    runs = [each for (each,) in Store(STUDIES).findings("recipe-screen").arms.values()]
+    runs = [each for (each,) in StudyStore(STUDIES).findings("recipe-screen").arms.values()]
     signs = np.array([[2 * chose(each.run["settings"]) - 1 for each in runs if each.run] for chose in CHOICES.values()])
     if not np.array_equal(signs @ signs.T, len(runs) * np.eye(len(CHOICES))):
         raise SystemExit("The choices are not balanced against each other. Finish the study first.")

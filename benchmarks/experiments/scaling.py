@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from benchmarks.speed.report import report
 from chinese_electra import pipeline, run_bench
 from chinese_electra.bench.eval_jobs import load_suite
-from chinese_electra.bench.store import BENCH, read_results
+from chinese_electra.bench.store import BENCH, headline_score, read_results
 
 RESULTS = Path(__file__).parents[1] / "results"
 SUITE = "cpu"
@@ -55,7 +55,7 @@ def scores(cells: Path) -> pd.DataFrame:
     tasks, lines = [entry.name for entry in load_suite(SUITE)[1].tasks], []
     for point in POINTS:
         own = [result for result in results if result["model"] == point.name]
-        by_task = pd.Series([each["metrics"][each["headline"]] for each in own], [each["task"] for each in own])
+        by_task = pd.Series([headline_score(each) for each in own], [each["task"] for each in own])
         if set(by_task.index) == set(tasks):
             means = by_task.groupby(level=0).mean()[tasks]
             history = {key: own[0]["pretraining"][key] for key in ("preset", "recipe", "tokens", "flops")}

@@ -1,9 +1,9 @@
-"""How much of the matching head is left after pretraining: the attention that a character gives to its twin.
+"""How much of the matching head is left after pretraining: the attention that a character gives to its match.
 
     python -m benchmarks.experiments.twin_attention DISCRIMINATOR... [--out benchmarks/results/twin_attention.csv]
 
-The pairs are OCNLI's first 300 training pairs. A twin is the same token in the other text, and a model's figure is that
-of whichever head, in any layer, attends to twins most.
+The pairs are OCNLI's first 300 training pairs. A matching token is the same token in the other text. A model's score
+is that of whichever head, in any layer, attends to those most.
 """
 
 import argparse
@@ -17,14 +17,14 @@ from chinese_electra.tasks.catalog import load_task
 
 
 @torch.no_grad()
-def percent_on_twins(folder: Path, texts: list[str], pairs: list[str]) -> float:
+def percent_on_matches(folder: Path, texts: list[str], pairs: list[str]) -> float:
     inputs = AutoTokenizer.from_pretrained(folder)(
         texts, pairs, padding=True, return_special_tokens_mask=True, return_tensors="pt"
     )
     ordinary, ids, segments = inputs.pop("special_tokens_mask") == 0, inputs["input_ids"], inputs["token_type_ids"]
-    twins = (ids[:, :, None] == ids[:, None]) & (segments[:, :, None] != segments[:, None]) & ordinary[:, :, None]
+    matches = (ids[:, :, None] == ids[:, None]) & (segments[:, :, None] != segments[:, None]) & ordinary[:, :, None]
     layers = AutoModel.from_pretrained(folder, attn_implementation="eager")(**inputs, output_attentions=True).attentions
-    by_head = (torch.cat(layers, dim=1) * twins[:, None]).sum(dim=(0, 2, 3)) / twins.any(dim=2).sum()
+    by_head = (torch.cat(layers, dim=1) * matches[:, None]).sum(dim=(0, 2, 3)) / matches.any(dim=2).sum()
     return round(100 * by_head.max().item(), 1)
 
 
@@ -36,7 +36,7 @@ if __name__ == "__main__":
     examples = load_task("ocnli_3k").splits["train"][:300]
     texts, pairs = [example.text for example in examples], [example.pair for example in examples]
     rows = [
-        {"model": folder.parent.name, "percent_on_twins": percent_on_twins(folder, texts, pairs)}
+        {"model": folder.parent.name, "percent_on_twins": percent_on_matches(folder, texts, pairs)}
         for folder in arguments.folders
     ]
     report(rows, arguments.out)

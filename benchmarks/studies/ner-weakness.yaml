@@ -1,4 +1,4 @@
-description: ELECTRA beside BERT, task by task. The ledger sets its lead on classification against its lead on NER.
+description: ELECTRA beside BERT, task by task. The claim sets its lead on classification against its lead on NER.
 scales:
   small: {suite: cpu-full}
   base: {suite: cpu-full}

@@ -29,7 +29,7 @@ arms:
   mlm-1e-3: {settings: {objective: mlm, optimizer.learning_rate: 1.0e-3}}
   mlm-2e-3: {settings: {objective: mlm, optimizer.learning_rate: 2.0e-3}}
   mlm-4e-3: {settings: {objective: mlm, optimizer.learning_rate: 4.0e-3}}
-  # From a stock start, a short run learns too little to tell two rates apart.
+  # From the stock initialisation, a short run learns too little to tell two learning rates apart.
   paper-2.5e-4: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 2.5e-4}}
   # In a short row, attention has fewer places to search for a token's neighbours.
   paper-5e-4-short-rows:

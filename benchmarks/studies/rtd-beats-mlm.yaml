@@ -6,6 +6,6 @@ settings:
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}
-  untrained: {budget: 0}  # the starting weights, which both share
+  untrained: {budget: 0}  # the initial weights, which both share
   bert-bare: {seeds: 1, settings: {objective: mlm, detection.summary_weight: 0}}
   electra-bare: {seeds: 1, settings: {detection.summary_weight: 0}}

@@ -1,8 +1,9 @@
 description: Fixed, leak-free samples of six public tasks, small enough for a base-size model on two CPU cores.
 description_zh: 六个公开任务的固定样本，已去除训练集泄漏，base 规模的模型用两个 CPU 核心即可跑完。
 seeds: 3
-# The samples give a base model only 100 to 300 updates, hence the small batches and raised rates. Tiny and small
-# models are cheap enough to get more epochs. ocnli_3k keeps its published settings; the rest use ordinary Adam.
+# The samples give a base model only 100 to 300 updates, hence the small batches and raised learning rates. Tiny
+# and small models are cheap enough to get more epochs. ocnli_3k keeps its published settings; the
+# rest put bias_correction back to its default, which is on.
 tasks:
   - task: chnsenticorp
     leak_free: true

@@ -1,1 +1,1 @@
-"""Suites, the results store and the leaderboard. Private."""
+"""Benchmarking: suites, the job runner, the results store and the leaderboard. Private."""

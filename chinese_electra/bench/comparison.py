@@ -10,17 +10,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from chinese_electra.bench.store import Result, headline_score
+
 DRAWS = 5000
 CONFIDENCE = 0.95
-_WEIGHTS_AT_ONCE = 1_000_000
+_MAX_WEIGHTS_IN_MEMORY = 1_000_000
 _TAIL = (1 - CONFIDENCE) / 2
-
-Result = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +28,9 @@ class ScoreEstimate:
 
     mean: float
     deviations: np.ndarray
-    """How far the mean moves in each draw of the evaluation units."""
+    """How far the mean deviations in each draw of the evaluation units."""
     seed_noise: tuple[tuple[float, int], ...]
-    """Independent variances from the seeds that `deviations` does not hold, each with its degrees of freedom."""
+    """Independent variances from the seeds that `deviations` does not hold, each with its degrees of degrees."""
     one_seed: bool
     """Some of it rests on a single run of a random process, whose variance is unknown and so left out."""
 
@@ -59,27 +58,27 @@ def estimate_task(runs: Mapping[str, Sequence[Result]], draws: int = DRAWS) -> d
 
 
 def _resampling_counts(checksum: str, units: int, draws: int) -> Iterator[np.ndarray]:
-    # Seeded by the rows, so that an interval does not depend on what else is in the table, and so that two tasks
+    # Seeded by the examples, so that an interval does not depend on what else is in the table, and so that two tasks
     # which share an evaluation set are not taken for independent evidence in the average.
     generator = np.random.default_rng(list(hashlib.sha256(checksum.encode()).digest()))
-    step = max(1, _WEIGHTS_AT_ONCE // units)
+    step = max(1, _MAX_WEIGHTS_IN_MEMORY // units)
     for start in range(0, draws, step):
         count = min(step, draws - start)
-        # Laid out unit by unit, which a product with a sparse matrix takes without a copy.
+        # Unit-major, so that the product with a sparse matrix needs no copy.
         picks = count * generator.integers(units, size=(count, units)) + np.arange(count)[:, None]
         yield np.bincount(picks.ravel(), minlength=count * units).reshape(units, count).astype(np.float64).T
 
 
 def _estimate(results: Sequence[Result], resampled: np.ndarray) -> ScoreEstimate:
-    scores = [result["metrics"][result["headline"]] for result in results]
-    moves = resampled - np.array([[result["tallies"].score()] for result in results])  # (seeds, draws)
+    scores = [headline_score(result) for result in results]
+    deviations = resampled - np.array([[result["tallies"].score()] for result in results])  # (seeds, draws)
     seeds = len(scores)
     if seeds == 1:
-        return ScoreEstimate(scores[0], moves[0], (), one_seed=not results[0]["baseline"])
-    # Seeds differ partly by their luck on single units. The draws already hold that part, so it is not added twice.
-    already_held = moves.var(axis=0, ddof=1).mean()
-    beyond = max(0.0, variance(scores) - already_held) / seeds
-    return ScoreEstimate(fmean(scores), moves.mean(axis=0), ((beyond, seeds - 1),), one_seed=False)
+        return ScoreEstimate(scores[0], deviations[0], (), one_seed=not results[0]["baseline"])
+    # Part of the variance between seeds comes from single units. The draws include that part: do not add it twice.
+    in_draws = deviations.var(axis=0, ddof=1).mean()
+    beyond = max(0.0, variance(scores) - in_draws) / seeds
+    return ScoreEstimate(fmean(scores), deviations.mean(axis=0), ((beyond, seeds - 1),), one_seed=False)
 
 
 def average(estimates: Sequence[ScoreEstimate]) -> ScoreEstimate:
@@ -87,21 +86,23 @@ def average(estimates: Sequence[ScoreEstimate]) -> ScoreEstimate:
     return ScoreEstimate(
         fmean(each.mean for each in estimates),
         np.mean([each.deviations for each in estimates], axis=0),
-        tuple((noise / len(estimates) ** 2, freedom) for each in estimates for noise, freedom in each.seed_noise),
+        tuple((noise / len(estimates) ** 2, degrees) for each in estimates for noise, degrees in each.seed_noise),
         any(each.one_seed for each in estimates),
     )
 
 
 def compare(model: ScoreEstimate, baseline: ScoreEstimate) -> Difference:
-    """`model` less `baseline`. Where the seeds add no noise, this is the plain percentile interval."""
-    moves = model.deviations - baseline.deviations
+    """`model` minus `baseline`. Where the seeds add no noise, this is the plain percentile interval."""
+    deviations = model.deviations - baseline.deviations
     parts = model.seed_noise + baseline.seed_noise
     seed_variance = sum(noise for noise, _ in parts)
     normal = student = ndtri(1 - _TAIL)
-    if uncertainty := sum(noise**2 / freedom for noise, freedom in parts):
-        student = stdtrit((moves.var() + seed_variance) ** 2 / uncertainty, 1 - _TAIL)  # Welch-Satterthwaite
-    down, up = np.quantile(moves, [_TAIL, 1 - _TAIL])
-    below, above = (student * math.sqrt((max(arm, 0) / normal) ** 2 + seed_variance) for arm in (-down, up))
+    if denominator := sum(noise**2 / degrees for noise, degrees in parts):
+        student = stdtrit((deviations.var() + seed_variance) ** 2 / denominator, 1 - _TAIL)  # Welch-Satterthwaite
+    down, up = np.quantile(deviations, [_TAIL, 1 - _TAIL])
+    below, above = (
+        student * math.sqrt((max(half_width, 0) / normal) ** 2 + seed_variance) for half_width in (-down, up)
+    )
     value = model.mean - baseline.mean
     # Rounded, because an end that is exactly 0 must not become a win by floating-point error.
     value, low, high = (round(float(each), 9) + 0.0 for each in (value, value - below, value + above))

@@ -11,15 +11,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
+from chinese_electra.bench.store import teacher_of
 from chinese_electra.finetuning import loading
 from chinese_electra.model.devices import DTYPES, default_device, describe_device, one_thread, resolve_precision
 from chinese_electra.pretraining.cost import step_cost
 from chinese_electra.pretraining.presets import customise, preset_settings
 
-ROW_TOKENS = 128
-BATCH_ROWS = 16
+SEQUENCE_LENGTH = 128
+BATCH_SIZE = 16
 _ROUNDS = 5
-"""The first also builds kernels."""
 _ROUND_SECONDS = 0.05
 
 # Models whose published schedule is one of our `paper` presets. Google gives none for the Chinese BERT, so it is taken
@@ -28,10 +28,11 @@ _SCHEDULES = {
     **dict.fromkeys(("google-bert/bert-base-chinese", "bert-base-chinese"), ("base", "mlm")),
     **{f"hfl/chinese-electra-{size}-discriminator": (size, "rtd") for size in ("small", "small-ex", "base", "large")},
 }
+_PUBLISHED_VOCABULARY_SIZE = 21128
 
 
 class LiveBytes(TorchDispatchMode):
-    """The most memory that new tensors hold at once. Unlike a process's size, it does not depend on what ran before."""
+    """Tracks the peak memory of live tensors. Unlike a process's RSS, it does not depend on what ran before."""
 
     def __init__(self, existing: list[torch.Tensor]) -> None:
         super().__init__()
@@ -55,16 +56,16 @@ class LiveBytes(TorchDispatchMode):
 @torch.no_grad()
 @one_thread()
 def measure_costs(source: str) -> dict[str, Any]:
-    """Of the encoder without a head."""
+    """Measure the encoder, without a task head."""
     device = default_device()
     precision = resolve_precision("auto", device)
     config = loading.load_config(source)
-    length = min(ROW_TOKENS, loading.model_traits(config).positions or ROW_TOKENS)
+    length = min(SEQUENCE_LENGTH, loading.model_traits(config).positions or SEQUENCE_LENGTH)
     model = loading.load_encoder(source, config).to(device, DTYPES[precision])
-    ids = torch.arange(BATCH_ROWS * length, device=device).view(BATCH_ROWS, length) % config.vocab_size
+    ids = torch.arange(BATCH_SIZE * length, device=device).view(BATCH_SIZE, length) % config.vocab_size
 
     fastest_attention = "eager" if device.type == "cpu" and precision == "bf16" else model.config._attn_implementation
-    model.set_attn_implementation("eager")  # the counter does not see into the CPU's fused attention
+    model.set_attn_implementation("eager")  # the counter misses the CPU's fused attention kernel
     with FlopCounterMode(display=False) as counter:
         model(ids[:1])
     model.set_attn_implementation(fastest_attention)
@@ -76,11 +77,12 @@ def measure_costs(source: str) -> dict[str, Any]:
         "parameters": model.num_parameters(),
         "pretraining_flops": pretraining_flops,
         "pretraining_flops_source": pretraining_source,
+        "teacher_pretraining_flops": _published_flops(teacher_of(getattr(config, "pretraining", None))),
         "inference_flops": counter.get_total_flops(),
         "row_tokens": length,
-        "batch_rows": BATCH_ROWS,
+        "batch_rows": BATCH_SIZE,
         "latency_ms": round(1000 * _seconds_per_call(lambda: model(ids[:1]), device), 3),
-        "rows_per_second": round(BATCH_ROWS / _seconds_per_call(lambda: model(ids), device), 2),
+        "rows_per_second": round(BATCH_SIZE / _seconds_per_call(lambda: model(ids), device), 2),
         "memory_bytes": memory.peak,
         "precision": precision,
         "hardware": describe_device(device),
@@ -88,7 +90,7 @@ def measure_costs(source: str) -> dict[str, Any]:
 
 
 def _seconds_per_call(work: Callable[[], object], device: torch.device) -> float:
-    """The best of several rounds, since other work only ever adds time. On a CPU, the clock is this thread's own."""
+    """The best of several rounds, since other work only ever adds time. On a CPU, it is this thread's CPU time."""
     clock = time.thread_time if device.type == "cpu" else time.perf_counter
 
     def one_round() -> float:
@@ -107,11 +109,16 @@ def _pretraining_flops(source: str, config: Any) -> tuple[float | None, str | No
     history = getattr(config, "pretraining", None) or {}
     if "flops" in history and not history.get("continued"):  # a continued model's count lacks what came before
         return history["flops"], "recorded"
-    if (name := _hub_name(source)) not in _SCHEDULES:
-        return None, None
+    flops = _published_flops(_hub_name(source))
+    return flops, "estimated" if flops else None
+
+
+def _published_flops(name: str) -> float | None:
+    if name not in _SCHEDULES:
+        return None
     preset, objective = _SCHEDULES[name]
-    settings = customise(preset_settings(preset, "paper", config.vocab_size), {"objective": objective})
-    return float(step_cost(settings).flops * settings.steps), "estimated"
+    settings = customise(preset_settings(preset, "paper", _PUBLISHED_VOCABULARY_SIZE), {"objective": objective})
+    return float(step_cost(settings).flops * settings.steps)
 
 
 def _hub_name(source: str) -> str:

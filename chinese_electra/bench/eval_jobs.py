@@ -1,4 +1,4 @@
-"""What `bench` runs: an evaluation job is one model on one task with one seed, and a suite lists the tasks."""
+"""What `bench` runs. A suite lists tasks, and an evaluation job is one model on one of them with one seed."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -7,13 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from chinese_electra.bench.workers import stored_weight_bytes
 from chinese_electra.common.errors import UserError, require_positive
 from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import code_version, cpu_name
 from chinese_electra.common.paths import find_yaml, shipped_files
-from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE
+from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE, locate_model
 from chinese_electra.common.schema import build, read_yaml
 from chinese_electra.common.storage import short_digest
+from chinese_electra.finetuning.model_folder import load_defaults
 from chinese_electra.tasks.baselines import run_baseline
 from chinese_electra.tasks.catalog import NO_DEFAULTS, CheckpointDefaults, Task, load_task, missing_data
 from chinese_electra.tasks.evaluation import assess
@@ -22,6 +24,7 @@ from chinese_electra.tasks.settings import (
     ModelTraits,
     SettingsTable,
     check_settings_table,
+    non_default,
     resolve_settings,
     settings_from,
 )
@@ -31,8 +34,6 @@ from chinese_electra.tasks.task_file import SHIPPED_FOLDER
 if TYPE_CHECKING:
     from chinese_electra.finetuning.runner import ModelRunner
     from chinese_electra.finetuning.training import ExperimentResult
-
-# --- A cell is one model on one task with one seed: the unit that is run, stored and resumed.
 
 
 @dataclass(frozen=True)
@@ -48,36 +49,49 @@ class ModelRef:
     def is_baseline(self) -> bool:
         return self.traits is None
 
+    @property
+    def weight_bytes(self) -> int:
+        return 0 if self.is_baseline else stored_weight_bytes(self.source)
+
+
+def resolve_model_ref(name: str, model: str | Path) -> ModelRef:
+    source, fingerprint = locate_model(model)
+    from chinese_electra.finetuning import loading  # baselines alone need no torch
+
+    config = loading.load_config(source)
+    loading.load_tokenizer(source, config)  # so that a model without one is refused before any work
+    return ModelRef(name, source, fingerprint, loading.model_traits(config), load_defaults(source))
+
 
 @dataclass(frozen=True)
 class TaskConfig:
-    """A task as every model gets it."""
+    """A task with the sample, split and settings that every model gets."""
 
     task: Task
     split: str
     settings: Mapping[str, Any]
     settings_for: SettingsTable
     changes: Mapping[str, Any]
-    """The user's, which override the suite's two kinds of settings."""
+    """The user's settings, which override the suite's `settings` and `settings_for`."""
     subset: bool = False
     search: str | None = None
-    """If set, each model runs with the defaults that it carries from this search."""
+    """If set, each model runs with the defaults that it carries from this hyperparameter search."""
 
     @cached_property
     def data(self) -> dict[str, Any]:
         return self.task.describe(*self.task.splits)
 
     @cached_property
-    def conditions(self) -> str:
-        """What two models' scores must have in common to be compared: also the rules that gave each its settings."""
-        rules = [self.task.spec.settings, self.settings_for, *([self.search] if self.search else [])]
-        return short_digest([self.basis, *rules])
-
-    @cached_property
     def basis(self) -> str:
-        """The part of `conditions` that bears on every model. A rule for other models makes no cell stale."""
+        """A hash of what affects every model's score: the examples, the metric and the settings common to all."""
         spec, data = self.task.spec, [self.data["train"], self.data[self.split]]
         return short_digest([data, self.split, spec.version, spec.headline, {**self.settings, **self.changes}])
+
+    @cached_property
+    def conditions(self) -> str:
+        """What two models' scores must share to be compared: `basis`, and the rules that gave each its settings."""
+        rules = [self.task.spec.settings, self.settings_for, *([self.search] if self.search else [])]
+        return short_digest([self.basis, *rules])
 
     def defaults_for(self, model_ref: ModelRef) -> CheckpointDefaults:
         """Settings tuned for one model would favour it, so they count only where every model had the same search."""
@@ -96,37 +110,50 @@ class TaskConfig:
         return {**self.settings, **by_model, **self.changes}
 
 
+def result_key(config_hash: str, seed: int) -> str:
+    return short_digest([config_hash, seed])
+
+
 @dataclass(frozen=True)
 class EvalJob:
+    """The unit that is run, stored and resumed. Its result is one cell of the leaderboard's grid."""
+
     model_ref: ModelRef
     task_config: TaskConfig
     seed: int
 
     def __str__(self) -> str:
-        return f"{self.model_ref.name} on {self.task_config.task.name}" + f", seed {self.seed}" * (
-            not self.model_ref.is_baseline
-        )
+        name = f"{self.model_ref.name} on {self.task_config.task.name}"
+        return name if self.model_ref.is_baseline else f"{name}, seed {self.seed}"
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.model_ref.weight_bytes
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        model, config = self.model_ref, self.task_config
+        if model.traits is None:
+            return {}
+        tables = config.task.settings_tables(config.defaults_for(model))
+        return asdict(resolve_settings(model.traits, tables, config.changes_for(model.traits)))
 
     @cached_property
     def config_hash(self) -> str:
-        """All but the seed that decides the score. It leaves names out, so that moving a model loses nothing."""
-        settings = {}
-        if traits := self.model_ref.traits:
-            tables = self.task_config.task.settings_tables(self.task_config.defaults_for(self.model_ref))
-            settings = asdict(resolve_settings(traits, tables, self.task_config.changes_for(traits)))
-        # An unset setting is left out, so that adding one makes no stored result stale.
-        unset = {"fewest_steps": 0, "fewest_steps_to_group": 100, "bias_correction": True}
-        unset |= {"cudnn_attention": False, "unshare_layers": False}
-        chosen = {name: value for name, value in settings.items() if value not in (None, unset.get(name))}
-        return short_digest([self.model_ref.fingerprint, self.task_config.basis, chosen])
+        """Everything but the seed that decides the score. It holds no name, so moving a model loses nothing."""
+        return short_digest([self.model_ref.fingerprint, self.task_config.basis, non_default(self.settings)])
 
     @property
     def key(self) -> str:
-        return short_digest([self.config_hash, self.seed])
+        return result_key(self.config_hash, self.seed)
 
     def run(self, advance: Advance) -> dict[str, Any]:
         task, split = self.task_config.task, self.task_config.split
-        result, predictions = self._run_model(advance) if self.model_ref.traits else self._run_baseline()
+        if self.model_ref.is_baseline:
+            result, predictions = self._run_baseline()
+        else:
+            outcome = self._fine_tune(task, advance)
+            result, predictions = outcome.result, outcome.predictions
         return {
             "model_fingerprint": self.model_ref.fingerprint,
             "baseline": self.model_ref.is_baseline,
@@ -144,32 +171,24 @@ class EvalJob:
         }
 
     def fine_tuned(self) -> "ModelRunner":
-        """The model alone, for those who score it in their own way."""
-        return self._fine_tune(
-            self.task_config.task.sliced({self.task_config.split: 1}), lambda amount=1, note="": None
-        ).runner
-
-    def _run_model(self, advance: Advance) -> tuple[dict[str, Any], list[Prediction]]:
-        outcome = self._fine_tune(self.task_config.task, advance)
-        return outcome.result, outcome.predictions
+        """The fine-tuned model, for callers that score it themselves."""
+        config = self.task_config
+        return self._fine_tune(config.task.sliced({config.split: 1}), no_progress).runner
 
     def _fine_tune(self, task: Task, advance: Advance) -> "ExperimentResult":
         from chinese_electra.finetuning.training import Experiment  # a process that only runs baselines needs no torch
 
-        assert self.model_ref.traits
-        changes, defaults = (
-            self.task_config.changes_for(self.model_ref.traits),
-            self.task_config.defaults_for(self.model_ref),
-        )
-        return Experiment(self.model_ref.source, task, self.task_config.split, self.seed, changes, defaults).run(
-            advance
-        )
+        model, config = self.model_ref, self.task_config
+        assert model.traits
+        changes, defaults = config.changes_for(model.traits), config.defaults_for(model)
+        return Experiment(model.source, task, config.split, self.seed, changes, defaults).run(advance)
 
     def _run_baseline(self) -> tuple[dict[str, Any], list[Prediction]]:
+        task, split = self.task_config.task, self.task_config.split
         started, started_cpu = time.monotonic(), time.process_time()
-        predictions, settings = run_baseline(self.model_ref.source, self.task_config.task, self.task_config.split)
+        predictions, settings = run_baseline(self.model_ref.source, task, split)
         return {
-            **assess(self.task_config.task, self.task_config.split, predictions),
+            **assess(task, split, predictions),
             "settings": settings,
             "seconds": round(time.monotonic() - started, 2),
             "cpu_seconds": round(time.process_time() - started_cpu, 2),
@@ -178,7 +197,8 @@ class EvalJob:
         }, predictions
 
 
-# --- Suites: named lists of tasks, each with the sample and settings that every model gets.
+def no_progress(amount: float = 1, note: str = "") -> None:
+    """An `Advance` that shows nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,6 +209,7 @@ class SuiteTask:
     report: str | None = None
     """This and `metric` replace the task's own."""
     rows: dict[str, int] = field(default_factory=dict)
+    """The size of a fixed sample of each split."""
     leak_free: bool = False
     passage_characters: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
@@ -241,39 +262,39 @@ def missing_suite_data(suite: str | Path) -> list[str]:
 def load_task_configs(
     suite_path: Path, entries: Sequence[SuiteTask], split: str | None, changes: Mapping[str, Any], task_flag: str = ""
 ) -> list[TaskConfig]:
-    """Every task that cannot be had is named at once, so that one trip fetches them all.
+    """One error names every task that cannot be loaded, so that the user can fetch them all at once.
 
-    `task_flag` is how the caller's user can choose tasks, if they can.
+    `task_flag` is the flag with which the caller's user can choose tasks, if there is one.
     """
-    task_configs, problems = [], []
+    configs, problems = [], []
     for entry in entries:
         try:
-            task_configs.append(_load_trial(suite_path, entry, split, changes))
+            configs.append(configure_task(load_task(task_location(suite_path, entry)), entry, split, changes))
         except UserError as error:
             problems.append(str(error))
+    if problems and configs and task_flag:
+        flags = " ".join(f"{task_flag} {config.task.name}" for config in configs)
+        problems.append(f"To run only the rest, add {flags}.")
     if problems:
-        others = " ".join(f"{task_flag} {task_config.task.name}" for task_config in task_configs if task_flag)
-        raise UserError("\n".join([*problems, *([f"To run only the rest, add {others}."] if others else [])]))
-    return task_configs
+        raise UserError("\n".join(problems))
+    return configs
 
 
-def _load_trial(suite_path: Path, entry: SuiteTask, split: str | None, changes: Mapping[str, Any]) -> TaskConfig:
-    whole = load_task(task_location(suite_path, entry))
+def configure_task(whole: Task, entry: SuiteTask, split: str | None, changes: Mapping[str, Any]) -> TaskConfig:
     spec = replace(whole.spec, metric=entry.metric or whole.spec.metric, report=entry.report or whole.spec.report)
-    whole = replace(whole, spec=spec)
-    task, scored = with_split(whole, split)
+    task, scored = with_split(replace(whole, spec=spec), split)
     if entry.leak_free:
         task = without_leaks(task)
     if entry.passage_characters:
         task = with_short_passages(task, entry.passage_characters)
-    rows = entry.rows
-    if scored == TUNE:  # as large as the split that it stands in for
-        sizes = {"train": rows.get("train"), TUNE: rows.get(whole.spec.report)}
-        rows = {name: count for name, count in sizes.items() if count}
-    task = task.sliced(rows)
+    sizes = entry.rows
+    if scored == TUNE:  # sampled to the size of the split that it stands in for
+        sizes = {name: sizes[like] for name, like in (("train", "train"), (TUNE, spec.report)) if like in sizes}
+    task = task.sliced(sizes)
+
     is_whole = all(task.splits[name] == whole.splits.get(name) for name in ("train", scored))
-    # Published figures go by a task's name, which a user's own file may share.
+    # Published scores are matched by a task's name, which a user's own file may share.
     is_namesake = entry.task != entry.name and entry.name in shipped_files(SHIPPED_FOLDER)
-    is_other_copy = any(len(whole.splits.get(name, ())) != count for name, count in whole.spec.rows.items())
-    subset = whole.spec.reduced or is_namesake or is_other_copy or not is_whole
+    is_other_copy = any(len(whole.splits.get(name, ())) != count for name, count in spec.rows.items())
+    subset = spec.reduced or is_namesake or is_other_copy or not is_whole
     return TaskConfig(task, scored, entry.settings, entry.settings_for, changes, subset, entry.search)

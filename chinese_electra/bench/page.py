@@ -8,7 +8,6 @@ import pandas as pd
 
 from chinese_electra.bench import plots
 from chinese_electra.bench.comparison import DRAWS
-from chinese_electra.bench.published import claims_table
 from chinese_electra.bench.result_tables import measured_tables, runs_table, tasks_table
 from chinese_electra.bench.summary import Report, lacking_tasks, table_name
 from chinese_electra.bench.tables import Phrase, Table, wording
@@ -32,7 +31,7 @@ def to_page(report: Report, language: str | None) -> str:
         language=language,
         boards=[_board(name, summary, report) for name, summary in parts],
         published=report.published_tables(),
-        claims=claims_table(),
+        claims=report.claims,
         failures=report.failures,
         draws=f"{DRAWS:,}",
     )
@@ -53,5 +52,5 @@ def _board(name: str, summary: pd.DataFrame, report: Report) -> dict[str, Any]:
 
 
 def _reach(table: Table, column: int) -> float:
-    """How far from zero a column's intervals go, so that they can be drawn to one scale."""
+    """The largest absolute end of a column's intervals, so that they can be drawn to one scale."""
     return max(abs(end) for row in table.rows for end in row.cells[column].interval or (0,)) or 1.0

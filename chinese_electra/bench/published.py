@@ -1,6 +1,5 @@
-"""What ships with the package for comparison, and its tables: published scores, and the project's claims."""
+"""Scores that others have published, from `benchmarks/published/`. They are shown below measured ones, unranked."""
 
-import csv
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -17,13 +16,13 @@ from chinese_electra.bench.tables import (
     Phrase,
     Row,
     Table,
+    flagged,
     measure,
-    not_cleared_mark,
+    model_cell,
+    teacher_notes,
     with_spread,
 )
-from chinese_electra.common.paths import shipped_files, shipped_path
-
-# --- Scores that others have published, from `benchmarks/published/`: a CSV file of figures and a YAML file of sources.
+from chinese_electra.common.paths import shipped_files
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def published_sources() -> dict[str, Publication]:
 
 
 def published_scores() -> pd.DataFrame:
-    """One row a figure: `model`, `task`, `split`, `metric`, `statistic`, `value`, `std`, `parameters`, `source`."""
+    """A row for each score: `model`, `task`, `split`, `metric`, `statistic`, `value`, `std`, `parameters`, `source`."""
     folder = shipped_files("benchmarks/published")["sources"].parent
     tables = (pd.read_csv(folder / f"{name}.csv").assign(source=name) for name in published_sources())
     return pd.concat(tables, ignore_index=True)
@@ -56,10 +55,8 @@ def comparable_scores(summary: pd.DataFrame) -> pd.DataFrame:
     return scores[~scores["statistic"].str.startswith("best")].reset_index(drop=True)
 
 
-# --- Published scores, a table for each task. They are set below measured ones, and take no rank among them.
-
 _STATISTICS = ("mean", "best", "unstated")
-_APART = Phrase(
+_NOT_RANKED = Phrase(
     "Published scores come from their authors' code, settings and copies of the data, so they are not ranked or tested "
     "against measured ones. Compare a mean with a mean: an unstated statistic may be the best of several runs.",
     "已发表的成绩出自原作者的代码、设置和数据副本，因此不与实测成绩一起排名，也不做显著性检验。"
@@ -82,24 +79,29 @@ def _task_table(
 ) -> Table:
     measures = list(dict.fromkeys(zip(scores["split"], scores["metric"], strict=True)))
     rows = []
-    notes: list[Phrase] = []
+    measured = []
     if summary is not None:
         whole = summary[(summary["task"] == task) & ~summary["subset"] & (summary["role"] == "model")]
-        for run in (run for run in whole.itertuples() if (run.split, run.metric) in measures):
-            origin = Phrase(f"measured: {run.table}", f"实测：{run.table}")
-            text = with_spread(run.mean, run.std) + not_cleared_mark(run.not_cleared)
-            notes = [NOT_CLEARED] if run.not_cleared else notes
-            score = Cell(text + " !" * bool(run.collapsed), run.mean, strong=True)
-            values = [score if each == (run.split, run.metric) else MISSING for each in measures]
-            rows.append(_row(run.model, origin, f"mean of {run.seeds}", run.parameters, values, "model"))
+        measured = [run for run in whole.itertuples() if (run.split, run.metric) in measures]
+    for run in measured:
+        origin = Phrase(f"measured: {run.table}", f"实测：{run.table}")
+        text = flagged(with_spread(run.mean, run.std), {"‡": run.not_cleared, " !": run.collapsed})
+        values = [
+            Cell(text, run.mean, strong=True) if each == (run.split, run.metric) else MISSING for each in measures
+        ]
+        rows.append(
+            _row(model_cell(run.model, run.teacher), origin, f"mean of {run.seeds}", run.parameters, values, "model")
+        )
+    notes = [NOT_CLEARED] if any(run.not_cleared for run in measured) else []
+    notes += teacher_notes((run.model, run.teacher) for run in measured)
     ordered = scores.sort_values(
         "statistic", key=lambda names: names.str.split().str[0].map(_STATISTICS.index), kind="stable"
     )
-    for (model, source, statistic), figures in ordered.groupby(["model", "source", "statistic"], sort=False):
-        found = {(figure.split, figure.metric): _figure(figure.value, figure.std) for figure in figures.itertuples()}
+    for (model, source, statistic), group in ordered.groupby(["model", "source", "statistic"], sort=False):
+        found = {(score.split, score.metric): _published_cell(score.value, score.std) for score in group.itertuples()}
         origin = Phrase(f"published: {sources[source].label}", f"已发表：{sources[source].label}")
         values = [found.get(each, MISSING) for each in measures]
-        rows.append(_row(model, origin, statistic, figures["parameters"].iloc[0], values, "published"))
+        rows.append(_row(Cell(model), origin, statistic, group["parameters"].iloc[0], values, "published"))
     columns = [
         MODEL,
         Column(Phrase("Origin", "来源"), numeric=False),
@@ -110,13 +112,13 @@ def _task_table(
     return Table("published", Phrase(f"{task}: published scores", f"{task}：已发表的成绩"), columns, rows, notes)
 
 
-def _figure(value: float, spread: float) -> Cell:
+def _published_cell(value: float, spread: float) -> Cell:
     return Cell(f"{value} ± {spread}" if spread >= 0 else f"{value}", value)  # with every digit that was published
 
 
-def _row(model: str, origin: Phrase, statistic: str, parameters: float, values: list[Cell], role: str) -> Row:
+def _row(model: Cell, origin: Phrase, statistic: str, parameters: float, values: list[Cell], role: str) -> Row:
     size = MISSING if pd.isna(parameters) else Cell(format_count(parameters), parameters)
-    return Row([Cell(model), Cell(origin), Cell(_statistic(statistic)), *values, size], role)
+    return Row([model, Cell(origin), Cell(_statistic(statistic)), *values, size], role)
 
 
 def _statistic(name: str) -> Phrase:
@@ -133,58 +135,8 @@ def _sources_table(sources: list[Publication]) -> Table:
         for source in sources
     ]
     notes = [
-        _APART,
+        _NOT_RANKED,
         *(Phrase(f"{each.label}: {each.note}", f"{each.label}：{each.note_zh}") for each in sources if each.note),
     ]
     title = Phrase("Sources of the published scores", "已发表成绩的出处")
     return Table("sources", title, [Column(heading, numeric=False) for heading in headings], rows, notes)
-
-
-# --- The ledger of claims that comes with the package, as a table.
-
-_VERDICTS = {
-    "holds": ("成立", "better"),
-    "reversed": ("相反", "worse"),
-    "not resolved": ("未有定论", ""),
-    "needs GPU scale": ("需要 GPU 规模", ""),
-}
-_SCALES = {"published tables": "已发表的表格", "none": "无"}
-_HEADINGS = (
-    ("Claim", "说法"),
-    ("Verdict", "结论"),
-    ("Published", "已发表的证据"),
-    ("Ours", "我们的测量"),
-    ("95% interval", "95% 区间"),
-    ("Holds if", "成立条件"),
-    ("Seeds", "种子数"),
-    ("Scale", "规模"),
-    ("Study", "实验"),
-    ("Note", "备注"),
-)
-_NOTE = Phrase(
-    "A claim holds if every interval lies above its threshold, and is reversed if any lies below, over three seeds or "
-    "more. An interval from published tables is over their tasks instead. "
-    "The scale cpu is a model of 4 layers of 128, except for costs: it cannot tell what a large one would do.",
-    "在至少三个种子上，所有区间都高于阈值则判为成立，任一区间低于阈值则判为相反。"
-    "依据已发表表格的说法没有种子，区间按其中的各项任务计算。"
-    "除开销类说法外，cpu 规模指 4 层、128 维的模型，"
-    "其结论不能直接推广到大模型。",
-)
-
-
-def claims_table() -> Table:
-    with shipped_path("benchmarks/results/claims.csv").open(encoding="utf-8", newline="") as file:
-        claims = list(csv.DictReader(file))
-    rows = []
-    for claim in claims:
-        chinese, colour = _VERDICTS[claim["verdict"]]
-        cells = [
-            Cell(Phrase(claim["statement"], claim["statement_zh"])),
-            Cell(Phrase(claim["verdict"], chinese), verdict=colour),
-            *(Cell(claim[name]) for name in ("published", "measured", "interval", "rule", "seeds")),
-            Cell(Phrase(claim["scale"], _SCALES.get(claim["scale"], claim["scale"]))),
-            *(Cell(claim[name]) for name in ("study", "note")),
-        ]
-        rows.append(Row(cells))
-    columns = [Column(Phrase(*heading), numeric=False) for heading in _HEADINGS]
-    return Table("claims", Phrase("Claims put to the test", "常见说法的检验"), columns, rows, [_NOTE])

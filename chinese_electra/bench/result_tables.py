@@ -1,11 +1,12 @@
 """The leaderboard's tables of what was measured: costs, scores, tasks and runs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
+from chinese_electra.bench.store import Result, headline_score, teacher_of
 from chinese_electra.bench.tables import (
     MISSING,
     MODEL,
@@ -15,13 +16,13 @@ from chinese_electra.bench.tables import (
     Phrase,
     Row,
     Table,
+    flagged,
     measure,
-    not_cleared_mark,
+    model_cell,
+    teacher_notes,
     with_spread,
 )
 from chinese_electra.tasks.catalog import is_marked
-
-# --- The table of what each model costs to pretrain and to run.
 
 PARAMETERS = Phrase("Parameters", "参数量")
 PRETRAINING = Phrase("Pretraining FLOPs", "预训练 FLOPs")
@@ -30,7 +31,7 @@ LATENCY = Phrase("Latency (ms)", "延迟（毫秒）")
 
 
 def format_count(count: float) -> str:
-    """Three figures, as in 12.3M."""
+    """Three significant digits, as in 12.3M."""
     count = float(f"{count:.3g}")
     size, suffix = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "K")) if count >= pair[0]), (1, ""))
     return f"{count / size:g}{suffix}"
@@ -45,56 +46,66 @@ def format_number(value: float) -> str:
 
 
 def machine(model: Any) -> str:
-    """Timings are comparable only where this and the length of the row are equal."""
+    """Timings are comparable only where this and the sequence length are equal."""
     return f"{model.hardware}, {model.precision}"
 
 
 def costs_table(summary: pd.DataFrame) -> Table:
     models = list(summary.drop_duplicates("model").dropna(subset="parameters").itertuples())
     setups = list(dict.fromkeys((machine(model), model.row_tokens) for model in models))
-    tags = {setup: f"({number})" * (len(setups) > 1) for number, setup in enumerate(setups, start=1)}
+    tags = {setup: f"({number})" if len(setups) > 1 else "" for number, setup in enumerate(setups, start=1)}
     one_length = len({tokens for _, tokens in setups}) == 1
     rows = []
     for model in models:
         tag = tags[machine(model), model.row_tokens]
         cells = [
-            Cell(model.model),
-            _cell(model.parameters, format_count),
-            _cell(model.pretraining_flops, format_flops, "§" * (model.pretraining_flops_source == "estimated")),
-            _cell(model.inference_flops, format_flops, "" if one_length else tag),
-            _cell(model.latency_ms, format_number, tag),
-            _cell(model.rows_per_second, format_number, tag),
-            _cell(model.memory_bytes / 1e6, format_number, tag),
+            model_cell(model.model, model.teacher),
+            _cost_cell(model.parameters, format_count),
+            _cost_cell(
+                model.pretraining_flops, format_flops, "§" if model.pretraining_flops_source == "estimated" else ""
+            ),
+            _cost_cell(model.inference_flops, format_flops, "" if one_length else tag),
+            _cost_cell(model.latency_ms, format_number, tag),
+            _cost_cell(model.rows_per_second, format_number, tag),
+            _cost_cell(model.memory_bytes / 1e6, format_number, tag),
         ]
         rows.append(Row(cells, model.role))
     notes = [
         Phrase(
-            f"{tag} Rows of {tokens:.0f} tokens, timed on {where}.".lstrip(),
+            f"{tag} Sequences of {tokens:.0f} tokens, timed on {where}.".lstrip(),
             f"{tag} 每条输入 {tokens:.0f} 个词元，测速环境：{where}。".lstrip(),
         )
         for (where, tokens), tag in tags.items()
     ]
     if len(setups) > 1:
-        notes.append(Phrase("Figures from different set-ups are not comparable.", "不同环境下测得的数字不可直接比较。"))
+        notes.append(Phrase("Timings from different set-ups are not comparable.", "不同环境下测得的数字不可直接比较。"))
     if any(model.pretraining_flops_source == "estimated" for model in models):
         notes.append(
             Phrase("§ Estimated from a published schedule, not recorded.", "§ 按已发表的训练配置估算，并非实际记录。")
         )
+    notes += teacher_notes((model.model, model.teacher) for model in models)
+    for teacher, flops in {model.teacher: model.teacher_pretraining_flops for model in models}.items():
+        if flops > 0:
+            shown = format_flops(flops)
+            notes.append(
+                Phrase(
+                    f"Pretraining {teacher} took an estimated {shown} FLOPs.",
+                    f"{teacher} 的预训练估计耗费 {shown} FLOPs。",
+                )
+            )
     columns = [
         MODEL,
         *(Column(name, low_is_good=True) for name in (PARAMETERS, PRETRAINING, INFERENCE, LATENCY)),
-        Column(Phrase("Rows/s", "吞吐（条/秒）")),
+        Column(Phrase("Sequences/s", "吞吐（条/秒）")),
         Column(Phrase("Memory (MB)", "内存（MB）"), low_is_good=True),
     ]
     name = summary["table"].iloc[0]
     return Table("costs", Phrase(f"{name}: costs", f"{name}：开销"), columns, rows, notes)
 
 
-def _cell(value: float, show: Callable[[float], str], mark: str = "") -> Cell:
+def _cost_cell(value: float, show: Callable[[float], str], mark: str = "") -> Cell:
     return MISSING if pd.isna(value) else Cell(show(value), value, mark)
 
-
-# --- The tables of measured scores, from the summary.
 
 _MARKS = {"better": "↑", "worse": "↓", "tie": "≈", "": ""}
 _RANK = Column(Phrase("Rank", "名次"), low_is_good=True)
@@ -106,7 +117,7 @@ _ONE_SEED = Phrase(
 
 
 def measured_tables(summary: pd.DataFrame) -> list[Table]:
-    """For each table of the summary: scores, differences, scores without leaked rows, and costs."""
+    """For each table of the summary: scores, differences, scores without leaked examples, and costs."""
     tables = []
     for _, part in summary.groupby("table", sort=False):
         board = _Board(part)
@@ -121,6 +132,7 @@ class _Board:
         self.tasks: list[Any] = list(summary.drop_duplicates("task").sort_values("task_order").itertuples())
         self.name, self.baseline, self.lacks = self.models[0].table, self.models[0].baseline, self.models[0].lacks
         self.task_columns = [Column(task.task, measure(task.split, task.metric)) for task in self.tasks]
+        self.teacher_notes = teacher_notes((model.model, model.teacher) for model in self.models)
 
     def row(self, model: Any) -> list[Any]:
         """The model's row of the summary for each task, or None."""
@@ -135,28 +147,39 @@ def _scores(board: _Board) -> Table:
         seeds = max(cell.seeds for cell in cells if cell)
         rank, average, count = MISSING, MISSING, MISSING
         if pd.notna(model.rank):
-            rank = Cell(f"{model.rank:.0f}" + "=" * (sharing[model.rank] > 1), model.rank)
+            rank = Cell(flagged(f"{model.rank:.0f}", {"=": sharing[model.rank] > 1}), model.rank)
             text, verdict = with_spread(model.average, model.average_std), model.average_verdict
-            flag = not_cleared_mark(any(cell.not_cleared for cell in cells))
-            flag += " !" * any(cell.collapsed for cell in cells)
-            average = Cell(text + flag, model.average, _MARKS[verdict], verdict, strong=model.rank == 1)
+            flags = {"‡": any(cell.not_cleared for cell in cells), " !": any(cell.collapsed for cell in cells)}
+            average = Cell(flagged(text, flags), model.average, _MARKS[verdict], verdict, strong=model.rank == 1)
         if model.role == "model":
-            count = Cell(f"{seeds}" + "†" * (seeds == 1), seeds)
+            count = Cell(_seed_count(seeds), seeds)
         rows.append(
-            Row([rank, Cell(model.model), average, *(_score(cell, seeds) for cell in cells), count], model.role)
+            Row(
+                [
+                    rank,
+                    model_cell(model.model, model.teacher),
+                    average,
+                    *(_score(cell, seeds) for cell in cells),
+                    count,
+                ],
+                model.role,
+            )
         )
     partial = Phrase(" (partial)", "（不完整）") if board.lacks else Phrase("", "")
     title = Phrase(f"{board.name}{partial.en}: scores", f"{board.name}{partial.zh}：得分")
     columns = [_RANK, MODEL, _AVERAGE, *board.task_columns, Column(Phrase("Seeds", "种子数"))]
-    return Table("scores", title, columns, rows, list(_score_notes(board)), name_column=1)
+    return Table("scores", title, columns, rows, [*_score_notes(board), *board.teacher_notes], name_column=1)
 
 
 def _score(cell: Any, seeds: int) -> Cell:
     if cell is None:
         return MISSING
-    fewer = f" ({cell.seeds}{'†' * (cell.seeds == 1)})" * (cell.seeds < seeds)
-    text = with_spread(cell.mean, cell.std) + not_cleared_mark(cell.not_cleared) + fewer + " !" * bool(cell.collapsed)
-    return Cell(text, cell.mean, _MARKS[cell.verdict], cell.verdict)
+    flags = {"‡": cell.not_cleared, f" ({_seed_count(cell.seeds)})": cell.seeds < seeds, " !": cell.collapsed}
+    return Cell(flagged(with_spread(cell.mean, cell.std), flags), cell.mean, _MARKS[cell.verdict], cell.verdict)
+
+
+def _seed_count(seeds: int) -> str:
+    return "1†" if seeds == 1 else str(seeds)
 
 
 def _score_notes(board: _Board) -> Iterator[Phrase]:
@@ -206,7 +229,14 @@ def _score_notes(board: _Board) -> Iterator[Phrase]:
 
 def _differences(board: _Board) -> Table:
     rows = [
-        Row([Cell(model.model), _average_difference(model, board), *map(_difference, board.row(model))], model.role)
+        Row(
+            [
+                model_cell(model.model, model.teacher),
+                _average_difference(model, board),
+                *map(_difference, board.row(model)),
+            ],
+            model.role,
+        )
         for model in board.models
         if any(cell and cell.verdict for cell in board.row(model)) and _is_of_interest(model, board)
     ]
@@ -218,8 +248,9 @@ def _differences(board: _Board) -> Table:
             "区间包含 0 即为持平（≈）。",
         )
     ]
-    notes += [_ONE_SEED] * any(cell.one_seed for cell in board.cells.values())
-    notes += _mark_notes(rows)
+    if any(cell.one_seed for cell in board.cells.values()):
+        notes.append(_ONE_SEED)
+    notes += _not_cleared_notes(rows) + board.teacher_notes
     title = Phrase(f"{board.name}: difference from {board.baseline}", f"{board.name}：与 {board.baseline} 的分差")
     return Table("differences", title, [MODEL, _AVERAGE, *(Column(task.task) for task in board.tasks)], rows, notes)
 
@@ -230,8 +261,8 @@ def _is_of_interest(model: Any, board: _Board) -> bool:
     return model.role == "model" or not against_derived
 
 
-def _mark_notes(rows: list[Row]) -> list[Phrase]:
-    is_used = any(not_cleared_mark(True) in str(cell.text) for row in rows for cell in row.cells[1:])
+def _not_cleared_notes(rows: list[Row]) -> list[Phrase]:
+    is_used = any("‡" in str(cell.text) for row in rows for cell in row.cells[1:])
     return [NOT_CLEARED] if is_used else []
 
 
@@ -245,7 +276,7 @@ def _difference(row: Any, prefix: str = "") -> Cell:
     if row is None or not (verdict := getattr(row, f"{prefix}verdict")):
         return MISSING
     value, low, high, one_seed = (getattr(row, prefix + name) for name in ("difference", "low", "high", "one_seed"))
-    text = f"{_signed(value)} [{_signed(low)}, {_signed(high)}]" + "†" * one_seed + not_cleared_mark(row.not_cleared)
+    text = flagged(f"{_signed(value)} [{_signed(low)}, {_signed(high)}]", {"†": one_seed, "‡": row.not_cleared})
     return Cell(text, value, _MARKS[verdict], verdict, (low, high))
 
 
@@ -262,7 +293,7 @@ def _unseen(board: _Board) -> Table:
         Column(
             task.task,
             Phrase(
-                f"{task.unseen_rows:,.0f} of {task.rows:,} rows", f"{task.rows:,} 条中的 {task.unseen_rows:,.0f} 条"
+                f"{task.unseen_rows:,.0f} of {task.rows:,} examples", f"{task.rows:,} 条中的 {task.unseen_rows:,.0f} 条"
             ),
         )
         for task in tasks
@@ -271,35 +302,33 @@ def _unseen(board: _Board) -> Table:
     for model in board.models:
         cells = [_unseen_score(board.cells.get((model.model, task.task))) for task in tasks]
         if any(cell is not MISSING for cell in cells):
-            rows.append(Row([Cell(model.model), *cells], model.role))
-    title = Phrase(f"{board.name}: scores without leaked rows", f"{board.name}：剔除泄漏样本后的得分")
+            rows.append(Row([model_cell(model.model, model.teacher), *cells], model.role))
+    title = Phrase(f"{board.name}: scores without leaked examples", f"{board.name}：剔除泄漏样本后的得分")
     note = Phrase(
-        "Evaluation rows that also occur in the training set are left out. In brackets, the change in the score.",
+        "Evaluation examples that also occur in the training set are left out. In brackets, the change in the score.",
         "不计同时出现在训练集中的评测样本。括号内是得分的变化。",
     )
-    return Table("unseen", title, [MODEL, *columns], rows, [note, *_mark_notes(rows)])
+    return Table("unseen", title, [MODEL, *columns], rows, [note, *_not_cleared_notes(rows), *board.teacher_notes])
 
 
 def _unseen_score(cell: Any) -> Cell:
     if cell is None or pd.isna(cell.unseen_mean):
         return MISSING
     change = _signed(round(cell.unseen_mean - cell.mean, 1))
-    score = with_spread(cell.unseen_mean, cell.unseen_std) + not_cleared_mark(cell.not_cleared)
+    score = flagged(with_spread(cell.unseen_mean, cell.unseen_std), {"‡": cell.not_cleared})
     return Cell(f"{score} ({change})", cell.unseen_mean)
 
-
-# --- What the scores rest on: each task's data, and every run.
 
 _TASK = Column(Phrase("Task", "任务"), numeric=False)
 
 
-def tasks_table(results: Sequence[Mapping[str, Any]]) -> Table:
+def tasks_table(results: Sequence[Result]) -> Table:
     columns = [
         _TASK,
         Column(Phrase("Scored by", "评测方式"), numeric=False),
         Column(Phrase("Data", "数据"), numeric=False),
-        Column(Phrase("Training rows", "训练样本")),
-        Column(Phrase("Scored rows", "评测样本")),
+        Column(Phrase("Training examples", "训练样本")),
+        Column(Phrase("Scored examples", "评测样本")),
         Column(Phrase("Resampled units", "重抽样单元")),
         Column(Phrase("Checksums", "校验和"), Phrase("training, scored", "训练集、评测集"), numeric=False),
         Column(Phrase("Scoring", "计分规则"), numeric=False),
@@ -319,7 +348,7 @@ def tasks_table(results: Sequence[Mapping[str, Any]]) -> Table:
     return Table("tasks", Phrase("Tasks", "任务"), columns, rows)
 
 
-def runs_table(results: Sequence[Mapping[str, Any]]) -> Table:
+def runs_table(results: Sequence[Result]) -> Table:
     words = (
         *(Phrase("All metrics", "全部指标"), Phrase("Masking", "掩码方式")),
         *(Phrase("Hardware", "硬件"), Phrase("Code", "代码版本"), Phrase("Settings", "设置")),
@@ -328,12 +357,12 @@ def runs_table(results: Sequence[Mapping[str, Any]]) -> Table:
     columns = [MODEL, _TASK, *map(Column, numbers), *(Column(name, numeric=False) for name in words)]
     rows = []
     for run in sorted(results, key=lambda run: (run["task"], run["model"], run["seed"])):
-        score = run["metrics"][run["headline"]]
+        score = headline_score(run)
         cells = [
-            Cell(run["model"]),
+            model_cell(run["model"], teacher_of(run.get("pretraining"))),
             Cell(run["task"]),
             MISSING if run["baseline"] else Cell(str(run["seed"]), run["seed"]),
-            Cell(f"{score:.2f}{not_cleared_mark(is_marked(run))}", score, "!" * bool(run.get("collapsed"))),
+            Cell(flagged(f"{score:.2f}", {"‡": is_marked(run)}), score, "!" if run.get("collapsed") else ""),
             Cell(f"{run['seconds']:,.0f}", run["seconds"]),
             Cell(", ".join(f"{name} {value:.2f}" for name, value in run["metrics"].items())),
             Cell(run["masking"]) if run.get("masking") else MISSING,

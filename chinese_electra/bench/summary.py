@@ -12,16 +12,14 @@ from typing import Any
 
 import pandas as pd
 
-from chinese_electra.bench.comparison import Result, ScoreEstimate, average, compare, estimate_task, ranks
+from chinese_electra.bench.comparison import ScoreEstimate, average, compare, estimate_task, ranks
 from chinese_electra.bench.published import comparable_scores, published_scores, published_tables
 from chinese_electra.bench.result_tables import measured_tables
-from chinese_electra.bench.store import in_suite_order
+from chinese_electra.bench.store import Result, headline_score, in_suite_order, teacher_of
 from chinese_electra.bench.tables import Table, to_terminal
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.log import printable
 from chinese_electra.tasks.catalog import is_marked
-
-# --- From finished cells to one DataFrame, which holds all that any format shows of scores, ranks and costs.
 
 BEST_BASELINE = "best-baseline"
 _COST_NUMBERS = (
@@ -32,8 +30,10 @@ _COST_NUMBERS = (
     "latency_ms",
     "rows_per_second",
     "memory_bytes",
+    "teacher_pretraining_flops",
 )
 _COST_WORDS = ("pretraining_flops_source", "precision", "hardware")
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 
 Grid = dict[str, dict[str, ScoreEstimate]]
 """By model, then by task."""
@@ -45,7 +45,7 @@ def table_name(result: Result) -> str:
 
 
 def lacking_tasks(results: Sequence[Result]) -> list[str]:
-    """Those that keep one table's average from being its suite's: never part of it here, or without any result yet."""
+    """The official suite's tasks that a table lacks: left out of our suite, or without any result yet."""
     suite, done = results[0]["suite"], {result["task"] for result in results}
     return [*suite["lacks"], *(task for task in suite["tasks"] if task not in done)]
 
@@ -81,7 +81,7 @@ def _rows(table: str, results: Sequence[Result], wanted: str | None) -> Iterator
     grid: Grid = defaultdict(dict)
     for task, by_model in runs.items():
         if len({(run["conditions"], run["tallies"].units) for each in by_model.values() for run in each}) > 1:
-            raise UserError(f"The results for {task!r} were not scored on the same rows. Run `bench` again.")
+            raise UserError(f"The results for {task!r} were not scored on the same examples. Run `bench` again.")
         for model, estimate in estimate_task(by_model).items():
             grid[model][task] = estimate
     roles = {result["model"]: "baseline" if result["baseline"] else "model" for result in results}
@@ -100,7 +100,7 @@ def _rows(table: str, results: Sequence[Result], wanted: str | None) -> Iterator
     for model in order:
         own = {task: by_model[model] for task, by_model in runs.items() if model in by_model}
         for task, cells in own.items():
-            first, scores = cells[0], [_score(cell) for cell in cells]
+            first, scores = cells[0], [headline_score(cell) for cell in cells]
             unseen = [cell["unseen"]["metrics"][cell["headline"]] for cell in cells if cell["unseen"]]
             yield {
                 "model": model,
@@ -112,6 +112,7 @@ def _rows(table: str, results: Sequence[Result], wanted: str | None) -> Iterator
                 "seeds": len(cells),
                 "collapsed": sum(bool(cell.get("collapsed")) for cell in cells),
                 "not_cleared": any(map(is_marked, cells)),
+                "teacher": teacher_of(first.get("pretraining")),
                 "average": averages[model].mean if model in averages else nan,
                 "average_std": _average_spread(own.values()) if model in averages else nan,
                 "rank": ranked.get(model, nan),
@@ -134,7 +135,7 @@ def _rows(table: str, results: Sequence[Result], wanted: str | None) -> Iterator
 
 
 def _add_best_baseline(grid: Grid, runs: Mapping[str, dict[str, list[Result]]], roles: dict[str, str]) -> str | None:
-    """No baseline does every kind of task well, so the best on each make one row, unless one baseline is that row."""
+    """Add a row with each task's best baseline, unless one is best on all. Return the name of the row to beat."""
     baselines = sorted(model for model, role in roles.items() if role == "baseline")
     winners = {
         task: max(entered, key=lambda model: grid[model][task].mean)
@@ -152,17 +153,13 @@ def _add_best_baseline(grid: Grid, runs: Mapping[str, dict[str, list[Result]]], 
     return name
 
 
-def _score(result: Result) -> float:
-    return result["metrics"][result["headline"]]
-
-
 def _spread(scores: Sequence[float]) -> float:
     return stdev(scores) if len(scores) > 1 else nan
 
 
 def _average_spread(tasks: Iterable[Sequence[Result]]) -> float:
     """The spread of each seed's own average, over the seeds that have every task."""
-    by_seed = [{run["seed"]: _score(run) for run in runs} for runs in tasks]
+    by_seed = [{run["seed"]: headline_score(run) for run in runs} for runs in tasks]
     complete = sorted(set(by_seed[0]).intersection(*by_seed))
     return _spread([fmean(scores[seed] for scores in by_seed) for seed in complete])
 
@@ -187,17 +184,18 @@ def _costs(results: Sequence[Result]) -> defaultdict[str, Mapping[str, Any]]:
     return defaultdict(dict, chosen)
 
 
-# --- All that a leaderboard says, before it takes any format.
-
-
 @dataclass(frozen=True)
 class Report:
+    """Everything that a leaderboard says, in no format yet."""
+
     results: Sequence[Result]
     summary: pd.DataFrame
     published: pd.DataFrame
     failures: Sequence[str]
+    claims: Sequence[Table]
+    """Shown on the page alone."""
     lists_published: bool
-    """Whether `records` has the published rows. A script gets them only if it asks, lest it average them in."""
+    """Whether `records` has the published rows. A script must ask for them, or it might average them in."""
 
     @classmethod
     def of(
@@ -207,12 +205,13 @@ class Report:
         baseline: str | None = None,
         published: bool | None = None,
         failures: Sequence[str] = (),
+        claims: Sequence[Table] = (),
     ) -> "Report":
         if not results:
-            return cls(results, pd.DataFrame(), published_scores(), failures, lists_published=True)
+            return cls(results, pd.DataFrame(), published_scores(), failures, claims, lists_published=True)
         summary = summarise(results, baseline)
         beside = pd.DataFrame() if published is False else comparable_scores(summary)
-        return cls(results, summary, beside, failures, lists_published=bool(published))
+        return cls(results, summary, beside, failures, claims, lists_published=bool(published))
 
     def published_tables(self) -> list[Table]:
         return published_tables(self.published, self.summary if self.results else None)
@@ -221,22 +220,17 @@ class Report:
         return (measured_tables(self.summary) if self.results else []) + self.published_tables()
 
     def records(self) -> pd.DataFrame:
-        """The summary, and below it any published rows. Their figure is in `value`, never in `mean`."""
+        """The summary, and below it any published rows. Their score is in `value`, never in `mean`."""
         if not self.lists_published or self.published.empty:
             return self.summary
         published = self.published.assign(role="published")
         return pd.concat([self.summary, published], ignore_index=True) if self.results else published
 
 
-# --- CSV files in which a name stays text.
-
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
-
-
 def results_csv(results: Sequence[Result]) -> str:
     """A line for each run and metric."""
     heading = "model,task,seed,metric,value,split,rows,checksum,unseen_value,subset,collapsed,table,hardware,code"
-    lines: list[Sequence[object]] = [[*heading.split(","), "not_cleared"]]
+    lines: list[Sequence[object]] = [[*heading.split(","), "not_cleared", "teacher"]]
     for run in results:
         scored, unseen = run["data"][run["split"]], run["unseen"]["metrics"] if run["unseen"] else {}
         data = run["split"], scored["rows"], scored["checksum"]
@@ -247,6 +241,7 @@ def results_csv(results: Sequence[Result]) -> str:
             run["hardware"],
             run["code"],
             is_marked(run),
+            teacher_of(run.get("pretraining")),
         )
         lines += (
             [run["model"], run["task"], run["seed"], metric, float(value), *data, unseen.get(metric), *origin]
@@ -266,8 +261,9 @@ def _csv(lines: Iterable[Sequence[object]]) -> str:
 
 
 def _field(value: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if isinstance(value, str):
-        return "'" * bool(_FORMULA.match(value)) + printable(value)
+        return ("'" if _FORMULA.match(value) else "") + printable(value)
     if pd.isna(value):
         return ""
     if isinstance(value, float):

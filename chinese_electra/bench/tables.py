@@ -1,10 +1,10 @@
-"""A bilingual table of plain text, and its renderers: terminal, Markdown and LaTeX."""
+"""A bilingual table and its renderers: terminal, Markdown and LaTeX. Each renderer escapes the text itself."""
 
 import html
 import io
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -15,8 +15,6 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from chinese_electra.common.log import printable
-
-# --- A table as every format gets it. All its text is plain: escaping is each format's job.
 
 LANGUAGES = ("en", "zh")
 
@@ -80,13 +78,13 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     kind: str
-    """`scores`, `differences`, `unseen`, `costs`, `published`, `sources`, `tasks`, `runs` or `claims`."""
+    """Such as `scores` or `costs`. It is the table's CSS class on the page."""
     title: AnyText
     columns: Sequence[Column]
     rows: Sequence[Row]
     notes: Sequence[AnyText] = ()
     name_column: int = 0
-    """The column that says whose row it is."""
+    """The column that names the row."""
 
 
 _METRICS: dict[str, AnyText] = {
@@ -94,31 +92,47 @@ _METRICS: dict[str, AnyText] = {
     "f1": "F1",
     "em": "EM",
     "macro_f1": Phrase("macro F1", "宏平均 F1"),
+    "micro_f1": Phrase("micro F1", "微平均 F1"),
+    "spearman": "Spearman",
+    "pearson": "Pearson",
     "mention_macro_f1": Phrase("macro F1", "宏平均 F1"),
 }
 _SPLITS = {"dev": "开发集", "test": "测试集", "tune": "调参集", "challenge": "挑战集", "unstated": "未注明划分"}
 
 
-def split_name(split: str) -> Phrase:
-    return Phrase("unstated split" if split == "unstated" else split, _SPLITS.get(split, split))
-
-
 def measure(split: str, metric: str) -> Phrase:
     """As in `dev accuracy`."""
-    where, name = split_name(split), _METRICS.get(metric, metric)
-    chinese = wording(name, "zh")
-    return Phrase(f"{where.en} {wording(name, 'en')}", where.zh + " " * chinese[:1].isascii() + chinese)
+    english, chinese = (wording(_METRICS.get(metric, metric), language) for language in LANGUAGES)
+    where = "unstated split" if split == "unstated" else split
+    return Phrase(f"{where} {english}", _SPLITS.get(split, split) + (" " if chinese[:1].isascii() else "") + chinese)
 
 
-def not_cleared_mark(is_marked: bool) -> str:
-    return "‡" if is_marked else ""
+def flagged(text: str, flags: Mapping[str, object]) -> str:
+    """`text`, followed by each flag whose condition holds."""
+    return text + "".join(flag for flag, applies in flags.items() if applies)
+
+
+def model_cell(name: str, teacher: str) -> Cell:
+    return Cell(Phrase(f"{name} (distilled)", f"{name}（蒸馏）") if teacher else name)
+
+
+def teacher_notes(models: Iterable[tuple[str, str]]) -> list[Phrase]:
+    """A note for each of these (model, teacher) pairs that has a teacher."""
+    return [
+        Phrase(
+            f"{name} was distilled from {teacher}, whose own pretraining is not in its cost.",
+            f"{name} 由 {teacher} 蒸馏而来，其开销不含教师模型自身的预训练。",
+        )
+        for name, teacher in dict(models).items()
+        if teacher
+    ]
 
 
 def with_spread(mean: float, spread: float) -> str:
     return f"{mean:.1f} ± {spread:.1f}" if spread >= 0 else f"{mean:.1f}"  # NaN for one run
 
 
-# --- Tables as plain text, laid out by rich. Every string goes to it as `Text`, so none is taken for markup.
+# --- Terminal. Every string goes to rich as `Text`, so that none is read as markup.
 
 # A rule under the heading and nothing else. Rich's own rules are not ASCII, and a Chinese terminal draws them wide.
 _RULE = Box("\n".join(["    ", "    ", "----", *["    "] * 5]), ascii=True)
@@ -166,7 +180,7 @@ def _blocks(widths: Sequence[int], name_column: int, width: int) -> Iterator[lis
     yield block
 
 
-# --- Tables as GitHub's Markdown, short enough for a README: scores and costs show, and the rest folds away.
+# --- GitHub's Markdown, short enough for a README: scores and costs show, and the other tables are folded.
 
 # An underscore inside a word, and a bracket that no link can follow, mean nothing, and are left legible.
 _MARKUP = re.compile(r"[\\`*|~$<>&@]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|:(?=//|\w+:)|(?<=www)\.")
@@ -176,7 +190,7 @@ def to_markdown(tables: Sequence[Table], language: str) -> str:
     folds = any(table.kind == "scores" for table in tables)
     parts = []
     for table in tables:
-        title, body = wording(table.title, language), _table(table, language)
+        title, body = wording(table.title, language), markdown_table(table, language)
         if folds and table.kind not in ("scores", "costs"):
             parts.append(f"<details><summary>{html.escape(title)}</summary>\n\n{body}\n\n</details>")
         else:
@@ -184,7 +198,7 @@ def to_markdown(tables: Sequence[Table], language: str) -> str:
     return "\n\n".join(parts)
 
 
-def _table(table: Table, language: str) -> str:
+def markdown_table(table: Table, language: str) -> str:
     headings = [
         "<br>".join(escape(wording(text, language)) for text in (column.name, column.detail) if text)
         for column in table.columns
@@ -205,7 +219,7 @@ def escape(text: str) -> str:
     return _MARKUP.sub(lambda found: "\\" + found[0], text)
 
 
-# --- Tables as LaTeX floats that a paper can `\input`.
+# --- LaTeX floats that a paper can `\input`.
 
 _ROWS_ON_A_PAGE = 36
 _ESCAPES = str.maketrans(
@@ -236,7 +250,7 @@ _ESCAPES = str.maketrans(
 
 def to_latex(tables: Sequence[Table], language: str) -> str:
     floats = enumerate((part for table in tables for part in _floats(table)), start=1)
-    body = "\n\n".join("\n".join(_lines(table, language, number)) for number, table in floats)
+    body = "\n\n".join("\n".join(_latex_lines(table, language, number)) for number, table in floats)
     chinese = "" if body.isascii() else " Its Chinese text needs ctex or xeCJK."
     return f"% Needs \\usepackage{{booktabs,graphicx}}.{chinese}\n{body}"
 
@@ -248,7 +262,7 @@ def _floats(table: Table) -> Iterator[Table]:
         yield replace(table, rows=table.rows[start : start + _ROWS_ON_A_PAGE])
 
 
-def _lines(table: Table, language: str, number: int) -> Iterator[str]:
+def _latex_lines(table: Table, language: str, number: int) -> Iterator[str]:
     title = wording(table.title, language) + ("." if language == "en" else "。")
     yield r"\begin{table*}[tp]"
     yield r"\centering\small"
@@ -256,26 +270,22 @@ def _lines(table: Table, language: str, number: int) -> Iterator[str]:
     name = re.sub(r"[^a-z0-9]+", "-", wording(table.title, "en").lower()).strip("-")
     yield rf"\label{{tab:{number}-{name}}}"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-    yield rf"\begin{{tabular}}{{{''.join(map(_alignment, table.columns))}}}"
+    yield rf"\begin{{tabular}}{{{''.join('r' if column.numeric else 'l' for column in table.columns)}}}"
     yield r"\toprule"
-    yield _row([_escape_latex(wording(column.name, language)) for column in table.columns])
+    yield _latex_row([_escape_latex(wording(column.name, language)) for column in table.columns])
     if any(column.detail for column in table.columns):
-        yield _row([_escape_latex(wording(column.detail, language)) for column in table.columns])
+        yield _latex_row([_escape_latex(wording(column.detail, language)) for column in table.columns])
     for _, rows in groupby(table.rows, key=lambda row: row.role == "published"):
         yield r"\midrule"
-        yield from (_row([_latex_cell(cell, language) for cell in row.cells]) for row in rows)
+        yield from (_latex_row([_latex_cell(cell, language) for cell in row.cells]) for row in rows)
     yield r"\bottomrule"
     yield r"\end{tabular}}"
     yield r"\end{table*}"
-    if number % 10 == 0:  # LaTeX holds back only so many floats
+    if number % 10 == 0:  # LaTeX can queue only a limited number of floats
         yield r"\clearpage"
 
 
-def _alignment(column: Column) -> str:
-    return "r" if column.numeric else "l"
-
-
-def _row(cells: Sequence[str]) -> str:
+def _latex_row(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 

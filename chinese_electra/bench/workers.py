@@ -1,4 +1,4 @@
-"""Run cells here, or in one-thread processes that each take one cell after another. A failure costs only its cell."""
+"""The job runner of `bench` and `study`: in this process, or in single-threaded workers. A failure costs one job."""
 
 import os
 import traceback
@@ -13,35 +13,33 @@ from typing import Any, Protocol, TypeVar
 import psutil
 
 from chinese_electra.common.errors import Interrupted, UserError
-from chinese_electra.common.log import Advance
+from chinese_electra.common.log import NOTICE, Advance, logger, progress
 from chinese_electra.common.machine import usable_cores
 from chinese_electra.common.pool import Worker, finished_workers, tell_parent
 from chinese_electra.finetuning.batches import GPU_SHARE_FOR_A_PASS
 
 _BYTES_PER_PROCESS = 800 << 20
-_HOST_BYTES_PER_GPU_PROCESS = 3 << 30  # CUDA's libraries, a task's rows, and a model as it is loaded
-_BYTES_PER_WEIGHT_BYTE = 12  # weights, gradients and two moments, and twice that again for activations
-_ASSUMED_WEIGHT_BYTES = 400 << 20  # of a model on the hub: base size
+_HOST_BYTES_PER_GPU_PROCESS = 3 << 30  # CUDA's libraries, a task's features, and a model as it is loaded
+_BYTES_PER_WEIGHT_BYTE = 12  # weights, gradients and Adam's two moments, and twice as much for activations
+_ASSUMED_WEIGHT_BYTES = 400 << 20  # for a model on the hub: the size of BERT-base
 # Fine-tuning waits on kernel launches, so one process leaves a card mostly idle.
-_MOST_WORKERS_TO_A_GPU = 8
-_CROWDED_GPU = ("CUDA out of memory", "CUDA error: out of memory", "ALLOC_FAILED", "busy or unavailable")
+_MAX_WORKERS_PER_GPU = 8
+_GPU_FULL_MESSAGES = ("CUDA out of memory", "CUDA error: out of memory", "ALLOC_FAILED", "busy or unavailable")
 
 
 @dataclass(frozen=True)
 class Failure:
     message: str
     details: str = ""
-    """The traceback of an exception that no input explains."""
+    """The traceback, unless the failure was a `UserError`."""
 
 
-class Work(Protocol):
-    """A cell, or a study's job."""
-
+class Job(Protocol):
     def run(self, advance: Advance) -> dict[str, Any]: ...
 
 
-Item = TypeVar("Item", bound=Work)
-Finished = tuple[Item, dict[str, Any] | Failure]
+AnyJob = TypeVar("AnyJob", bound=Job)
+Outcomes = Generator[tuple[AnyJob, dict[str, Any] | Failure], None, None]
 
 
 def visible_gpus() -> list[str]:
@@ -62,10 +60,10 @@ def default_workers(weight_bytes: Iterable[int], gpus: Sequence[str]) -> int:
         return max(1, workers)
     import torch
 
-    # The whole of its memory: asking how much is free would leave this process holding some of every card's.
+    # Total memory, since asking how much is free would create a CUDA context on every card.
     card = min(torch.cuda.get_device_properties(index).total_memory for index in range(len(gpus)))
     on_card = int(card // (needed + GPU_SHARE_FOR_A_PASS * card))
-    return len(gpus) * max(1, min(_MOST_WORKERS_TO_A_GPU, on_card, workers // len(gpus)))
+    return len(gpus) * max(1, min(_MAX_WORKERS_PER_GPU, on_card, workers // len(gpus)))
 
 
 def stored_weight_bytes(source: str) -> int:
@@ -73,39 +71,47 @@ def stored_weight_bytes(source: str) -> int:
     return sum(path.stat().st_size for path in files) or _ASSUMED_WEIGHT_BYTES
 
 
-def run_cells(
-    cells: Sequence[Item], workers: int, advance: Advance, gpus: Sequence[str] = ()
-) -> Generator[Finished[Item], None, None]:
-    """Yield cells as they finish. Each adds 1 to `advance`, bit by bit. Workers are spread over `gpus`."""
-    if min(workers, len(cells)) == 1:
-        for place, cell in enumerate(cells, 1):
-            yield cell, (outcome := _attempt(cell, advance))
-            if gpus and _spoils_its_process(outcome):
-                yield from _run_in_processes(cells[place:], 1, advance, gpus)
+def run_jobs(title: str, jobs: Sequence[AnyJob], workers: int, gpus: Sequence[str]) -> Outcomes[AnyJob]:
+    """`run_cells` with a progress bar and a message for each failure."""
+    logger.info(f"{title}: {len(jobs)} to run, {workers} at a time.")
+    with progress(title, len(jobs)) as advance, closing(run_cells(jobs, workers, advance, gpus)) as finished:
+        for job, outcome in finished:
+            if isinstance(outcome, Failure):
+                logger.log(NOTICE, f"  {job} failed: {outcome.message}")
+            yield job, outcome
+
+
+def run_cells(jobs: Sequence[AnyJob], workers: int, advance: Advance, gpus: Sequence[str] = ()) -> Outcomes[AnyJob]:
+    """Yield jobs as they finish. Each adds 1 in all to `advance`. One that a shared GPU had no room for runs alone."""
+    if min(workers, len(jobs)) == 1:
+        for position, job in enumerate(jobs, 1):
+            yield job, (outcome := _attempt(job, advance))
+            if gpus and _may_have_broken_cuda(outcome):
+                yield from _run_in_processes(jobs[position:], 1, advance, gpus)
                 return
         return
     crowded_out = []
-    with closing(_run_in_processes(cells, workers, advance, gpus)) as finished:
-        for cell, outcome in finished:
-            if workers > len(gpus) > 0 and _lacked_room(outcome):
-                crowded_out.append(cell)
+    with closing(_run_in_processes(jobs, workers, advance, gpus)) as finished:
+        for job, outcome in finished:
+            if workers > len(gpus) > 0 and _found_gpu_full(outcome):
+                crowded_out.append(job)
                 advance(-1)
             else:
-                yield cell, outcome
+                yield job, outcome
     yield from _run_in_processes(crowded_out, len(gpus), advance, gpus)
 
 
-def _spoils_its_process(outcome: dict[str, Any] | Failure) -> bool:
+def _may_have_broken_cuda(outcome: dict[str, Any] | Failure) -> bool:
     """After a device-side assert, every later CUDA call in the process fails too."""
     return isinstance(outcome, Failure) and bool(outcome.details)
 
 
-def _lacked_room(outcome: dict[str, Any] | Failure) -> bool:
-    """Other workers may be the cause, or a card that takes one process at a time."""
-    return isinstance(outcome, Failure) and any(words in outcome.message for words in _CROWDED_GPU)
+def _found_gpu_full(outcome: dict[str, Any] | Failure) -> bool:
+    """Other workers may hold the memory, or the card may be in exclusive-process mode."""
+    return isinstance(outcome, Failure) and any(words in outcome.message for words in _GPU_FULL_MESSAGES)
 
 
-def _attempt(cell: Work, advance: Advance) -> dict[str, Any] | Failure:
+def _attempt(job: Job, advance: Advance) -> dict[str, Any] | Failure:
     done = 0.0
 
     def count(amount: float = 1, note: str = "") -> None:
@@ -114,7 +120,7 @@ def _attempt(cell: Work, advance: Advance) -> dict[str, Any] | Failure:
         advance(amount)
 
     try:
-        outcome: dict[str, Any] | Failure = cell.run(count)
+        outcome: dict[str, Any] | Failure = job.run(count)
     except UserError as error:
         outcome = Failure(str(error))
     except Exception as error:
@@ -123,16 +129,14 @@ def _attempt(cell: Work, advance: Advance) -> dict[str, Any] | Failure:
     return outcome
 
 
-def _attempt_in_worker(cell: Work) -> dict[str, Any] | Failure:
-    return _attempt(cell, lambda amount=1, note="": tell_parent(amount))
+def _attempt_in_worker(job: Job) -> dict[str, Any] | Failure:
+    return _attempt(job, lambda amount=1, note="": tell_parent(amount))
 
 
-def _run_in_processes(
-    cells: Sequence[Item], workers: int, advance: Advance, gpus: Sequence[str]
-) -> Generator[Finished[Item], None, None]:
-    waiting = deque(cells)
+def _run_in_processes(jobs: Sequence[AnyJob], workers: int, advance: Advance, gpus: Sequence[str]) -> Outcomes[AnyJob]:
+    waiting = deque(jobs)
     placed: dict[Worker, str | None] = {}
-    running: dict[Worker, Item] = {}
+    running: dict[Worker, AnyJob] = {}
     try:
         while waiting or running:
             while len(placed) < min(workers, len(waiting) + len(running)):
@@ -143,13 +147,13 @@ def _run_in_processes(
                     running[worker] = waiting.popleft()
                     worker.submit(_attempt_in_worker, running[worker])
             for worker in finished_workers(running, advance):
-                if worker.future.exception() or _spoils_its_process(worker.future.result()):
+                if worker.future.exception() or _may_have_broken_cuda(worker.future.result()):
                     del placed[worker]
                     worker.close()
                 yield running.pop(worker), _outcome(worker)
     finally:
         for worker in running:
-            worker.process.terminate()  # all at once, so that those which save do it side by side
+            worker.process.terminate()  # all at once, so that they save their checkpoints in parallel
         for worker in placed:
             worker.close()
 

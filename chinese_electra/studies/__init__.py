@@ -1,1 +1,1 @@
-"""Controlled comparisons of ways to pretrain, and the ledger of claims that they settle. Private."""
+"""Controlled comparisons of ways to pretrain, and the published claims that they test. Private."""

@@ -9,22 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from chinese_electra.bench.comparison import DRAWS, Difference, ScoreEstimate, average, compare, estimate_task
+from chinese_electra.bench.store import headline_score
 from chinese_electra.studies.folder import Findings, Replicate
 
-# --- An arm's score and its error. A seed is one pretraining run, so its tasks' scores rise and fall together.
-
-# Of the pairs that a guess without context ranks wrongly. Against chance, that asks for an AUC of 70.
-_MOST_OF_MISRANKED = 0.6
-# Some chosen tokens stay visible. Copying those and guessing the rest by frequency already gives 0.88.
-_MOST_OF_FREQUENCY_GUESS = 0.8
-# The same margin over a guess that does copy: 0.8 of 0.88.
-_MOST_OF_COPYING_GUESS = 0.9
+# The bars that pretraining must clear, as shares of the error of a guess that ignores the context.
+_MAX_MISRANKED_SHARE = 0.6  # against chance, an AUC of 70
+_MAX_FREQUENCY_LOSS_SHARE = 0.8  # copying the selected tokens that stay unmasked already gives 0.88
+_MAX_COPYING_LOSS_SHARE = 0.9  # the same margin over a guess that does copy: 0.8 / 0.88
+_CURVE_MARK = "@"
+"""Arms named `fast@1` and `fast@4` are points of the curve `fast`."""
 _ZERO = ScoreEstimate(0.0, np.zeros(DRAWS), (), one_seed=False)
 
 
 @dataclass(frozen=True, eq=False)
 class ArmEstimate:
-    """A `ScoreEstimate` whose seeds' noise waits for `weighted_sum`, as it depends on what the arm is set against."""
+    """Like `ScoreEstimate`, but a seed is a pretraining run, so its scores on all tasks rise and fall together.
+
+    The variance over seeds is left to `weighted_sum`, since it depends on which runs two arms share.
+    """
 
     mean: float
     deviations: np.ndarray
@@ -34,8 +36,7 @@ class ArmEstimate:
 
 
 def task_score(replicate: Replicate, task: str) -> float:
-    cell = replicate.cells[task]
-    return cell["metrics"][cell["headline"]]
+    return headline_score(replicate.cells[task])
 
 
 def mean_score(replicate: Replicate, tasks: Sequence[str] = ()) -> float:
@@ -60,7 +61,7 @@ def arm_estimates(findings: Findings, tasks: Sequence[str] = ()) -> dict[str, Ar
 
 
 def sample_estimate(by_origin: Mapping[str, float]) -> ArmEstimate:
-    """For a figure that has no scored sample to draw from again."""
+    """For a metric with no evaluation set to resample."""
     return ArmEstimate(fmean(by_origin.values()), _ZERO.deviations, len(by_origin) == 1, by_origin)
 
 
@@ -82,25 +83,20 @@ def weighted_sum(terms: Sequence[tuple[float, ArmEstimate]]) -> Difference:
 
 
 def failed_to_learn(replicates: Sequence[Replicate]) -> bool:
-    """One seed is enough. A model of which nothing tells has not failed."""
+    """True if any seed failed. One without held-out metrics has not."""
     return any(has_learnt(each) is False for each in replicates)
 
 
 def has_learnt(replicate: Replicate) -> bool | None:
-    """Whether pretraining clearly beat a guess that ignores the context, on held-out text. None if nothing tells."""
+    """Whether pretraining clearly beat a guess that ignores the context, on held-out text. None if unknown."""
     heldout = replicate.run["heldout"] if replicate.run and replicate.run["cost"]["tokens"] else {}
     if "auc" in heldout:
-        return 100 - heldout["auc"] <= _MOST_OF_MISRANKED * (100 - max(50, heldout.get("rarity_guess_auc", 50)))
+        return 100 - heldout["auc"] <= _MAX_MISRANKED_SHARE * (100 - max(50, heldout.get("rarity_guess_auc", 50)))
     if "copying_guess_loss" in heldout:
-        return heldout["all_tokens_loss"] <= _MOST_OF_COPYING_GUESS * heldout["copying_guess_loss"]
+        return heldout["all_tokens_loss"] <= _MAX_COPYING_LOSS_SHARE * heldout["copying_guess_loss"]
     if "mlm_loss" in heldout:
-        return heldout["mlm_loss"] <= _MOST_OF_FREQUENCY_GUESS * heldout["frequency_guess_loss"]
+        return heldout["mlm_loss"] <= _MAX_FREQUENCY_LOSS_SHARE * heldout["frequency_guess_loss"]
     return None
-
-
-# --- Arms named `fast@1` and `fast@4` are points of the curve `fast`. How much sooner does one curve reach a score?
-
-_CURVE_MARK = "@"
 
 
 class Point(NamedTuple):
@@ -116,7 +112,7 @@ class Point(NamedTuple):
 
 
 class Saving(NamedTuple):
-    """What a point cost, over what another curve needs for its score."""
+    """A point's cost, divided by what another curve needs to reach its score."""
 
     ratio: float
     bound: str
@@ -126,7 +122,7 @@ class Saving(NamedTuple):
 def seconds_by_device(replicates: Sequence[Replicate], gpu_clock: str = "seconds") -> dict[str, float]:
     """A study may be resumed on another machine, and times from two are never averaged. The most used comes first.
 
-    On a CPU it is CPU time, which other jobs do not add to. That says nothing of a GPU, which gets the wall's.
+    On a CPU it is CPU time, which other jobs do not add to. On a GPU it is wall time.
     """
     times = defaultdict(list)
     for run in (each.run for each in replicates if each.run):
@@ -135,7 +131,7 @@ def seconds_by_device(replicates: Sequence[Replicate], gpu_clock: str = "seconds
 
 
 def curves(findings: Findings) -> dict[str, list[Point]]:
-    """Each curve's points, the cheapest first. A stock start costs nothing, and has no place on a log scale."""
+    """Each curve's points, the cheapest first. Untrained weights of no cost have no place on a log scale."""
     found = defaultdict(list)
     for arm, replicates in findings.arms.items():
         if _CURVE_MARK in arm and replicates[0].run and replicates[0].cells:

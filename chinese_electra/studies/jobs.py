@@ -1,15 +1,14 @@
 """A study's unit of work, one arm with one seed, and the corpora that it trains on."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stderr
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, TaskConfig
-from chinese_electra.bench.store import load_result, save_result
-from chinese_electra.bench.workers import stored_weight_bytes
+from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, TaskConfig, no_progress
+from chinese_electra.bench.migration import carry_over, carry_over_cell, old_key
 from chinese_electra.common.log import Advance
 from chinese_electra.common.machine import code_version
 from chinese_electra.common.storage import locked_folder, short_digest, write_text
@@ -21,17 +20,17 @@ from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.request import describe_corpus
 from chinese_electra.pretraining.run_folder import RUN_RECORD, read_metrics
 from chinese_electra.release.export import export
-from chinese_electra.studies.folder import Store
+from chinese_electra.studies.folder import StudyStore
 from chinese_electra.studies.probes.base import Probe, Subject
 from chinese_electra.studies.runs import Run
 from chinese_electra.tasks.catalog import load_task
 
-# --- The corpora that a study's arms train on: the general one, and one made of its tasks' own training text.
-
 
 @dataclass(frozen=True)
 class Texts:
-    store: Store
+    """The corpora that arms train on: the general one, and one made of the tasks' training text."""
+
+    store: StudyStore
     general: Path | None
     """None if no arm is pretrained."""
     task_passages: Sequence[str] = ()
@@ -62,30 +61,27 @@ class Texts:
 
 
 def task_passages(tasks: Sequence[str | Path], task_configs: Sequence[TaskConfig]) -> list[str]:
-    """The whole training split of each task, without labels, less any text that is also in a split of `trials`'."""
+    """The whole training split of each task, without labels, less any text that is also in an evaluation split."""
     passages: dict[str, None] = {}
-    for location, task_config in zip(tasks, task_configs, strict=True):
-        whole, kind = load_task(location), task_config.task.kind
+    for location, config in zip(tasks, task_configs, strict=True):
+        whole, kind = load_task(location), config.task.kind
         others = [examples for split, examples in whole.splits.items() if split != "train"]
         scored = {
-            kind.group(example)
-            for examples in (*others, task_config.task.splits[task_config.split])
-            for example in examples
+            kind.group(example) for examples in (*others, config.task.splits[config.split]) for example in examples
         }
         passages |= dict.fromkeys(text for text in map(kind.group, whole.splits["train"]) if text not in scored)
     return [text.strip() for text in passages]
 
 
-# --- One arm with one seed: pretrain it if no study has, then fine-tune and probe it. Each result is stored at once.
-
-
-def main_folder(store: Store, run: Run) -> Path:
+def main_folder(store: StudyStore, run: Run) -> Path:
     return store.work(run.key) / "export" / ("discriminator" if run.settings.detects else "model")
 
 
 @dataclass(frozen=True)
 class StudyJob:
-    store: Store
+    """Pretrain one arm with one seed unless a study already has, then fine-tune and probe it."""
+
+    store: StudyStore
     model_ref: ModelRef
     seed: int
     pretraining: Run | None
@@ -93,14 +89,14 @@ class StudyJob:
     task_configs: Sequence[TaskConfig]
     probes: Mapping[str, Probe]
     probe_task_configs: Sequence[TaskConfig]
-    runs_on_its_gpu: int = 1
+    runs_per_gpu: int = 1
 
     def __str__(self) -> str:
         return f"{self.model_ref.name}, seed {self.seed}"
 
     @property
     def cells(self) -> list[EvalJob]:
-        return [EvalJob(self.model_ref, task_config, self.seed) for task_config in self.task_configs]
+        return [EvalJob(self.model_ref, config, self.seed) for config in self.task_configs]
 
     @property
     def needs_weights(self) -> bool:
@@ -108,11 +104,12 @@ class StudyJob:
 
     @property
     def weight_bytes(self) -> int:
-        """From which its memory is estimated. ALBERT counts as a BERT: its shared layers save no activations."""
+        """For estimating its memory. Shared layers count once for each depth, since they save no activations."""
         if self.pretraining is None:
-            return 0 if self.model_ref.is_baseline else stored_weight_bytes(self.model_ref.source)
+            return self.model_ref.weight_bytes
         settings = self.pretraining.settings
-        return 4 * RunCost(replace(settings, objective="mlm") if settings.objective == "albert" else settings).weights
+        unshared = replace(settings, objective="mlm") if settings.objective_class.shares_layers else settings
+        return 4 * RunCost(unshared).weights
 
     @property
     def entry(self) -> dict[str, Any]:
@@ -127,34 +124,38 @@ class StudyJob:
             "probes": {name: self._probe_key(name) for name in self.probes},
         }
 
-    def _probe_key(self, name: str) -> str:
+    def _probe_key(self, name: str, cell_key: Callable[[EvalJob], str] = lambda job: job.key) -> str:
         probe = self.probes[name]
-        cells = [
-            EvalJob(self.model_ref, task_config, self.seed).key
-            for task_config in probe.task_configs(self.probe_task_configs)
-        ]
-        return short_digest([name, probe.identity, self.model_ref.fingerprint, self.seed, cells])
+        cells = [EvalJob(self.model_ref, config, self.seed) for config in probe.task_configs(self.probe_task_configs)]
+        return short_digest([name, probe.identity, self.model_ref.fingerprint, self.seed, list(map(cell_key, cells))])
+
+    def migrate(self) -> None:
+        """Carry its results over from their old keys."""
+        with self.store.locked():
+            for cell in self.cells:
+                carry_over_cell(self.store, cell)
+            for name in self.probes:
+                carry_over(self.store, "probes", self._probe_key(name, old_key), self._probe_key(name))
 
     def run(self, advance: Advance) -> dict[str, Any]:
-        store = self.store
-        with _working_on(
-            store, self.model_ref.fingerprint if self.pretraining else f"{self.model_ref.fingerprint}-{self.seed}"
-        ):
+        """Each result is stored as soon as it is known, so there is none to return."""
+        store, fingerprint = self.store, self.model_ref.fingerprint
+        with _working_on(store, fingerprint if self.pretraining else f"{fingerprint}-{self.seed}"):
             if store.replicate(self.entry):  # another process has just done it
                 return {}
             if self.pretraining and self.needs_weights:
                 self._pretrain(self.pretraining)
                 advance(0.8)
             for cell in self.cells:
-                if load_result(store.folder, cell.key) is None:
-                    save_result(store.folder, cell.key, cell.run(lambda amount=1, note="": None))
+                if store.load("cells", cell.key) is None:
+                    store.save("cells", cell.key, cell.run(no_progress))
             subject = Subject(self.model_ref, self.seed, self.pretraining.settings if self.pretraining else None)
             for name, probe in self.probes.items():
                 if store.load("probes", key := self._probe_key(name)) is None:
                     with probe.conditions():
-                        figures = probe.measure(subject, probe.task_configs(self.probe_task_configs))
+                        metrics = probe.measure(subject, probe.task_configs(self.probe_task_configs))
                         origin = {"device": describe_device(default_device()), "code": code_version()}
-                    store.save("probes", key, {"probe": name, "figures": figures, **origin})
+                    store.save("probes", key, {"probe": name, "figures": metrics, **origin})
         return {}
 
     def _pretrain(self, run: Run) -> None:
@@ -177,19 +178,20 @@ class StudyJob:
             export(work / "run", out=work / "export")
         if store.load("runs", run.key) is None:
             parent = store.load("runs", run.parent.key) if run.parent else None
-            store.save("runs", run.key, _summary(work / "run", parent, self.runs_on_its_gpu))
+            store.save("runs", run.key, _run_summary(work / "run", parent, self.runs_per_gpu))
 
 
-def _working_on(store: Store, key: str) -> AbstractContextManager[None]:
+def _working_on(store: StudyStore, key: str) -> AbstractContextManager[None]:
     """Several studies may run in one folder at once. One that needs a run in progress waits for it."""
     return locked_folder(store.work(key), wait=True)
 
 
-def _summary(folder: Path, parent: dict[str, Any] | None, runs_on_its_gpu: int) -> dict[str, Any]:
-    """The cost is everything that the model took: its starting weights, its steps, and the run that it continues."""
+def _run_summary(folder: Path, parent: dict[str, Any] | None, runs_per_gpu: int) -> dict[str, Any]:
+    """The cost is everything that the model took: its initialisation, its steps, and the run that it continues."""
     record, lines = RUN_RECORD.read(folder), read_metrics(folder)
     parts = [lines[-1], record["start"], parent["cost"] if parent else {}]
     checks = [line for line in lines if any(name.startswith("heldout_") for name in line)]
+    device = _timed_on(record, parent)
     return {
         "settings": record["settings"] | {"init_from": parent and "its parent"},
         "cost": {
@@ -201,7 +203,7 @@ def _summary(folder: Path, parent: dict[str, Any] | None, runs_on_its_gpu: int) 
             for name in ("step", "heldout_mlm_loss", "heldout_detection_loss", "heldout_auc")
             if checks and name in checks[-1]
         },
-        "device": _timed_on(record, parent) + f", shared by {runs_on_its_gpu} runs" * (runs_on_its_gpu > 1),
+        "device": f"{device}, shared by {runs_per_gpu} runs" if runs_per_gpu > 1 else device,
         "on_gpu": default_device().type == "cuda",
         **{name: record[name] for name in ("execution", "code", "torch")},
         "corpus": record["corpus"]["fingerprint"],

@@ -11,7 +11,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from chinese_electra.bench.summary import records_csv
-from chinese_electra.bench.tables import escape
+from chinese_electra.bench.tables import (
+    Cell,
+    Column,
+    Row,
+    Table,
+    escape,
+    flagged,
+    markdown_table,
+    model_cell,
+    teacher_notes,
+)
 from chinese_electra.common.storage import atomic_file
 from chinese_electra.studies.estimates import (
     Saving,
@@ -28,17 +38,29 @@ from chinese_electra.studies.estimates import (
 )
 from chinese_electra.studies.folder import Findings, Replicate
 
-# --- A study's table, and the rows that it adds to `results.csv`.
-
 _HELDOUT = {"mlm_accuracy": "MLM accuracy", "auc": "AUC"}
-_RESULT_COLUMNS = ["model", "task", "seed", "metric", "value", "study", "scale", "split", "flops", "tokens", "code"]
+_RESULT_COLUMNS = [
+    "model",
+    "task",
+    "seed",
+    "metric",
+    "value",
+    "study",
+    "scale",
+    "split",
+    "flops",
+    "tokens",
+    "code",
+    "teacher",
+]
+_NOT_LEARNT = "did not clearly learn"
 
 
 def summarise(findings: Findings) -> pd.DataFrame:
     """A row for each arm. `difference`, `low` and `high` are against the first arm; the time is on `device`."""
     estimates, rows = arm_estimates(findings), []
     for arm, found in findings.arms.items():
-        row: dict[str, Any] = {"arm": arm, "seeds": len(found)}
+        row: dict[str, Any] = {"arm": arm, "seeds": len(found), "teacher": found[0].teacher}
         if runs := [each.run for each in found if each.run]:
             row |= {name: fmean(run["cost"][name] for run in runs) for name in ("flops", "tokens")}
             row["device"], row["seconds"] = next(iter(seconds_by_device(found).items()))
@@ -61,29 +83,30 @@ def summarise(findings: Findings) -> pd.DataFrame:
 
 def markdown(findings: Findings, summary: pd.DataFrame) -> str:
     listing = findings.listing
-    heading = [f"# {escape(listing['name'])}, at the scale {listing['scale']}", "", escape(listing["description"]), ""]
+    heading = [f"# {escape(listing['name'])}, at the scale {listing['scale']}", escape(listing["description"])]
     rows = [{name: value for name, value in row.items() if pd.notna(value)} for row in summary.to_dict("records")]
     marks = _device_marks(findings)
-    lines = heading + _table([_main_cells(row, findings, marks) for row in rows])
-    if savings := list(_savings(findings, {row["arm"]: _arm_label(row) for row in rows})):
-        lines += ["", *_table(savings)]
-    if figures := list(dict.fromkeys(name for found in findings.arms.values() for name in found[0].probes)):
-        probed = [{"Probe": name} | {row["arm"]: f"{row[name]:.4g}" for row in rows if name in row} for name in figures]
-        lines += ["", *_table(probed)]
-    return "\n".join([*lines, "", *(f"- {note}" for note in _notes(findings, rows))]) + "\n"
+    labels = {row["arm"]: _arm_label(row) for row in rows}
+    tables = [[_main_cells(row, findings, marks) for row in rows], list(_savings(findings, labels))]
+    metrics = dict.fromkeys(name for found in findings.arms.values() for name in found[0].probes)
+    tables.append(
+        [{"Probe": name} | {labels[row["arm"]]: f"{row[name]:.4g}" for row in rows if name in row} for name in metrics]
+    )
+    notes = "\n".join(f"- {escape(note)}" for note in _notes(findings, rows))
+    return "\n\n".join([*heading, *(markdown_table(_table(each), "en") for each in tables if each), notes]) + "\n"
 
 
 def _device_marks(findings: Findings) -> dict[str, str]:
-    devices = sorted({device for found in findings.arms.values() for each in found for device in each.devices})
-    return {device: f" [{number}]" * (len(devices) > 1) for number, device in enumerate(devices, 1)}
+    devices = sorted({device for each in findings.replicates for device in each.devices})
+    return {device: f" [{number}]" if len(devices) > 1 else "" for number, device in enumerate(devices, 1)}
 
 
 def _has_gpu_run(findings: Findings) -> bool:
-    return any(each.run and each.run.get("on_gpu") for found in findings.arms.values() for each in found)
+    return any(each.run and each.run.get("on_gpu") for each in findings.replicates)
 
 
 def _arm_label(row: dict[str, Any]) -> str:
-    return row["arm"] + " ‡" * (row.get("learnt") is False)
+    return flagged(model_cell(row["arm"], row["teacher"]).show("en"), {" ‡": row.get("learnt") is False})
 
 
 def _collapsed(replicates: Sequence[Replicate], task: str) -> bool:
@@ -98,12 +121,12 @@ def _main_cells(row: dict[str, Any], findings: Findings, device_marks: dict[str,
         title = "Minutes" if _has_gpu_run(findings) else "CPU minutes"
         cells[title] = f"{row['seconds'] / 60:.1f}" + device_marks[row["device"]]
     cells |= {title: f"{row[name]:.1f}" for name, title in _HELDOUT.items() if name in row}
-    cells |= {task: f"{row[task]:.1f}" + " !" * _collapsed(replicates, task) for task in listing["tasks"]}
+    cells |= {task: flagged(f"{row[task]:.1f}", {" !": _collapsed(replicates, task)}) for task in listing["tasks"]}
     if "mean" in row:
         cells["Mean"] = f"{row['mean']:.1f}" + (f" ± {row['spread']:.1f}" if "spread" in row else "")
     if "difference" in row:
         interval = f"{row['difference']:+.1f} ({row['low']:+.1f} to {row['high']:+.1f})"
-        cells[f"Against {listing['baseline']}"] = interval + " †" * bool(row["one_seed"])
+        cells[f"Against {listing['baseline']}"] = flagged(interval, {" †": row["one_seed"]})
     return cells
 
 
@@ -130,23 +153,19 @@ def _ratio(saving: Saving | None) -> str:
     return f"{saving.bound} {outwards(saving.ratio * 100) / 100:,.2f}"
 
 
-def _table(rows: Sequence[dict[str, str]]) -> list[str]:
-    columns = list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
-    lines = [
-        map(escape, columns),
-        ["---"] * len(columns),
-        *([escape(row.get(name, "")) for name in columns] for row in rows),
-    ]
-    return [f"| {' | '.join(line)} |" for line in lines] if rows else []
+def _table(rows: Sequence[dict[str, str]]) -> Table:
+    names = list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
+    columns = [Column(name, numeric=index > 0) for index, name in enumerate(names)]
+    return Table("study", "", columns, [Row([Cell(row.get(name, "")) for name in names]) for row in rows])
 
 
 def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
-    listing, replicates = findings.listing, [each for found in findings.arms.values() for each in found]
+    listing, replicates = findings.listing, findings.replicates
     if listing["tasks"]:
         splits = ", ".join(sorted({cell["split"] for each in replicates for cell in each.cells.values()}))
-        yield f"Suite {escape(listing['suite'])}, split {splits}. ± is the deviation over seeds; intervals are 95%."
+        yield f"Suite {listing['suite']}, split {splits}. ± is the standard deviation over seeds; intervals are 95%."
     if any(each.run for each in replicates):
-        yield "FLOPs and time include the generator, the optimiser and the starting weights."
+        yield "FLOPs and time include the generator, the optimiser and the initialisation."
     if marks := _device_marks(findings):
         yield f"Timed on: {'; '.join(device + mark for device, mark in marks.items())}."
     if _has_gpu_run(findings):
@@ -159,12 +178,13 @@ def _notes(findings: Findings, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield "‡ Pretraining did not clearly beat a guess that ignores the context. A comparison with it is no result."
     if any(_collapsed(replicates, task) for task in listing["tasks"]):
         yield "! With at least one seed, fine-tuning did hardly better than always giving the commonest answer."
+    yield from (note.en for note in teacher_notes((row["arm"], row["teacher"]) for row in rows))
     if factors := listing["rate_factors"]:
         yield "Learning rates, chosen on the tune split: " + ", ".join(
-            f"{escape(arm)} ×{factor:g}" for arm, factor in factors.items()
+            f"{arm} ×{factor:g}" for arm, factor in factors.items()
         )
     if passes := listing.get("passes"):
-        yield describe_passes({escape(arm): count for arm, count in passes.items()})
+        yield describe_passes(passes)
     if waiting := len(listing["replicates"]) - len(replicates):
         yield f"Not finished, and left out: {waiting} of {len(listing['replicates'])} runs."
 
@@ -175,28 +195,26 @@ def describe_passes(passes: Mapping[str, float]) -> str:
 
 
 def results_csv(studies: Sequence[Findings]) -> str:
-    rows = [
-        (each.arm, task, each.seed, metric, float(value), findings.listing["name"], findings.listing["scale"], *rest)
-        for findings in studies
-        for found in findings.arms.values()
-        for each in found
-        for task, metric, value, *rest in _figures(each)
-    ]
+    rows = [row for findings in studies for each in findings.replicates for row in _result_rows(each, findings.listing)]
     return records_csv(pd.DataFrame(rows, columns=_RESULT_COLUMNS))
 
 
-def _figures(replicate: Replicate) -> Iterator[tuple[Any, ...]]:
-    cost = [float(replicate.run["cost"][name]) if replicate.run else None for name in ("flops", "tokens")]
+def _result_rows(replicate: Replicate, listing: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    common = {"model": replicate.arm, "seed": replicate.seed, "teacher": replicate.teacher}
+    common |= {"study": listing["name"], "scale": listing["scale"]}
+    if replicate.run:
+        common |= {name: float(replicate.run["cost"][name]) for name in ("flops", "tokens")}
     for task, cell in replicate.cells.items():
         for metric, value in cell["metrics"].items():
-            yield task, metric, value, cell["split"], *cost, cell["code"]
+            yield common | {
+                "task": task,
+                "metric": metric,
+                "value": value,
+                "split": cell["split"],
+                "code": cell["code"],
+            }
     for metric, value in replicate.probes.items():
-        yield "probe", metric, value, None, *cost, None
-
-
-# --- A study's plot: scores against FLOPs where its arms form curves, and else each arm's seeds side by side.
-
-_NOT_LEARNT = "did not clearly learn"
+        yield common | {"task": "probe", "metric": metric, "value": value}
 
 
 def draw_study(path: Path, findings: Findings) -> None:
@@ -205,9 +223,10 @@ def draw_study(path: Path, findings: Findings) -> None:
 
 
 def study_figure(findings: Findings) -> Figure:
+    """Score against FLOPs if the arms form curves, and otherwise each arm's seeds side by side."""
     listing = findings.listing
     has_curves = any(len(points) > 1 for points in curves(findings).values())
-    figure = Figure(figsize=(7, 4.2 if has_curves else 1.3 + 0.3 * len(findings.arms)), layout="constrained")
+    figure = Figure(figsize=(8, 4.2 if has_curves else 1.3 + 0.3 * len(findings.arms)), layout="constrained")
     axes = figure.subplots()
     (_draw_curves if has_curves else _draw_arms)(axes, findings)
     axes.set_title(f"{listing['name']} ({listing['scale']})", parse_math=False)
@@ -216,18 +235,20 @@ def study_figure(findings: Findings) -> Figure:
 
 
 def _axis_label(findings: Findings, arm: str) -> str:
-    """A plot is often shown without its table, so it carries the table's warning too."""
-    return f"{arm} ({_NOT_LEARNT})" if failed_to_learn(findings.arms[arm]) else arm
+    """A plot is often shown without its table, so it carries the table's marks too."""
+    found = findings.arms[arm]
+    return flagged(model_cell(arm, found[0].teacher).show("en"), {f" ({_NOT_LEARNT})": failed_to_learn(found)})
 
 
 def _draw_curves(axes: Any, findings: Findings) -> None:
-    """An arm that is on no curve, such as the starting weights, is a level line."""
+    """An arm that is on no curve, such as the untrained model, is a horizontal line."""
     on_curves, crossed = set(), []
     for name, points in curves(findings).items():
         on_curves |= {point.arm for point in points}
         crossed += [(point.flops, point.score) for point in points if failed_to_learn(findings.arms[point.arm])]
         costs, scores = [point.flops for point in points], [point.score for point in points]
-        (line,) = axes.plot(costs, scores, "o-", label=name.replace("$", r"\$"))
+        label = model_cell(name, findings.arms[points[0].arm][0].teacher).show("en")
+        (line,) = axes.plot(costs, scores, "o-", label=label.replace("$", r"\$"))
         for point in points:
             axes.plot([point.flops] * len(point.scores), point.scores, ".", color=line.get_color(), alpha=0.4)
     if crossed:
@@ -238,21 +259,21 @@ def _draw_curves(axes: Any, findings: Findings) -> None:
         label = _axis_label(findings, arm).replace("$", r"\$")
         axes.axhline(score, color="grey", linestyle=style, linewidth=1, label=label)
     axes.set(xscale="log", xlabel="Pretraining FLOPs", ylabel=f"Mean score on {findings.listing['suite']}")
-    axes.legend()
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def _draw_arms(axes: Any, findings: Findings) -> None:
-    figure_name = next((name for found in findings.arms.values() for name in found[0].probes), None)
-    for place, found in enumerate(findings.arms.values()):
+    probe_metric = next((name for found in findings.arms.values() for name in found[0].probes), None)
+    for position, found in enumerate(findings.arms.values()):
         if findings.listing["tasks"]:
             values = list(map(mean_score, found))
         else:
-            values = [each.probes[figure_name] for each in found if figure_name and figure_name in each.probes]
+            values = [each.probes[probe_metric] for each in found if probe_metric and probe_metric in each.probes]
         if values:
-            axes.plot(values, [place] * len(values), ".", color="grey")
-            axes.plot([fmean(values)], [place], "D", color="tab:blue")
+            axes.plot(values, [position] * len(values), ".", color="grey")
+            axes.plot([fmean(values)], [position], "D", color="tab:blue")
     axes.set_yticks(range(len(findings.arms)), [_axis_label(findings, arm) for arm in findings.arms], parse_math=False)
     axes.invert_yaxis()
     axes.set_xlabel(
-        f"Mean score on {findings.listing['suite']}; dots are seeds" if findings.listing["tasks"] else figure_name
+        f"Mean score on {findings.listing['suite']}; dots are seeds" if findings.listing["tasks"] else probe_metric
     )

@@ -10,28 +10,28 @@ from chinese_electra.bench.eval_jobs import ModelRef
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.schema import override
 from chinese_electra.common.storage import short_digest
+from chinese_electra.model.stock import FAMILIES
+from chinese_electra.objectives.registry import OBJECTIVES
 from chinese_electra.pretraining.cost import RunCost, steps_for
 from chinese_electra.pretraining.presets import customise, preset_settings
-from chinese_electra.pretraining.request import (
-    CANNOT_CONTINUE,
-    FIXED_BY_CHECKPOINT,
-    FIXED_BY_ITS_GENERATOR,
-    LEFT_OUT_OF_FAST,
-)
-from chinese_electra.pretraining.settings import DETECTING, FREE_TO_CHANGE, Settings
-from chinese_electra.release.stock_folders import stock_family
+from chinese_electra.pretraining.settings import FREE_TO_CHANGE, Settings
+from chinese_electra.pretraining.warm_start import FIXED_BY_CHECKPOINT, FIXED_BY_ITS_GENERATOR, LEFT_OUT_OF_FAST
 from chinese_electra.studies.spec import Arm, Scale, Study
 from chinese_electra.tasks.settings import ModelTraits
 
-# --- Turn a study's arms into runs. A run's key depends only on what is computed, so studies share the runs they can.
-
 _HEAD_WIDTH = 64
 _CONTINUING_SEED_STEP = 1 << 20
+# Rough throughputs, for a forecast that needs no timing. `pretrain --dry-run` times a real step.
+_CPU_THROUGHPUT = "core-hours at 50 GFLOP/s", 5e10
+_GPU_THROUGHPUT = "GPU-hours at 100 TFLOP/s", 1e14
+_MAX_CPU_FLOPS = 1e17
+_BUILT_VOCABULARY, BERT_VOCABULARY = 8192, 21128
 
 
 @dataclass(frozen=True)
 class Run:
     key: str
+    """It depends only on what is computed, so studies share the runs that they have in common."""
     settings: Settings
     changes: Mapping[str, Any]
     """What `pretrain` is given beside the preset and the recipe."""
@@ -45,8 +45,8 @@ class Run:
 
     def model_ref(self, name: str, source: str) -> ModelRef:
         settings = self.settings
-        positions = None if settings.objective == "xlnet" else settings.embeddings.positions
-        traits = ModelTraits(stock_family(settings), settings.model.hidden, positions, settings.seq_len)
+        positions = settings.embeddings.positions if settings.objective_class.has_absolute_positions else None
+        traits = ModelTraits(settings.stock_family, settings.model.hidden, positions, settings.seq_len)
         return ModelRef(name, source, self.key, traits)
 
 
@@ -70,7 +70,7 @@ class Planner:
             if arm.model is None:
                 self.run(name, 0, {})
 
-    def _run(self, arm: Arm, seed: int, rate_factors: Mapping[str, float], rate_factor: float, budget: float) -> Run:
+    def _run(self, arm: Arm, seed: int, rate_factors: Mapping[str, float], lr_factor: float, budget: float) -> Run:
         parent = self.run(arm.continues, seed, rate_factors, budget) if arm.continues else None
         base = preset_settings(arm.preset or self.scale.preset, arm.recipe, self.vocabulary_size)
         changes = {**self.study.settings, **arm.settings}
@@ -82,25 +82,25 @@ class Planner:
         changes |= _relative_shapes(arm, customise(base, changes))
         if parent:
             _check_continuation(parent.settings, changes)
-        # With its parent's seed, a run would be given the very rows and masks that the parent began with.
+        # With its parent's seed, a run would be given the same sequences and masks that the parent began with.
         seed = parent.settings.seed + _CONTINUING_SEED_STEP if parent else seed
         changes |= {"seq_len": customise(base, changes).seq_len, "seed": seed}
-        if rate_factor != 1:
-            changes["optimizer.learning_rate"] = customise(base, changes).optimizer.learning_rate * rate_factor
-        spent = self._allowance() * arm.budget * budget
+        if lr_factor != 1:
+            changes["optimizer.learning_rate"] = customise(base, changes).optimizer.learning_rate * lr_factor
+        spent = self._budget_per_run() * arm.budget * budget
         changes["steps"] = steps_for(customise(base, changes), self.study.equal, spent)
         if arm.max_tokens:
             changes["steps"] = min(changes["steps"], steps_for(customise(base, changes), "tokens", arm.max_tokens))
         settings = customise(base, changes)
         chosen = {
             key: value
-            for key, value in _departures(settings).items()
+            for key, value in _non_default(settings).items()
             if key not in (*FREE_TO_CHANGE, "preset", "recipe")
         }
         text = self.texts[arm.text] if self.texts else arm.text
         return Run(short_digest([chosen, text, parent and parent.key]), settings, changes, arm.text, parent)
 
-    def _allowance(self) -> float:
+    def _budget_per_run(self) -> float:
         """With equal tokens, each arm gets those that the preset's plain run does for the scale's FLOPs."""
         if self.study.equal == "flops":
             return self.scale.flops
@@ -111,11 +111,12 @@ class Planner:
 def _check_continuation(parent: Settings, changes: Mapping[str, Any]) -> None:
     """`pretrain` would refuse these too, but only once the parent had been trained."""
     objective = changes.get("objective", parent.objective)
-    if objective in CANNOT_CONTINUE or stock_family(parent) in CANNOT_CONTINUE:
+    if not OBJECTIVES[objective].can_continue or parent.stock_family not in FAMILIES:
         raise UserError(f"{objective} cannot continue a run of {parent.objective}. Remove `continues`.")
-    keeps_generator = objective in DETECTING and parent.detects and parent.detection.generator == "network"
+    keeps_generator = OBJECTIVES[objective].detects and parent.detects and parent.detection.generator == "network"
+    fixed = FIXED_BY_CHECKPOINT + FIXED_BY_ITS_GENERATOR if keeps_generator else FIXED_BY_CHECKPOINT
     for key in changes:
-        if key.startswith(FIXED_BY_CHECKPOINT + FIXED_BY_ITS_GENERATOR * keeps_generator):
+        if key.startswith(fixed):
             raise UserError(f"{key} comes from the arm that it continues. Set it there.")
     sharing, training = changes.get("detection.sharing"), changes.get("detection.training")
     if sharing in ("disentangled", "everything") or training == "two-stage":
@@ -136,63 +137,52 @@ def _relative_shapes(arm: Arm, settings: Settings) -> dict[str, int]:
     return shape
 
 
-def _departures(settings: Any) -> dict[str, Any]:
+def _non_default(settings: Any) -> dict[str, Any]:
     """The values that are not their fields' defaults. Adding or removing an option then changes no key."""
     found: dict[str, Any] = {}
     for each in fields(settings):
         value = getattr(settings, each.name)
         if is_dataclass(value):
-            found |= {f"{each.name}.{key}": inner for key, inner in _departures(value).items()}
+            found |= {f"{each.name}.{key}": inner for key, inner in _non_default(value).items()}
         elif each.default is MISSING or value != each.default:
             found[each.name] = value
     return found
 
 
-# --- What a study would cost, worked out without a corpus, a task or a model.
-
-# Round figures of the right order, for a forecast that needs no timing. `pretrain --dry-run` times a real step.
-_ASSUMED_RATES = {"core-hours at 50 GFLOP/s": 5e10, "GPU-hours at 100 TFLOP/s": 1e14}
-_MOST_FLOPS_FOR_A_CPU = 1e17
-_BUILT_VOCABULARY, BERT_VOCABULARY = 8192, 21128
-
-
 def forecast(
-    spec: Study, size: Scale, vocabulary_size: int | None, arms: Sequence[str] = ()
+    spec: Study, scale: Scale, vocabulary_size: int | None, arms: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, str]:
-    """A row for each arm, or for those that `arms` need, and the same in words. Finished runs are not taken off."""
-    vocabulary_size = vocabulary_size or (_BUILT_VOCABULARY if size.preset == "tiny" else BERT_VOCABULARY)
-    planner = Planner(spec, size, vocabulary_size)
+    """The cost of each arm, or of those that `arms` need, as a table and as text. Finished runs still count."""
+    vocabulary_size = vocabulary_size or (_BUILT_VOCABULARY if scale.preset == "tiny" else BERT_VOCABULARY)
+    planner = Planner(spec, scale, vocabulary_size)
     rows, counted = [], set()
     for name in spec.with_parents(arms or spec.arms):
         arm = spec.arms[name]
-        seeds = min(arm.seeds or size.seeds, size.seeds)
+        seeds = min(arm.seeds or scale.seeds, scale.seeds)
         row = {"arm": name, "seeds": seeds, "steps": 0, "tokens": 0, "flops": 0.0, "total_flops": 0.0}
         if arm.model is None and spec.pretrains:
             run = planner.run(name, spec.first_seed, {})
             cost = RunCost(run.settings).whole
-            runs = (seeds + len(spec.rate_factors) * spec.tuning_budget) * (run.key not in counted)
+            runs = 0 if run.key in counted else seeds + len(spec.rate_factors) * spec.tuning_budget
             row |= {"steps": run.settings.steps, "tokens": cost.tokens, "flops": float(cost.flops)}
             row["total_flops"] = runs * float(cost.flops)
             counted.add(run.key)
         rows.append(row)
     table = pd.DataFrame(rows)
-    formats = {
-        "steps": "{:,}".format,
-        "tokens": "{:,}".format,
-        "flops": "{:.3g}".format,
-        "total_flops": "{:.3g}".format,
-    }
+    whole, rounded = "{:,}".format, "{:.3g}".format
+    formats = {"steps": whole, "tokens": whole, "flops": rounded, "total_flops": rounded}
     lines = [table.to_string(index=False, formatters=formats), ""]
     if total := table["total_flops"].sum():
-        lines.append(f"Pretraining on {size.corpus} with {vocabulary_size:,} token types: {describe_cost(total)}.")
+        lines.append(f"Pretraining on {scale.corpus} with {vocabulary_size:,} token types: {describe_cost(total)}.")
     else:
         lines.append("Nothing is pretrained: 0 FLOPs.")
-    work = [f"fine-tuning on {size.suite}"] * (spec.tasks != []) + [f"the {name} probe" for name in spec.probes]
+    work = [] if spec.tasks == [] else [f"fine-tuning on {scale.suite}"]
+    work += [f"the {name} probe" for name in spec.probes]
     judged = table["seeds"][table["arm"].isin(list(arms or spec.arms))].sum()
     lines.append(f"Then, for each of {judged} runs: {', '.join(work) or 'nothing more'}.")
     return table, "\n".join(lines) + "\n"
 
 
 def describe_cost(flops: float) -> str:
-    unit, rate = list(_ASSUMED_RATES.items())[int(flops > _MOST_FLOPS_FOR_A_CPU)]
-    return f"{flops:.3g} FLOPs, about {flops / rate / 3600:,.1f} {unit}"
+    unit, throughput = _GPU_THROUGHPUT if flops > _MAX_CPU_FLOPS else _CPU_THROUGHPUT
+    return f"{flops:.3g} FLOPs, about {flops / throughput / 3600:,.1f} {unit}"

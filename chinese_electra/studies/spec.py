@@ -49,7 +49,7 @@ class Arm:
     budget: float = 1.0
     """A multiple of the scale's."""
     max_tokens: int | None = None
-    """A limit on what the budget buys, for text that does not grow with the scale."""
+    """A cap on the run's tokens, for text that does not grow with the scale."""
     seeds: int | None = None
     """If fewer than the scale's."""
     continues: str | None = None
@@ -93,7 +93,7 @@ class Study:
     lexicon: str | None = None
     """Synonyms for the robustness probe, in place of Cilin's."""
     rate_factors: list[float] = field(default_factory=list)
-    """Every arm tries its rate times each, on the `tune` split and with a seed of its own, and keeps the best."""
+    """Every arm tries its learning rate times each, on the `tune` split with a separate seed, and keeps the best."""
     tuning_budget: float = 0.25
 
     def __post_init__(self) -> None:
@@ -105,7 +105,8 @@ class Study:
                 raise UserError(
                     f"{name} continues '{arm.continues}', which is no pretrained arm above it. Add it there."
                 )
-            earlier += [name] * (arm.model is None)
+            if arm.model is None:
+                earlier.append(name)
         if min([*self.rate_factors, self.tuning_budget]) <= 0:
             raise UserError("rate_factors and tuning_budget should be above 0.")
         if not 0 <= self.first_seed < 1 << 31:
@@ -148,7 +149,7 @@ def load_study(name: str | Path) -> tuple[Path, Study]:
 
 
 def with_own_files(study: Study, path: Path, models: Mapping[str, str | Path], lexicon: str | Path | None) -> Study:
-    """Put in what the user gave. A study's own paths are taken from its folder, or from the project's."""
+    """Apply the user's models and lexicon, and resolve the study's paths against its folder or the project's."""
 
     def beside(name: str) -> str:
         places = (path.parent / name, shipped_path(name)) if Path(name).suffix or "/" in name else ()

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from scipy.special import ndtri
 
-from chinese_electra.bench.store import BENCH, save_costs, save_result
+from chinese_electra.bench.store import BENCH, Store
 from chinese_electra.tasks.metrics import MetricStats
 
 BASELINES = ("majority", "tf-idf", "word-overlap")
@@ -91,11 +91,11 @@ def costs(parameters, **changes):
 
 
 def write_folder(folder, results, failures=()):
-    folder.mkdir(parents=True)
+    store = Store(folder)
     for key, each in enumerate(results):
-        save_result(folder, str(key), {name: value for name, value in each.items() if name not in ("suite", "costs")})
+        store.save("cells", str(key), {name: value for name, value in each.items() if name not in ("suite", "costs")})
         if each["costs"]:
-            save_costs(folder, each["model_fingerprint"], each["costs"])
+            store.save("costs", each["model_fingerprint"], {"costs": each["costs"]})
     cells = [
         {name: each[name] for name in ("model", "task", "conditions")} | {"key": str(key)}
         for key, each in enumerate(results)

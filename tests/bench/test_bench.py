@@ -57,6 +57,7 @@ def test_results_are_those_of_finetune_and_the_summary_is_theirs(suite, model, t
     pd.testing.assert_frame_equal(leaderboard(tmp_path / "out"), result.summary)
 
 
+@pytest.mark.slow
 def test_only_missing_and_stale_cells_are_run_again(suite, model, tmp_path):
     out = tmp_path / "out"
 
@@ -118,7 +119,7 @@ def test_a_suite_sets_its_sample_metric_and_settings_by_size(suite, model, tmp_p
         assert (result["split"], result["data"]["train"]["rows"], result["data"][scored]["rows"]) == (scored, 8, 6)
 
 
-def test_damaged_marks_are_named(suite, tmp_path):
+def test_damaged_metric_stats_are_named(suite, tmp_path):
     bench(suite, ["majority"], out=tmp_path / "out", workers=1)
     path = next((tmp_path / "out").glob("cells/*/tallies.npz"))
     path.write_bytes(path.read_bytes()[:40])
@@ -161,6 +162,7 @@ def test_mistakes_are_refused_before_any_work(suite, tmp_path, monkeypatch):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_a_dead_worker_costs_one_cell_and_the_others_are_reused(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(Path(__file__).parent)  # where the workers, too, can import it from
     from probe import Probe
@@ -184,6 +186,7 @@ def test_a_dead_worker_costs_one_cell_and_the_others_are_reused(monkeypatch, tmp
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.slow
 def test_a_cuda_fault_costs_one_cell_and_a_crowded_cell_gets_the_card_to_itself(workers, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(Path(__file__).parent)
     from probe import GpuProbe
@@ -220,6 +223,7 @@ def test_gpus_keep_the_names_that_the_scheduler_gave_them(monkeypatch):
     assert visible_gpus() == ["GPU-a1", "5"]
 
 
+@pytest.mark.slow
 def test_bench_from_the_command_line(run_cli, suite, tmp_path):
     out = tmp_path / "out"
     printed = run_cli("bench", "--suite", suite, "--model", "猜=majority", "--out", out, "--workers", 2).stdout

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from chinese_electra.bench.leaderboard import leaderboard, write_reports
+from chinese_electra.bench.leaderboard import leaderboard
 from chinese_electra.bench.summary import format_leaderboard, summarise
 from chinese_electra.cli.main import app
 from chinese_electra.common.errors import UserError
@@ -71,10 +71,11 @@ def test_the_default_baseline_is_the_best_one_on_each_task():
 
 
 def test_an_unknown_baseline_is_refused_before_anything_is_written(tmp_path):
+    folder = write_folder(tmp_path / "bench", runs("bert", "t", 70))
     for name, message in (("bret", "Did you mean 'bert'"), ("best-baseline", "no baseline was run")):
         with pytest.raises(UserError, match=message):
-            write_reports(tmp_path, runs("bert", "t", 70), baseline=name, failures=[])
-    assert not list(tmp_path.iterdir())
+            leaderboard(folder, baseline=name, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_folders_with_other_seeds_models_and_tasks_merge_as_if_run_together(tmp_path, capsys):
@@ -107,7 +108,7 @@ def test_one_name_cannot_stand_for_two_things(tmp_path):
     first = write_folder(tmp_path / "first", runs("a", "t", 70, [0]))
     for name, task, change, message in (
         ("weights", "u", {"model_fingerprint": "new"}, "other weights in"),
-        ("settings", "t", {"recipe": "new"}, "other settings for 't' in"),
+        ("settings", "t", {"settings": {"epochs": 4}}, "other settings for 't' in"),
     ):
         with pytest.raises(UserError, match=message):
             leaderboard(first, write_folder(tmp_path / name, runs("a", task, 70, [1], **change)))
@@ -122,15 +123,15 @@ def test_timings_from_different_machines_are_told_apart():
     assert cells(text, "b")[:3] == ["b", "102M", "–"]
     text = format_leaderboard(summarise(results + runs("c", "t", 50, costs=costs(4e6, hardware="GPU"))))
     assert cells(text.partition("toy: costs")[2], "c")[4:] == ["4 (2)", "500 (2)", "20 (2)"]
-    assert "(2) Rows of 128 tokens, timed on GPU, fp32." in text and "not comparable" in text
+    assert "(2) Sequences of 128 tokens, timed on GPU, fp32." in text and "not comparable" in text
 
 
-def test_the_score_without_leaked_rows_is_shown():
+def test_the_score_without_leaked_examples_is_shown():
     results = first_right("a", "t", [90, 92]) + first_right("a", "u", [50, 50])
     for run, score in zip(results, (80, 84), strict=False):
         run["unseen"] = {"rows": 70, "metrics": {"accuracy": score}}
-    text = format_leaderboard(summarise(results)).partition("without leaked rows")[2]
-    assert cells(text, "a") == ["a", "82.0 ± 2.8 (−9.0)"] and "70 of 100 rows" in text
+    text = format_leaderboard(summarise(results)).partition("without leaked examples")[2]
+    assert cells(text, "a") == ["a", "82.0 ± 2.8 (−9.0)"] and "70 of 100 examples" in text
 
 
 def test_a_narrow_terminal_gets_the_columns_in_blocks(monkeypatch):
@@ -186,3 +187,26 @@ def test_our_models_are_marked_on_each_task_without_a_record_of_clearing(tmp_pat
     assert ["‡" in cell for cell in cells["ours"]] == [True, False, True]
     assert "‡" not in str(cells["theirs"]) and "‡ No record" in note
     assert "‡" not in (tmp_path / "out" / "leaderboard.tex").read_text(encoding="utf-8")
+
+
+def test_seeds_merge_whatever_release_or_precision_they_were_run_with(tmp_path):
+    old = runs("a", "t", 70, [0], recipe="old", settings={"bias_correction": None, "precision": "bf16"})
+    new = runs("a", "t", 70, [1], recipe="new", settings={"bias_correction": True, "precision": "fp32"})
+    assert leaderboard(write_folder(tmp_path / "old", old), write_folder(tmp_path / "new", new))["seeds"].item() == 2
+
+
+def test_a_page_shows_only_the_claims_of_the_studies_that_it_is_given(tmp_path):
+    folder, studies = write_folder(tmp_path / "bench", runs("a", "t", 70)), tmp_path / "studies"
+    studies.mkdir()
+    columns = "statement,statement_zh,verdict,published,measured,interval,rule,seeds,scale,study,note\n"
+    (studies / "claims.csv").write_text(columns, encoding="utf-8")
+    for folders in ([folder], [folder, studies]):
+        assert 'class="claims"' not in command(*folders, "--format", "html")
+    (studies / "claims.csv").write_text(columns + "<b>Mine,我的,holds,,,,a > -1,3,cpu,mine,\n", encoding="utf-8")
+    page = command(folder, studies, "--format", "html")
+    assert (
+        page.partition('class="claims"')[2].count("<tr class=") == 1 and "&lt;b&gt;Mine" in page and "a &gt; -1" in page
+    )
+    (studies / "claims.csv").write_text("something,else\n1,2\n")
+    with pytest.raises(UserError, match=r"claims\.csv is damaged"):
+        command(folder, studies)

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from chinese_electra.bench.leaderboard import render
+from chinese_electra.bench.plots import cost_plots
+from chinese_electra.bench.result_tables import runs_table
 from chinese_electra.bench.summary import Report, results_csv
 from chinese_electra.bench.tables import Cell, Column, Row, Table, to_markdown, to_terminal
 from chinese_electra.common.log import printable
@@ -73,6 +75,7 @@ def test_latex_specials_are_escaped(awkward):
 
 
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext")
+@pytest.mark.slow
 def test_a_paper_can_input_the_latex(awkward, tmp_path):
     (tmp_path / "measured.tex").write_text(render(awkward, "latex", "en"), encoding="utf-8")
     (tmp_path / "published.tex").write_text(render(Report.of([]), "latex", "en"), encoding="utf-8")
@@ -96,3 +99,33 @@ def test_the_terminal_aligns_chinese_and_shows_any_name_whole_and_as_itself(monk
     assert [name.rstrip() for name in before] == ["[b]", *names]
     assert {sum(1 + (east_asian_width(each) in "WF") for each in name) for name in before} == {83}
     assert text.startswith("[red]题\n") and text.endswith("\n:+1: [i]")
+
+
+@pytest.mark.parametrize(
+    ("pretraining", "teacher"),
+    [({"objective": "rtd", "teacher": "big"}, "big"), ({"objective": "distil"}, "an unrecorded teacher")],
+)
+def test_a_model_that_had_a_teacher_is_marked_in_every_table(pretraining, teacher):
+    both = {"subset": False, "unseen": {"rows": 90, "metrics": {"accuracy": 70}}}
+    taught = {"pretraining": pretraining, "costs": costs(4e6, teacher_pretraining_flops=7e19)}
+    results = first_right("student", "chnsenticorp", [80], **taught, **both)
+    results += first_right("alone", "chnsenticorp", [70], pretraining={"objective": "rtd"}, costs=costs(4e6), **both)
+    report = Report.of(results, baseline="alone")
+    tables = [table for table in (*report.tables(), runs_table(results)) if table.kind != "sources"]
+    assert [table.kind for table in tables] == ["scores", "differences", "unseen", "costs", "published", "runs"]
+    for table in tables:
+        names = {row.cells[table.name_column].show("en") for row in table.rows}
+        assert {name for name in names if "student" in name or "distilled" in name} == {"student (distilled)"}
+    assert f"Pretraining {teacher} took an estimated 7.0e19 FLOPs" in render(report, "markdown", "en")
+    for text in (results_csv(results), render(report, "csv", None)):
+        assert [row["teacher"] for row in csv.DictReader(io.StringIO(text))] == [teacher, ""]
+
+
+@pytest.mark.parametrize(("tf_idf", "drawn"), [(68, ["tf-idf"]), (95, ["tf-idf"]), (30, [])])
+def test_a_plots_axis_spans_the_models_and_no_name_is_cut(tf_idf, drawn):
+    long_name = "runs/一个名字很长很长很长很长很长的模型/export/discriminator"
+    results = first_right(long_name, "t", [70], costs=costs(4e6)) + first_right("b", "t", [74], costs=costs(9e6))
+    results += first_right("majority", "t", [10]) + first_right("tf-idf", "t", [tf_idf])
+    plot, *_ = cost_plots(Report.of(results).summary)
+    assert {"".join(series.label) for series in plot.series} == {long_name, "b", *drawn}
+    assert min(float(label) for _, label in plot.y_ticks) >= 65 and "majority 10.0" in plot.notes[-1].en

@@ -12,7 +12,7 @@ from tests.bench.synthetic import first_right
 KEY = ["source", "model", "task", "split", "metric"]
 
 
-def test_every_figure_has_a_source_a_task_and_a_metric_that_we_know():
+def test_every_score_has_a_source_a_task_and_a_metric_that_we_know():
     scores, tasks = published_scores(), shipped_files("benchmarks/tasks")
     assert set(scores["task"]) - set(tasks) == {"cmnli", "ocnli_30k"}
     assert set(scores["metric"]) <= {metric for kind in KINDS.values() for metric in kind.metrics} | {
@@ -23,11 +23,11 @@ def test_every_figure_has_a_source_a_task_and_a_metric_that_we_know():
     assert all(bool(source.note) == bool(source.note_zh) and source.section for source in published_sources().values())
 
 
-def test_the_figures_are_consistent():
+def test_the_scores_are_consistent():
     scores = published_scores()
     assert scores["value"].between(10, 100).all()
     assert scores["statistic"].str.fullmatch(r"(best|mean) of \d+|unstated").all()
-    by_statistic = scores.pivot(index=KEY, columns="statistic", values="value")  # which refuses a figure given twice
+    by_statistic = scores.pivot(index=KEY, columns="statistic", values="value")  # which refuses a score given twice
     pairs = by_statistic[["best of 10", "mean of 10"]].dropna(how="all")
     assert (pairs["best of 10"] >= pairs["mean of 10"]).all()  # and neither comes alone
     # Two sources print ELECTRA-large.
@@ -46,7 +46,7 @@ def test_the_figures_are_consistent():
         (("ner_survey", "BERT", "resume_ner", "test", "f1"), {"unstated": 95.53}),
     ],
 )
-def test_known_figures(key, values):
+def test_known_scores(key, values):
     found = published_scores().set_index(KEY).sort_index().loc[[key]]
     assert dict(zip(found["statistic"], found["value"], strict=True)) == values
 

@@ -67,6 +67,7 @@ def test_where_only_the_seeds_vary_it_is_welchs_interval():
         {"seeds": 2, "seed_std": 3, "tasks": 2},
     ],
 )
+@pytest.mark.slow
 def test_equal_models_tie_about_95_times_in_100(case):
     generator = np.random.default_rng(0)
     assert 0.9 <= np.mean([simulate(generator, **case).verdict == "tie" for _ in range(200)]) <= 0.985
@@ -116,5 +117,5 @@ def test_memory_is_bounded_and_the_result_does_not_depend_on_the_bound(monkeypat
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6  # the weights alone are 80 MB
-    monkeypatch.setattr(comparison, "_WEIGHTS_AT_ONCE", 170_000)
+    monkeypatch.setattr(comparison, "_MAX_WEIGHTS_IN_MEMORY", 170_000)
     assert difference(first, second, draws=200) == found

@@ -67,7 +67,7 @@ def report():
 
 @pytest.fixture(scope="module")
 def crowded():
-    names = [*AWKWARD_NAMES, LONG_NAME, *(f"twin-{number}" for number in range(8)), "majority"]
+    names = [*AWKWARD_NAMES, LONG_NAME, *(f"same-{number}" for number in range(8)), "majority"]
     results = [run for name in names for run in first_right(name, "<u>t</u>", [70], costs=costs(4e6))]
     return Report.of(results, failures=["<script>alert(1)</script>"])
 

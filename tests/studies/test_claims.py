@@ -4,26 +4,24 @@ from types import SimpleNamespace
 import pytest
 from scipy import stats
 
-from benchmarks.experiments.write_claims import RESULTS, committed_ledger
-from chinese_electra.bench.published import claims_table
 from chinese_electra.studies import claims
-from chinese_electra.studies.claims import Contrast, Measured, ledger, load_claims
+from chinese_electra.studies.claims import Contrast, Measured, judge_claims, load_claims
 from chinese_electra.studies.estimates import has_learnt
-from chinese_electra.studies.folder import Replicate, Store, study_label
+from chinese_electra.studies.folder import Replicate, StudyStore, study_label
 from chinese_electra.studies.spec import load_study
 
 
 def judged(folder, claim, arms, scale="cpu", as_written=True, continuing=None):
     """`arms` gives each one's held-out AUC, seed by seed. With `continuing`, every arm continues that one."""
-    store, name, listed = Store(folder), load_claims()[claim].study, []
-    store.claim()
+    store, name, listed = StudyStore(folder), load_claims()[claim].study, []
+    store.create()
     for arm, values in arms.items():
         for seed, auc in enumerate(values):
             store.save("runs", f"{arm}-{seed}", {"heldout": {"auc": auc}, "cost": {"tokens": 1}, "device": "cpu"})
             listed.append({"arm": arm, "seed": seed, "run": f"{arm}-{seed}", "cells": {}, "probes": {}})
             listed[-1] |= {"origin": f"{continuing}-{seed}"} if continuing else {}
-    store.list_study(study_label(name, scale), {"as_written": as_written, "replicates": listed})
-    return ledger(store).set_index("claim").loc[claim]
+    store.save_listing(study_label(name, scale), {"as_written": as_written, "replicates": listed})
+    return judge_claims(store).set_index("claim").loc[claim]
 
 
 HIGH, LOW, WIDE = [95, 96, 97], [80, 81, 83], [72, 85, 98]
@@ -60,7 +58,8 @@ def test_arms_that_continue_the_same_runs_are_paired(tmp_path):
 
 def test_a_trial_settles_nothing_and_a_larger_scale_overrules_a_smaller(tmp_path):
     arms = {"unigram": HIGH, "quarter": HIGH, "full": LOW}
-    assert judged(tmp_path, "discriminator-collapse", arms, as_written=False)["measured"] == "not run"
+    with pytest.raises(KeyError):
+        judged(tmp_path, "discriminator-collapse", arms, as_written=False)
     assert judged(tmp_path, "discriminator-collapse", arms, "base")["scale"] == "base"
     assert judged(tmp_path, "discriminator-collapse", arms)["scale"] == "base"
     assert judged(tmp_path, "discriminator-collapse", arms | {"full": [80]}, "base")["scale"] == "cpu"
@@ -92,11 +91,6 @@ def test_every_claim_names_a_study_and_its_arms():
         assert {term.arm for term in terms} <= load_study(claim.study)[1].arms.keys()
 
 
-def test_the_committed_ledger_is_what_the_stored_runs_give():
-    assert (RESULTS / "claims.csv").read_bytes().decode() == committed_ledger()
-
-
-def test_the_page_gives_each_verdict_its_threshold():
-    table = claims_table()
-    assert all(len(row.cells) == len(table.columns) for row in table.rows)
-    assert "RoBERTa − ELECTRA > -1" in [cell.text for row in table.rows for cell in row.cells]
+def test_a_folder_lists_only_the_claims_that_its_studies_measured(tmp_path):
+    judged(tmp_path, "discriminator-collapse", {"unigram": HIGH, "quarter": HIGH, "full": LOW})
+    assert list(judge_claims(StudyStore(tmp_path))["claim"]) == ["discriminator-collapse"]

@@ -1,22 +1,42 @@
-from pathlib import Path
+"""A study's plot and table, on invented results."""
 
 import pytest
 
-from chinese_electra.studies.folder import Store
-from chinese_electra.studies.reporting import study_figure, summarise
+from chinese_electra.studies.folder import Findings, Replicate
+from chinese_electra.studies.reporting import markdown, results_csv, study_figure, summarise
+from tests.bench.synthetic import first_right
 
-STORED = Store(Path(__file__).parents[2] / "benchmarks" / "results" / "studies")
+LEARNT, GUESSING = 95, 51
 
 
-def test_an_arm_that_did_not_learn_says_so_on_its_axis():
-    (axes,) = study_figure(STORED.findings("all-tokens")).axes
+def findings(arms, distilled=()):
+    """Each arm's held-out AUC, FLOPs and score."""
+    replicates = {}
+    for arm, (auc, flops, score) in arms.items():
+        run = {
+            "settings": {"objective": "distil" if arm in distilled else "rtd", "distillation": {"teacher": "big"}},
+            "heldout": {"auc": auc},
+            "cost": {"tokens": 1, "flops": flops, "cpu_seconds": 1},
+            "device": "a CPU",
+        }
+        (cell,) = first_right(arm, "t", [score])
+        replicates[arm] = [Replicate(arm, 0, run, {"t": cell}, {}, frozenset(["a CPU"]), arm)]
+    listing = {"name": "toy", "scale": "cpu", "suite": "toys", "tasks": ["t"], "description": "", "rate_factors": {}}
+    return Findings(listing | {"baseline": next(iter(arms)), "replicates": list(arms)}, replicates)
+
+
+def test_an_arm_that_did_not_learn_or_had_a_teacher_says_so():
+    found = findings({"a": (LEARNT, 1, 70), "b": (GUESSING, 1, 50), "c": (LEARNT, 1, 80)}, distilled=["c"])
+    (axes,) = study_figure(found).axes
     labels = [label.get_text() for label in axes.get_yticklabels()]
-    assert labels == ["bert", "electra", "electra-15 (did not clearly learn)", "replace-mlm", "all-tokens-mlm"]
+    assert labels == ["a", "b (did not clearly learn)", "c (distilled)"]
+    table = markdown(found, summarise(found))
+    assert all(part in table for part in ("| a |", "| b ‡ |", "| c (distilled) |", "c was distilled from big"))
+    assert [line.rpartition(",")[2] for line in results_csv([found]).splitlines()] == ["teacher", "", "", "big"]
 
 
-def test_a_curves_points_are_crossed_where_the_table_marks_them():
-    findings = STORED.findings("recipe-curves")
-    (axes,) = study_figure(findings).axes
+def test_a_curves_points_are_crossed_where_they_did_not_learn():
+    arms = {"a@1": (GUESSING, 10, 40), "a@2": (LEARNT, 20, 70), "b@1": (LEARNT, 10, 60), "b@2": (GUESSING, 20, 45)}
+    (axes,) = study_figure(findings(arms)).axes
     (crosses,) = (line for line in axes.lines if line.get_label() == "did not clearly learn")
-    marked = [row["mean"] for row in summarise(findings).to_dict("records") if row["learnt"] is False]
-    assert list(crosses.get_ydata()) == pytest.approx(marked)
+    assert crosses.get_xydata().ravel() == pytest.approx([10, 40, 20, 45])

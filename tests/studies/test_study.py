@@ -7,17 +7,19 @@ import torch
 from typer.testing import CliRunner
 
 from chinese_electra import UserError, finetune, study
-from chinese_electra.bench.store import load_result, save_result
+from chinese_electra.bench.eval_jobs import EvalJob
+from chinese_electra.bench.migration import old_config_hash
 from chinese_electra.bench.workers import run_cells
 from chinese_electra.cli.main import app
 from chinese_electra.common.paths import shipped_files
 from chinese_electra.studies import jobs
 from chinese_electra.studies import study as schedule
-from chinese_electra.studies.folder import Store
+from chinese_electra.studies.folder import StudyStore
 from chinese_electra.studies.spec import SCALES, SHIPPED_STUDIES, load_study
 from tests.tasks import toy
 from tests.toy import before_step
 
+RUN_CELLS = "chinese_electra.bench.workers.run_cells"
 BERT = {"settings": {"objective": "mlm"}}
 
 
@@ -37,7 +39,7 @@ def test_arms_get_equal_flops_and_the_table_is_what_finetune_gives(write_study, 
 
     table = pd.read_csv(result.results_csv)
     assert list(table)[:5] == ["model", "task", "seed", "metric", "value"] and "=ELECTRA|1" not in set(table["model"])
-    listed = Store(out).findings("mine").listing["replicates"]
+    listed = StudyStore(out).findings("mine").listing["replicates"]
     (run,) = (entry["run"] for entry in listed if (entry["arm"], entry["seed"]) == ("bert", 1))
     alone = finetune(out / "work" / run / "export" / "model", task=toy_suite.with_name("names.yaml"), seed=1)
     (value,) = table.query("model == 'bert' and task == 'names' and metric == 'f1' and seed == 1")["value"]
@@ -45,22 +47,26 @@ def test_arms_get_equal_flops_and_the_table_is_what_finetune_gives(write_study, 
 
 
 def test_a_ratio_carries_its_rivals_mark_and_a_collapsed_task_is_flagged(write_study, small_corpus, tmp_path):
-    path, store = write_study(arms={"a@1": {}, "b@2": BERT | {"budget": 2}}, tasks=["mood"]), Store(tmp_path / "out")
+    path, store = (
+        write_study(arms={"a@1": {}, "b@2": BERT | {"budget": 2}}, tasks=["mood"]),
+        StudyStore(tmp_path / "out"),
+    )
     study(path, corpus=small_corpus, out=store.folder, workers=1)
     for entry in store.findings("mine").listing["replicates"]:
         key = entry["cells"]["mood"]
-        save_result(store.folder, key, load_result(store.folder, key) | {"collapsed": entry["arm"] == "a@1"})
+        store.save("cells", key, store.load("cells", key) | {"collapsed": entry["arm"] == "a@1"})
     table = study(path, out=store.folder, report_only=True).table.read_text(encoding="utf-8")
     first, second, ratio = (line for line in table.splitlines() if "@" in line and "Against" not in line)
     assert " ! |" in first and " ! |" not in second and "\n- ! " in table
     assert ratio.startswith(r"| b\@2 ‡ |")
 
 
+@pytest.mark.slow
 def test_a_gpu_run_is_timed_by_the_wall_and_says_how_many_shared_it(write_study, small_corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(schedule, "visible_gpus", lambda: ["0", "1"])
-    monkeypatch.setattr(schedule, "run_cells", lambda cells, workers, advance, gpus: run_cells(cells, 1, advance))
+    monkeypatch.setattr(RUN_CELLS, lambda cells, workers, advance, gpus: run_cells(cells, 1, advance))
     monkeypatch.setattr(jobs, "default_device", lambda: torch.device("cuda"))
-    path, store = write_study(arms={"a": {}}, tasks=["mood"]), Store(tmp_path / "out")
+    path, store = write_study(arms={"a": {}}, tasks=["mood"]), StudyStore(tmp_path / "out")
     study(path, corpus=small_corpus, out=store.folder, seeds=3, workers=3)
     for entry in store.findings("mine").listing["replicates"]:
         run = store.load("runs", entry["run"])
@@ -71,7 +77,7 @@ def test_a_gpu_run_is_timed_by_the_wall_and_says_how_many_shared_it(write_study,
 
 
 def test_only_devices_that_timed_something_are_named(tmp_path):
-    store, probes = Store(tmp_path), {"cloze": "cloze", "cost": "cost"}
+    store, probes = StudyStore(tmp_path), {"cloze": "cloze", "cost": "cost"}
     store.save("runs", "run", {"device": "the run's"})
     for name in probes:
         store.save("probes", name, {"probe": name, "figures": {}, "device": f"the {name} probe's"})
@@ -90,7 +96,7 @@ def test_a_run_that_moved_is_not_timed_as_one_devices(write_study, small_corpus,
         study(path, corpus=small_corpus, out=tmp_path / "out", workers=1)
     monkeypatch.setattr("chinese_electra.pretraining.pretrain.describe_device", lambda _: "the second")
     study(path, corpus=small_corpus, out=tmp_path / "out", workers=1)
-    assert Store(tmp_path / "out").findings("mine").arms["a"][0].run["device"] == "the first, then the second"
+    assert StudyStore(tmp_path / "out").findings("mine").arms["a"][0].run["device"] == "the first, then the second"
 
 
 def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_corpus, tmp_path, monkeypatch):
@@ -113,12 +119,26 @@ def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_
     assert set(pd.read_csv(result.results_csv)["study"]) == {"mine", "other"}
 
 
+def test_packed_results_under_old_keys_are_found_as_done(write_study, small_corpus, tmp_path, monkeypatch):
+    path, store = write_study(arms={"a": {}}, tasks=["mood"], probes=["cloze"]), StudyStore(tmp_path / "out")
+    with monkeypatch.context() as first_release:
+        first_release.setattr(EvalJob, "config_hash", property(old_config_hash))
+        before = study(path, corpus=small_corpus, out=store.folder, workers=1).summary
+    (old,) = store.findings("mine").listing["replicates"]
+    assert store.pack() == 3
+    monkeypatch.setattr(RUN_CELLS, lambda *_: pytest.fail("it ran again"))
+    pd.testing.assert_frame_equal(study(path, corpus=small_corpus, out=store.folder, workers=1).summary, before)
+    (new,) = store.findings("mine").listing["replicates"]
+    assert new["run"] == old["run"] and new["cells"] != old["cells"] and new["probes"] != old["probes"]
+
+
+@pytest.mark.slow
 def test_every_arm_gets_the_same_tuning_away_from_the_reported_split(write_study, small_corpus, tmp_path):
     spec = write_study(arms={"bert": BERT, "electra": {}}, tasks=["mood"], rate_factors=[0.5, 2])
     study(spec, out=tmp_path / "out", corpus=small_corpus, workers=1)
     cells = [json.loads(path.read_text(encoding="utf-8")) for path in (tmp_path / "out").glob("cells/*/cell.json")]
     assert sorted(cell["split"] for cell in cells) == ["test"] * 2 + ["tune"] * 4
-    findings = Store(tmp_path / "out").findings("mine")
+    findings = StudyStore(tmp_path / "out").findings("mine")
     for arm, (reported,) in findings.arms.items():
         assert reported.cells["mood"]["split"] == "test"
         assert reported.run["settings"]["optimizer"]["learning_rate"] == 1e-3 * findings.listing["rate_factors"][arm]
@@ -128,8 +148,8 @@ def test_an_arm_continues_another_on_training_text_alone(write_study, small_corp
     arms = {"first": {}, "further": {"continues": "first", "text": "tasks", "budget": 0.5}}
     summary = study(write_study(arms=arms), out=tmp_path / "out", corpus=small_corpus, workers=1).summary
     assert summary["flops"][1] == pytest.approx(1.5 * summary["flops"][0], rel=0.2)
-    (first,), (further,) = Store(tmp_path / "out").findings("mine").arms.values()
-    assert first.run["settings"]["seed"] != further.run["settings"]["seed"]  # or it would see the same rows again
+    (first,), (further,) = StudyStore(tmp_path / "out").findings("mine").arms.values()
+    assert first.run["settings"]["seed"] != further.run["settings"]["seed"]  # or it would see the same sequences again
     assert first.origin == further.origin
     (text,) = (tmp_path / "out" / "work").glob("text-*/text.jsonl")
     passages = {json.loads(line)["text"] for line in text.read_text(encoding="utf-8").splitlines()}
@@ -146,6 +166,7 @@ def test_text_that_is_seen_more_often_than_asked_is_reported(write_study, small_
     assert "Passes over it: fresh 2." in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_published_checkpoints_runs_on_stand_ins_and_settles_nothing_with_them(toy_suite, tmp_path):
     families = {"bert-base": "bert", "albert-base": "albert", "xlnet-base": "xlnet", "electra-small": "electra"}
     made = {family: toy.save_model(tmp_path / family, family) for family in families.values()}
@@ -155,8 +176,8 @@ def test_published_checkpoints_runs_on_stand_ins_and_settles_nothing_with_them(t
     summary = result.summary.set_index("arm")
     assert summary.loc[list(families), ["mood", "names", "parameters, M"]].notna().all(axis=None)
     assert summary.loc["albert-base", "parameters, M"] < summary.loc["bert-base", "parameters, M"]
-    assert not (out / "runs").exists() and Store(out).labels() == ["published-checkpoints-trial"]
-    assert pd.read_csv(out / "claims.csv").set_index("claim").loc["tenth-parameters", "scale"] == "published tables"
+    assert not (out / "runs").exists() and StudyStore(out).labels() == ["published-checkpoints-trial"]
+    assert pd.read_csv(out / "claims.csv").empty
 
 
 @pytest.mark.parametrize(
@@ -175,13 +196,14 @@ def test_no_more_runs_start_at_once_than_memory_holds_and_a_timed_run_has_its_ow
         started.append(count)
         raise UserError("far enough")
 
-    monkeypatch.setattr(schedule, "run_cells", note_and_stop)
+    monkeypatch.setattr(RUN_CELLS, note_and_stop)
     with pytest.raises(UserError, match="far enough"):
         study("costs", out=tmp_path, arms=arm)
     assert started == [workers]
 
 
 @pytest.mark.parametrize("name", shipped_files(SHIPPED_STUDIES))
+@pytest.mark.slow
 def test_every_shipped_study_has_a_cost_at_every_scale(name):
     spec = load_study(name)[1]
     for scale in SCALES:

@@ -23,15 +23,15 @@ class Probe(ABC):
 
     @property
     def identity(self) -> Any:
-        """Whatever, beside the model and the tasks, decides the figures. A change makes stored ones stale."""
+        """Whatever, beside the model and the tasks, decides the metrics. A change makes stored ones stale."""
         return 1
 
     def task_configs(self, task_configs: Sequence[TaskConfig]) -> list[TaskConfig]:
-        """Those of the suite's that it uses."""
+        """The suite's tasks that it uses."""
         return []
 
     def conditions(self) -> AbstractContextManager[None]:
-        """Under which it measures, and its device is described."""
+        """The context in which it measures and its device is described, such as a limit on threads."""
         return nullcontext()
 
     @abstractmethod

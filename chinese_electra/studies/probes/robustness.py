@@ -18,15 +18,19 @@ from chinese_electra.readers.opening import iter_lines
 from chinese_electra.studies.probes.base import Probe, Subject
 from chinese_electra.text.word_counts import common_characters, dictionary
 
-# --- Swap the words of a text for synonyms, from a user's lexicon or from Tongyici Cilin.
-
 MAX_LEXICON_BYTES = 64 << 20
 _CILIN_CODE = re.compile(r"[A-L][a-z]\d\d[A-Z]\d\d[=#@]")
 _SEPARATORS = re.compile(r"[\s\x00,，、;；]+")
-_FEWEST_USES = 200
-_NAMES = ("nr", "ns", "nt", "nz")
+_MIN_USES = 200
+_PROPER_NOUN_TAGS = ("nr", "ns", "nt", "nz")
+# About as many as everyday text uses. An input method seldom offers rarer ones first.
+_COMMON_CHARACTERS = 3500
+# A shared part with a longer family than this is a radical, and makes no two characters alike.
+_LARGEST_FAMILY = 20
+_TYPO_SHARE = 0.1
 
 Swaps = Mapping[str, str]
+TypoKind = Literal["homophone", "look-alike"]
 
 
 def read_lexicon(path: Path) -> Swaps:
@@ -39,9 +43,9 @@ def read_lexicon(path: Path) -> Swaps:
         if words and _CILIN_CODE.fullmatch(words[0]):
             words = words[1:] if words[0].endswith("=") and len(words) > 2 else []
         if len(words) == 1:
-            raise UserError(f"{path}, line {number}: found one word. Give two or more, parted by spaces or commas.")
+            raise UserError(f"{path}, line {number}: found one word. Give two or more, separated by spaces or commas.")
         for word in words:
-            swaps.setdefault(word, words[word == words[0]])
+            swaps.setdefault(word, words[1] if word == words[0] else words[0])
     if not swaps:
         raise UserError(f"{path} holds no synonyms. Put a group of them on each line.")
     return swaps
@@ -61,8 +65,8 @@ def _closest_pairs() -> Swaps:
     senses, known = Counter(word for _, words in groups for word in words), dictionary()
 
     def is_safe(word: str) -> bool:
-        common = len(word) > 1 and word in known and known[word].uses >= _FEWEST_USES
-        return common and senses[word] == 1 and not known[word].part_of_speech.startswith(_NAMES)
+        common = len(word) > 1 and word in known and known[word].uses >= _MIN_USES
+        return common and senses[word] == 1 and not known[word].part_of_speech.startswith(_PROPER_NOUN_TAGS)
 
     swaps = {}
     for words in (list(filter(is_safe, words)) for code, words in groups if code.endswith("=")):
@@ -77,19 +81,6 @@ def _closest_pairs() -> Swaps:
 def _leaves(tree: Mapping[str, Any]) -> Iterator[tuple[str, Sequence[str]]]:
     for code, branch in tree.items():
         yield from [(code, branch)] if isinstance(branch, list) else _leaves(branch["sub"])
-
-
-def with_synonyms(words: Iterable[str], swaps: Swaps) -> str:
-    return "".join(swaps.get(word, word) for word in words)
-
-
-# --- Put the mistakes of Chinese typing and reading into a text: characters that sound alike, or look alike.
-
-TypoKind = Literal["homophone", "look-alike"]
-# About as many as everyday text uses. An input method seldom offers rarer ones first.
-_COMMON_CHARACTERS = 3500
-# A shared part with a longer family than this is a radical, and makes no two characters alike.
-_LARGEST_FAMILY = 20
 
 
 @cache
@@ -119,26 +110,21 @@ def _sharing(keys: Callable[[str], Iterable[Hashable]], largest: int = _COMMON_C
     return dict(alike)
 
 
-def with_typos(text: str, kind: TypoKind, rate: float, random: Random) -> str:
-    """Change `rate` of the characters that can be changed, and at least one, each to a likelier one more often."""
+def with_typos(text: str, kind: TypoKind, share: float, random: Random) -> str:
+    """Change `share` of the characters that can be, and at least one. Common replacements are drawn more often."""
     alike, uses = confusions(kind), common_characters(_COMMON_CHARACTERS)
-    places = [index for index, character in enumerate(text) if character in alike]
+    positions = [index for index, character in enumerate(text) if character in alike]
     characters = list(text)
-    for index in random.sample(places, min(len(places), max(1, round(rate * len(places))))):
+    for index in random.sample(positions, min(len(positions), max(1, round(share * len(positions))))):
         options = alike[text[index]]
         characters[index] = random.choices(options, [uses[option] ** 0.5 for option in options])[0]
     return "".join(characters)
 
 
-# --- How far a fine-tuned model's score drops when questions and sentences are reworded, or mistyped.
-
-_TYPO_RATE = 0.1
-
-
 def reworded(text: str, swaps: Swaps) -> str:
     import rjieba
 
-    return with_synonyms(rjieba.cut(text), swaps)
+    return "".join(swaps.get(word, word) for word in rjieba.cut(text))
 
 
 def rewritten_field(example: Any) -> str:
@@ -148,7 +134,7 @@ def rewritten_field(example: Any) -> str:
 
 @dataclass(frozen=True)
 class Robustness(Probe):
-    """A drop is measured on the examples that the rewriting changed, against the same examples as they were."""
+    """How far a fine-tuned model's score drops with synonyms or typos, on the examples that the rewriting changed."""
 
     swaps: Swaps
 
@@ -157,28 +143,30 @@ class Robustness(Probe):
         return short_digest(self.swaps)
 
     def task_configs(self, task_configs: Sequence[TaskConfig]) -> list[TaskConfig]:
-        return [task_config for task_config in task_configs if task_config.task.kind.predicts != "token"]
+        return [config for config in task_configs if config.task.kind.predicts != "token"]
 
     def measure(self, subject: Subject, task_configs: Sequence[TaskConfig]) -> dict[str, float]:
         rewrites: dict[str, Callable[[str], str]] = {
             "synonym": lambda text: reworded(text, self.swaps),
-            "typo": lambda text: with_typos(text, "homophone", _TYPO_RATE, Random(text)),
+            "typo": lambda text: with_typos(text, "homophone", _TYPO_SHARE, Random(text)),
         }
-        figures, drops = {}, defaultdict(list)
-        for task_config in task_configs:
-            task, runner = task_config.task, EvalJob(subject.model_ref, task_config, subject.seed).fine_tuned()
+        metrics, drops = {}, defaultdict(list)
+        for config in task_configs:
+            task, runner = config.task, EvalJob(subject.model_ref, config, subject.seed).fine_tuned()
             for name, rewrite in rewrites.items():
-                examples = task.splits[task_config.split]
+                examples = task.splits[config.split]
                 pairs = [(each, _rewritten(each, rewrite)) for each in examples]
                 if changed := [(before, after) for before, after in pairs if before != after]:
                     before, after = (
                         task.kind.score(side, runner.predict(side))[task.spec.headline]
                         for side in zip(*changed, strict=True)
                     )
-                    drops[f"{name} drop" + " on questions" * (task.kind.predicts == "span")].append(before - after)
-                    figures[f"{task.name}: examples with a {name}"] = float(len(changed))
-                    figures |= {f"{task.name}: before {name}s": before, f"{task.name}: after {name}s": after}
-        return {name: fmean(values) for name, values in drops.items()} | figures
+                    drops[f"{name} drop on questions" if task.kind.predicts == "span" else f"{name} drop"].append(
+                        before - after
+                    )
+                    metrics[f"{task.name}: examples with a {name}"] = float(len(changed))
+                    metrics |= {f"{task.name}: before {name}s": before, f"{task.name}: after {name}s": after}
+        return {name: fmean(values) for name, values in drops.items()} | metrics
 
 
 def _rewritten(example: Any, rewrite: Callable[[str], str]) -> Any:
