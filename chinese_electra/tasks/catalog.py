@@ -2,57 +2,54 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.log import logger
 from chinese_electra.common.paths import one_or_many, shipped_files
+from chinese_electra.common.schema import build
 from chinese_electra.common.storage import short_digest_of_list
 from chinese_electra.corpus.clearance import built_in_key, file_key
+from chinese_electra.readers.columns import Columns
 from chinese_electra.tasks.downloads import absent, explain_absence, fetch, obstacle, routes
-from chinese_electra.tasks.kinds import find_kind
+from chinese_electra.tasks.kinds import KINDS, find_kind
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.settings import SettingsTable, settings_from
-from chinese_electra.tasks.task_data import find_split, hold_out, read_split, take
+from chinese_electra.tasks.task_data import find_split, hold_out, open_unlabelled, read_split, reshaped, take
 from chinese_electra.tasks.task_file import BUILT_IN, SHIPPED_FOLDER, TaskFile, TaskSpec
 from chinese_electra.text.letters import unsegment
 
-# --- The fine-tuning settings that a checkpoint carries for itself, in finetune_defaults.yaml.
+Origins = Sequence[Path | str]
+"""The files that a split was read from, or the key of a built-in one."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class CheckpointDefaults:
-    """Settings for every task, and over those, settings for one form of task."""
+    """The fine-tuning settings that a checkpoint carries for itself, in finetune_defaults.yaml."""
 
     search: str | None = None
     """Names the search that chose them. A suite that gives this name uses them, and takes no model without it."""
-    all: dict[str, Any] = field(default_factory=dict)
-    single_texts: dict[str, Any] = field(default_factory=dict)
-    pairs: dict[str, Any] = field(default_factory=dict)
-    ner: dict[str, Any] = field(default_factory=dict)
-    mrc: dict[str, Any] = field(default_factory=dict)
-    choice: dict[str, Any] = field(default_factory=dict)
+    sections: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Settings under `all`, and overriding those, under each kind's own sections."""
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], origin: str) -> "CheckpointDefaults":
+        sections = {name: settings for name, settings in values.items() if name != "search"}
+        return build(cls, {"search": values.get("search"), "sections": sections}, origin)
 
     def __post_init__(self) -> None:
-        for form, values in asdict(self).items():
-            if form != "search":
-                settings_from(values, form)
+        known = ["search", "all", *(section for kind in KINDS.values() for section in kind.sections)]
+        for name, settings in self.sections.items():
+            require_choice("key", name, known)
+            settings_from(settings, name)
 
     def table(self, kind: Kind, examples: list[Any]) -> SettingsTable:
-        form = kind.name
-        if form == "classification":
-            form = "pairs" if any(example.pair is not None for example in examples) else "single_texts"
-        return {"all": self.all | getattr(self, form)}
+        return {"all": self.sections.get("all", {}) | self.sections.get(kind.section_for(examples), {})}
 
 
 NO_DEFAULTS = CheckpointDefaults()
-
-
-# --- Tasks by name, with their examples.
-
-Origins = Sequence[Path | str]
-"""The files that a split was read from, or the key of a built-in one."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class Task:
     origins: Mapping[str, Origins] = field(default_factory=dict)
     """By split."""
     near_copies_together: bool = False
-    """In the split to tune on. Not for named tasks, whose stored results are matched by that split's checksum."""
+    """Whether held-out data is split by `near_copy_key`. Named tasks' stored results rest on a split without it."""
 
     @property
     def kind(self) -> Kind:
@@ -87,6 +84,17 @@ class Task:
         if reported != "dev" and "dev" in self.splits and self.spec.choose_on_dev:
             return self.splits["train"], self.splits["dev"]
         return hold_out(self.kind, self.splits["train"], self.name, near_copies=self.near_copies_together)
+
+    def read_unlabelled(self, path: Path) -> list[tuple[Any, Any]]:
+        """A file of this task's inputs, as (id, example). An id keeps its type; without one, it is the row's index."""
+        file, columns = open_unlabelled(path, self.kind, self.spec.columns, Columns())
+        filled = file.narrowed_to(record for record in file if not record.is_blank)
+        records, to_read = tee(reshaped(filled, self.spec, columns))
+        examples = self.kind.read(file.narrowed_to(to_read), columns)
+        return [
+            (record.fields.get(record.key_name or "idx", index), example)
+            for index, (record, example) in enumerate(zip(records, examples, strict=True))
+        ]
 
     def describe(self, *splits: str) -> dict[str, Any]:
         return {split: {"rows": len(self.splits[split]), "checksum": _checksum(self.splits[split])} for split in splits}
@@ -146,11 +154,13 @@ def missing_data(name: str | Path) -> str | None:
     return f"{explain_absence(task, splits)} {obstacle(splits) or 'It is downloaded when the task is first run.'}"
 
 
-# --- Whether a score is on text that the model's corpus was cleared of.
 
 
 def is_cleared(origins: Origins, cleared_of: Mapping[str, str] | Sequence[str] | None) -> bool:
-    """`cleared_of` is a corpus's record, or the keys of it that a model's config holds."""
+    """Whether a split's text was removed from a pretraining corpus.
+
+    `cleared_of` is the corpus's record of that, or the keys of it that a model's config holds.
+    """
     if not origins or not cleared_of:
         return False
     return all(
@@ -167,7 +177,6 @@ def is_marked(result: Mapping[str, Any]) -> bool:
     return result.get("pretraining") is not None and not result.get("cleared")
 
 
-# --- List tasks with the state of their data, and download it ahead of a job that has no network.
 
 
 def list_tasks(names: str | Path | Sequence[str | Path] = (), *, download: bool = False) -> list[dict[str, Any]]:

@@ -25,165 +25,17 @@ from chinese_electra.common.paths import CACHE_VARIABLE, DATA_VARIABLE, data_fol
 from chinese_electra.common.storage import atomic_file, file_sha256, flush_to_disk, locked_folder
 from chinese_electra.readers.compression import open_zip, open_zip_member, zip_members
 from chinese_electra.readers.records import quote
-from chinese_electra.tasks.task_data import Found, download_path, find_file, find_split, hub_copy_path, read_split
+from chinese_electra.tasks.task_data import SplitFiles, download_path, find_file, find_split, hub_copy_path, read_split
 from chinese_electra.tasks.task_file import Download, HubCopy, TaskFile, TaskSpec
-
-# --- Download pinned files. One takes its place only when it is whole and has the right SHA-256.
 
 MAX_BYTES = 1 << 30
 """For one download, and for all that a zip holds."""
 MAX_ZIP_MEMBERS = 1000
-PATIENCE_SECONDS = 15.0
+TIMEOUT_SECONDS = 15.0
 """For a connection, and for each next byte."""
 MAX_SECONDS = 1800.0
-_BLOCK_BYTES = 1 << 16
-
-
-def fetch_url(url: str, wanted: Mapping[str, Download]) -> None:
-    """Fetch `url` once for all the files in `wanted`, which is keyed by their paths in the task."""
-    with tempfile.TemporaryDirectory(dir=download_folder(), prefix=".") as scratch:
-        received = Path(scratch, "received")
-        with_retries(lambda: _download(url, received), url)
-        digest = file_sha256(received)
-        candidates = {digest: received}
-        if any(download.in_zip for download in wanted.values()):
-            candidates |= _unzip(received, url)
-        for relative, download in wanted.items():
-            if download.sha256 not in candidates:
-                found = "no file in it has that" if download.in_zip else f"it has {digest}"
-                raise UserError(
-                    f"{url} should give {relative} with the SHA-256 {download.sha256}, but {found}. Nothing was kept."
-                )
-        for relative, download in wanted.items():
-            target = download_path(relative, download)
-            target.parent.mkdir(exist_ok=True)
-            with atomic_file(target) as partial:
-                shutil.copyfile(candidates[download.sha256], partial)
-
-
-def _download(url: str, path: Path) -> None:
-    with path.open("wb") as file:
-        file.writelines(_blocks(url))
-
-
-def _blocks(url: str) -> Iterator[bytes]:
-    request = Request(url_quote(url, safe="%/:?&=@+,;#[]"), headers={"User-Agent": f"chinese-electra/{__version__}"})
-    deadline, size = time.monotonic() + MAX_SECONDS, 0
-    try:
-        with urlopen(request, timeout=PATIENCE_SECONDS) as response:
-            promised = getattr(response, "length", None) or 0
-            _require_size(url, promised)
-            with progress("Downloading", promised) as advance:
-                while block := response.read1(_BLOCK_BYTES):
-                    _require_size(url, size := size + len(block))
-                    if time.monotonic() > deadline:
-                        raise UserError(f"{url} was still arriving after {format_duration(MAX_SECONDS)}.")
-                    advance(len(block))
-                    yield block
-    except HTTPError as error:
-        with closing(error):
-            raise UserError(f"{url} answered HTTP {error.code}.") from error
-    except (OSError, HTTPException, ValueError) as error:
-        cause = getattr(error, "reason", error)
-        # The text of an HTTPException is the server's own, and so is not shown.
-        shown = cause if isinstance(cause, OSError | str) else type(cause).__name__
-        raise UserError(f"{url} could not be fetched ({shown}). HTTPS_PROXY selects a proxy.") from error
-    if size < promised:
-        raise UserError(f"{url} broke off after {size:,} of {promised:,} bytes.")
-
-
-def _unzip(path: Path, url: str) -> dict[str, Path]:
-    """Members by their checksums. They are written under numbers, so no name in the zip reaches the disk."""
-    unpacked = {}
-    with path.open("rb") as stream, open_zip(stream, url) as archive:
-        members = zip_members(archive)
-        if len(members) > MAX_ZIP_MEMBERS:
-            raise UserError(f"{url} holds {len(members):,} files, and the limit is {MAX_ZIP_MEMBERS:,}.")
-        _require_size(url, sum(member.file_size for member in members))
-        for number, member in enumerate(members):
-            target = path.with_name(str(number))
-            with target.open("wb") as file:
-                _copy_member(archive, member, url, file)
-            unpacked[file_sha256(target)] = target
-    return unpacked
-
-
-def _copy_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, url: str, file: IO[bytes]) -> None:
-    try:
-        with open_zip_member(archive, member, url) as source:
-            shutil.copyfileobj(source, file)
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
-        raise UserError(f"{url} is a damaged zip archive. Nothing was kept.") from error
-
-
-def _require_size(url: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise UserError(f"{url} is over the limit of {format_bytes(MAX_BYTES)} for a task's download.")
-
-
-# --- Copy a split from the Hugging Face hub into a JSON Lines file, so that later runs need neither it nor `datasets`.
-
 MAX_HUB_BYTES = 1 << 30
-
-
-def fetch_from_hub(spec: TaskSpec, split: str) -> None:
-    hub = spec.hub
-    assert hub
-    origin, target = f"the {hub.splits[split]} split of {hub}", hub_copy_path(hub, split)
-    require_hub(origin, "Check the network.")
-    with tempfile.TemporaryDirectory(dir=download_folder(), prefix=".") as scratch:
-        copy = Path(scratch, target.name)
-        with_retries(lambda: _copy_rows(hub, split, origin, copy))
-        try:
-            read_split(spec, Found([copy], hub.columns or spec.columns))
-        except UserError as error:
-            raise UserError(f"The hub's copy was not kept: {str(error).replace(str(copy), origin)}") from None
-        flush_to_disk(copy)
-        target.parent.mkdir(exist_ok=True)
-        copy.replace(target)
-
-
-def _copy_rows(hub: HubCopy, split: str, origin: str, path: Path) -> None:
-    with path.open("wb") as file:
-        for row in _rows(hub, split, origin):
-            file.write(json.dumps(row, ensure_ascii=False, default=str).encode() + b"\n")
-            if file.tell() > MAX_HUB_BYTES:
-                raise UserError(f"The hub's {hub} is over the limit of {format_bytes(MAX_HUB_BYTES)} for a split.")
-
-
-def _rows(hub: HubCopy, split: str, origin: str) -> Iterator[dict[str, Any]]:
-    with stream_dataset(hub.repository, hub.revision, hub.config, hub.splits[split], origin) as stream:
-        classes = _classes(hub, stream.features or {})
-        for batch in stream.iter(1000):
-            for name in classes.keys() & batch.keys():
-                batch[name] = [_label(value, classes[name], origin) for value in batch[name]]
-            yield from (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
-
-
-def _classes(hub: HubCopy, features: dict[str, Any]) -> dict[str, list[str]]:
-    """The YAML's names for class numbers, else the data set's own."""
-    own = {name: getattr(getattr(kind, "feature", kind), "names", None) for name, kind in features.items()}
-    for name, declared in hub.classes.items():
-        if (names := own.get(name)) and names != declared and sorted(names) == sorted(declared):
-            raise UserError(
-                f"The hub's {hub} numbers {quote(name)} as {quote(names)}, and the task's hub.classes as "
-                f"{quote(declared)}. Correct the order there."
-            )
-    return {name: names for name, names in own.items() if names} | hub.classes
-
-
-def _label(value: Any, names: Sequence[str], origin: str) -> Any:
-    if isinstance(value, list):
-        return [_label(item, names, origin) for item in value]
-    if not isinstance(value, int):
-        return value
-    if value >= len(names):
-        raise UserError(f"Found the class number {value} in {origin}, and hub.classes names only {len(names)}.")
-    return names[value] if value >= 0 else None  # the hub writes a withheld label as -1
-
-
-# --- Get the splits that are not on disk: by their pinned URLs, else from the hub; else say what to put where.
-
+_BLOCK_BYTES = 1 << 16
 OFFLINE_VARIABLES = ("CHINESE_ELECTRA_OFFLINE", "HF_HUB_OFFLINE")
 _TRUE = {"1", "on", "yes", "true"}  # as the hub's client reads its own switch
 
@@ -199,7 +51,7 @@ def routes(owner: TaskFile, split: str) -> list[str]:
     """The ways to get a split, in the order tried. A pinned file comes first: it is the same on every machine."""
     spec = owner.spec
     has_urls = spec.paths(split) and all(path in spec.downloads or find_file(owner, path) for path in spec.paths(split))
-    return ["url"] * bool(has_urls) + ["hub"] * (split in spec.hub_splits)
+    return [route for route, is_known in (("url", has_urls), ("hub", split in spec.hub_splits)) if is_known]
 
 
 def obstacle(splits: Splits) -> str | None:
@@ -276,3 +128,150 @@ def explain_absence(task: TaskFile, splits: Splits) -> str:
     if present := [other.name for other in others if not absent(other.owners())]:
         message += f" Or choose a related task whose data is here: {', '.join(present)}."
     return message
+
+
+
+def fetch_url(url: str, wanted: Mapping[str, Download]) -> None:
+    """Fetch `url` once for all the files in `wanted`, which is keyed by their paths in the task.
+
+    They are put in place only once all are complete and have the right SHA-256.
+    """
+    with tempfile.TemporaryDirectory(dir=download_folder(), prefix=".") as scratch:
+        received = Path(scratch, "received")
+        with_retries(lambda: _download(url, received), url)
+        digest = file_sha256(received)
+        candidates = {digest: received}
+        if any(download.in_zip for download in wanted.values()):
+            candidates |= _unzip(received, url)
+        for relative, download in wanted.items():
+            if download.sha256 not in candidates:
+                found = "no file in it has that" if download.in_zip else f"it has {digest}"
+                raise UserError(
+                    f"{url} should give {relative} with the SHA-256 {download.sha256}, but {found}. Nothing was kept."
+                )
+        for relative, download in wanted.items():
+            target = download_path(relative, download)
+            target.parent.mkdir(exist_ok=True)
+            with atomic_file(target) as partial:
+                shutil.copyfile(candidates[download.sha256], partial)
+
+
+def _download(url: str, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(_blocks(url))
+
+
+def _blocks(url: str) -> Iterator[bytes]:
+    request = Request(url_quote(url, safe="%/:?&=@+,;#[]"), headers={"User-Agent": f"chinese-electra/{__version__}"})
+    deadline, size = time.monotonic() + MAX_SECONDS, 0
+    try:
+        with urlopen(request, timeout=TIMEOUT_SECONDS) as response:
+            promised = getattr(response, "length", None) or 0
+            _require_size(url, promised)
+            with progress("Downloading", promised) as advance:
+                while block := response.read1(_BLOCK_BYTES):
+                    _require_size(url, size := size + len(block))
+                    if time.monotonic() > deadline:
+                        raise UserError(f"{url} was still arriving after {format_duration(MAX_SECONDS)}.")
+                    advance(len(block))
+                    yield block
+    except HTTPError as error:
+        with closing(error):
+            raise UserError(f"{url} answered HTTP {error.code}.") from error
+    except (OSError, HTTPException, ValueError) as error:
+        cause = getattr(error, "reason", error)
+        # The text of an HTTPException is the server's own, and so is not shown.
+        shown = cause if isinstance(cause, OSError | str) else type(cause).__name__
+        raise UserError(f"{url} could not be fetched ({shown}). HTTPS_PROXY selects a proxy.") from error
+    if size < promised:
+        raise UserError(f"{url} broke off after {size:,} of {promised:,} bytes.")
+
+
+def _unzip(path: Path, url: str) -> dict[str, Path]:
+    """Members by their checksums. They are written under numbers, so no name in the zip reaches the disk."""
+    unpacked = {}
+    with path.open("rb") as stream, open_zip(stream, url) as archive:
+        members = zip_members(archive)
+        if len(members) > MAX_ZIP_MEMBERS:
+            raise UserError(f"{url} holds {len(members):,} files, and the limit is {MAX_ZIP_MEMBERS:,}.")
+        _require_size(url, sum(member.file_size for member in members))
+        for number, member in enumerate(members):
+            target = path.with_name(str(number))
+            with target.open("wb") as file:
+                _copy_member(archive, member, url, file)
+            unpacked[file_sha256(target)] = target
+    return unpacked
+
+
+def _copy_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, url: str, file: IO[bytes]) -> None:
+    try:
+        with open_zip_member(archive, member, url) as source:
+            shutil.copyfileobj(source, file)
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
+        raise UserError(f"{url} is a damaged zip archive. Nothing was kept.") from error
+
+
+def _require_size(url: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"{url} is over the limit of {format_bytes(MAX_BYTES)} for a task's download.")
+
+
+
+
+def fetch_from_hub(spec: TaskSpec, split: str) -> None:
+    """Copy a split into a JSON Lines file, so that later runs need neither the hub nor `datasets`."""
+    hub = spec.hub
+    assert hub
+    origin, target = f"the {hub.splits[split]} split of {hub}", hub_copy_path(hub, split)
+    require_hub(origin, "Check the network.")
+    with tempfile.TemporaryDirectory(dir=download_folder(), prefix=".") as scratch:
+        copy = Path(scratch, target.name)
+        with_retries(lambda: _copy_rows(hub, split, origin, copy))
+        try:
+            read_split(spec, SplitFiles([copy], hub.columns or spec.columns))
+        except UserError as error:
+            raise UserError(f"The hub's copy was not kept: {str(error).replace(str(copy), origin)}") from None
+        flush_to_disk(copy)
+        target.parent.mkdir(exist_ok=True)
+        copy.replace(target)
+
+
+def _copy_rows(hub: HubCopy, split: str, origin: str, path: Path) -> None:
+    with path.open("wb") as file:
+        for row in _rows(hub, split, origin):
+            file.write(json.dumps(row, ensure_ascii=False, default=str).encode() + b"\n")
+            if file.tell() > MAX_HUB_BYTES:
+                raise UserError(f"The hub's {hub} is over the limit of {format_bytes(MAX_HUB_BYTES)} for a split.")
+
+
+def _rows(hub: HubCopy, split: str, origin: str) -> Iterator[dict[str, Any]]:
+    with stream_dataset(hub.repository, hub.revision, hub.config, hub.splits[split], origin) as stream:
+        classes = _classes(hub, stream.features or {})
+        for batch in stream.iter(1000):
+            for name in classes.keys() & batch.keys():
+                batch[name] = [_label(value, classes[name], origin) for value in batch[name]]
+            yield from (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
+
+
+def _classes(hub: HubCopy, features: dict[str, Any]) -> dict[str, list[str]]:
+    """The YAML's names for class numbers, else the data set's own."""
+    own = {name: getattr(getattr(kind, "feature", kind), "names", None) for name, kind in features.items()}
+    for name, declared in hub.classes.items():
+        if (names := own.get(name)) and names != declared and sorted(names) == sorted(declared):
+            raise UserError(
+                f"The hub's {hub} numbers {quote(name)} as {quote(names)}, and the task's hub.classes as "
+                f"{quote(declared)}. Correct the order there."
+            )
+    return {name: names for name, names in own.items() if names} | hub.classes
+
+
+def _label(value: Any, names: Sequence[str], origin: str) -> Any:
+    if isinstance(value, list):
+        return [_label(item, names, origin) for item in value]
+    if not isinstance(value, int):
+        return value
+    if value >= len(names):
+        raise UserError(f"Found the class number {value} in {origin}, and hub.classes names only {len(names)}.")
+    return names[value] if value >= 0 else None  # the hub writes a withheld label as -1
+
+

@@ -1,4 +1,4 @@
-"""From text to model rows, for any tokenizer, keeping each token's place in the original characters."""
+"""From text to model inputs, for any tokenizer, keeping each token's offsets in the original text."""
 
 import math
 import re
@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import Any, TypeVar
 
+import numpy as np
 from tokenizers import Tokenizer
 
 IGNORED = -100
 """A target that carries no loss."""
 _CHARACTERS_AT_ONCE = 100_000
-# A long text is tokenized in pieces, cut where a token ends anyway: before a space, else after a mark or a Chinese
-# character. Only a SentencePiece tokenizer can tell, by the sign of a word's start that it puts before each piece.
+# A long text is tokenized in pieces, cut where a token ends anyway: before a space, else after punctuation or a
+# Chinese character. Only SentencePiece's output changes, since it marks the start of each piece as the start of a word.
 _PIECE = re.compile(
     r"(?s).{1,20000}\Z|.{10000,20000}(?=[ \n])|.{10000,20000}(?<=[。！？，.!?,])|.{10000,20000}(?<=[一-鿿])|.{20000}"
 )
@@ -56,18 +57,25 @@ class TokenizedText:
 
 @dataclass(slots=True)
 class Features:
+    """One input sequence: a whole example, or one window of a long text."""
+
     ids: list[int]
     type_ids: list[int]
-    first: int
-    """Where the last of the row's texts starts. It is the one that is cut into windows."""
+    text_start: int
+    """The position at which the last text starts. In a pair, that is the one that is split into windows."""
     offsets: Sequence[tuple[int, int]] = ()
     """The characters of each token in the window."""
     owned: range = range(0)
-    """The window's tokens that no other window sees with more context."""
-    targets: list[int] = field(default_factory=list)
+    """The tokens, counted from `text_start`, that no other window sees with more context."""
+    targets: list[Any] = field(default_factory=list)
     truncated: bool = False
     choices: Sequence["Features"] = ()
-    """In multiple choice, the rows that compete. This one then only stands for the longest."""
+    """In multiple choice, a sequence for each choice. `ids` is then the longest one's, and serves only for batching."""
+
+    @property
+    def sequences(self) -> Sequence["Features"]:
+        """What goes through the model."""
+        return self.choices or [self]
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ class Window:
     """Counted from the window's start."""
 
 
-def windows(length: int, room: int, overlap_share: float) -> list[Window]:
+def split_into_windows(length: int, room: int, overlap_share: float) -> list[Window]:
     """Cover `length` tokens with the fewest windows that fit `room`, of equal size so that little is repeated."""
     if length <= room:
         return [Window(slice(0, length), range(length))]
@@ -92,6 +100,19 @@ def windows(length: int, room: int, overlap_share: float) -> list[Window]:
     ]
 
 
+@dataclass(frozen=True)
+class BareTokenizer:
+    """All that `FeatureEncoder` uses of a Transformers tokenizer, for callers that do not import Transformers."""
+
+    backend_tokenizer: Tokenizer
+    cls_token_id: int | None
+    sep_token_id: int | None
+    unk_token_id: int | None
+    pad_token_id: int | None
+    padding_side: str = "right"
+    model_input_names: Sequence[str] = ("input_ids", "token_type_ids", "attention_mask")
+
+
 class FeatureEncoder:
     """Wraps a Transformers tokenizer. The layout of special tokens is learnt from it, since families differ."""
 
@@ -102,7 +123,7 @@ class FeatureEncoder:
         self._backend.no_padding()
         self._backend.encode_special_tokens = True  # a literal "[MASK]" in a text is text
         self._layouts = {1: self._layout(None), 2: self._layout("0")}
-        self._shared_ids = list(range(max(self._backend.get_vocab().values()) + 1))  # or each use is an object
+        self._shared_ids = list(range(max(self._backend.get_vocab().values()) + 1))  # saves an int object per token
         self._cls_id = tokenizer.cls_token_id
         self.unknown_id: int | None = tokenizer.unk_token_id
         self.separator: list[int] = [] if tokenizer.sep_token_id is None else [tokenizer.sep_token_id]
@@ -111,7 +132,7 @@ class FeatureEncoder:
         self.uses_type_ids = "token_type_ids" in tokenizer.model_input_names
 
     def _layout(self, second: str | None) -> list[tuple[int | None, int, int]]:
-        """Each piece of a row in order: the index of a text or None, a special token's id, and the segment id."""
+        """Each piece of a sequence in order: the index of a text or None, a special token's id, and the segment id."""
         encoding = self._backend.encode("0", second)
         pieces: list[tuple[int | None, int, int]] = []
         for text, token, type_id in zip(encoding.sequence_ids, encoding.ids, encoding.type_ids, strict=True):
@@ -124,8 +145,8 @@ class FeatureEncoder:
         found = {text: TokenizedText([], Offsets()) for text in texts}
         pieces = ((tokens, piece) for text, tokens in found.items() for piece in _PIECE.finditer(text))
         for chunk in chunks(pieces, lambda each: each[1].end() - each[1].start(), _CHARACTERS_AT_ONCE):
-            # Copies, since Python keeps the UTF-8 of any string that the tokenizer reads. Lying among the rows, those
-            # bytes would keep the rows' memory from ever going back to the system.
+            # Python caches the UTF-8 form of each string that the tokenizer reads. Cached for the long-lived originals,
+            # it would fragment the heap, so the tokenizer gets copies.
             copies = [piece[0].encode().decode() for _, piece in chunk]
             encodings = self._backend.encode_batch(copies, add_special_tokens=False)
             for (tokens, piece), encoding in zip(chunk, encodings, strict=True):
@@ -139,29 +160,37 @@ class FeatureEncoder:
         return max_length - (len(self._layouts[texts]) - texts)
 
     def encode(self, *texts: list[int]) -> Features:
-        row = Features([], [], first=0)
+        features = Features([], [], text_start=0)
         for text, token, type_id in self._layouts[len(texts)]:
             if text is not None:
-                row.first = len(row.ids)
+                features.text_start = len(features.ids)
             piece = [token] if text is None else texts[text]
-            row.ids += piece
-            row.type_ids += [type_id] * len(piece)
-        return row
+            features.ids += piece
+            features.type_ids += [type_id] * len(piece)
+        return features
 
-    def window_features(
+    def windows(
         self, tokens: TokenizedText, max_length: int, overlap: float, *before: list[int]
     ) -> list[Features]:
-        """One row for each window of `tokens`, each led by the text `before`, if there is one."""
+        """A sequence for each window of `tokens`, each starting with the text `before`, if there is one."""
         room = self.room(max_length, len(before) + 1) - sum(map(len, before))
-        rows = []
-        for window in windows(len(tokens.ids), room, overlap):
-            row = self.encode(*before, tokens.ids[window.tokens])
-            row.offsets, row.owned = tokens.offsets[window.tokens], window.owned
-            rows.append(row)
-        return rows
+        sequences = []
+        for window in split_into_windows(len(tokens.ids), room, overlap):
+            features = self.encode(*before, tokens.ids[window.tokens])
+            features.offsets, features.owned = tokens.offsets[window.tokens], window.owned
+            sequences.append(features)
+        return sequences
 
-    def cls_position(self, row: Features) -> int:
-        return row.ids.index(self._cls_id) if self._cls_id in row.ids else 0
+    def cls_position(self, features: Features) -> int:
+        return features.ids.index(self._cls_id) if self._cls_id in features.ids else 0
+
+
+def pad(sequences: Sequence[Sequence[int]], length: int, filler: int, *, left: bool = False) -> np.ndarray:
+    padded = np.full((len(sequences), length), filler, dtype=np.int64)
+    for row, sequence in zip(padded, sequences, strict=True):
+        start = length - len(sequence) if left else 0
+        row[start : start + len(sequence)] = sequence
+    return padded
 
 
 def trim_span(text: str, start: int, end: int) -> tuple[int, int]:

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.log import NOTICE, logger
@@ -12,11 +14,18 @@ from chinese_electra.readers.records import quote
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.kinds import detect_kind, find_kind
 from chinese_electra.tasks.kinds.base import Kind
-from chinese_electra.tasks.task_data import BY_FLAG, hold_out, require_plain_classes
+from chinese_electra.tasks.task_data import hold_out
 from chinese_electra.tasks.task_file import TaskSpec
 from chinese_electra.text.letters import text_key
 
 _LABELS_SHOWN = 20
+# No published protocol applies to a user's own file, which may be far smaller than a benchmark, with longer texts.
+_OWN_FILE_SETTINGS = {
+    "fewest_steps": 100,
+    "fewest_steps_to_group": 1000,
+    "long_texts": "windows",
+    "bias_correction": True,
+}
 
 
 def task_from_files(
@@ -35,7 +44,7 @@ def task_from_files(
     columns = kind.find_columns(file, labelled=True)
     examples = kind.read_labelled(file, columns)
     if not kind_name:
-        require_plain_classes(kind, file, columns, examples, BY_FLAG)
+        confirm_detected_kind(kind, file, columns, examples)
     _report_columns(train, kind, len(examples), columns)
     _report_labels(train, kind.label_counts(examples), columns)
     if dev is None:
@@ -44,50 +53,57 @@ def task_from_files(
         dev_file, dev_columns = open_dev(dev, file, kind, columns, encoding)
         held_out = kind.read_labelled(dev_file, dev_columns)
         if not kind_name:
-            require_plain_classes(kind, dev_file, dev_columns, examples + held_out, BY_FLAG)
+            confirm_detected_kind(kind, dev_file, dev_columns, examples + held_out)
         _report_columns(dev, kind, len(held_out), dev_columns)
-        known, wanted = kind.labels(examples), kind.labels(held_out)
-        if set(known).isdisjoint(wanted):
-            raise UserError(f"{dev} has the labels {wanted[:5]} and {train} has {known[:5]}. Use the same names.")
-        if kind.predicts != "choice" and (unseen := [label for label in wanted if label not in known]):
-            logger.log(NOTICE, f"{dev}: the labels {unseen[:5]} are not in {train}, and so can never be predicted.")
-        seen = {text_key(kind.input_of(example)) for example in examples}
-        if leaks := sum(text_key(kind.input_of(example)) in seen for example in held_out):
-            logger.warning(
-                f"{leaks:,} of the {len(held_out):,} examples of {dev} are also in {train}, which flatters "
-                "the score. `check-data` with --dev shows them."
-            )
-    spec = TaskSpec(
-        kind=kind.name, files={"train": str(train), "dev": str(dev or train)}, columns=columns, report="dev"
-    )
+        _compare_splits(kind, train, examples, dev, held_out)
+    files: dict[str, Any] = {"train": str(train), "dev": str(dev or train)}
+    spec = TaskSpec(kind=kind.name, files=files, columns=columns, report="dev", settings={"all": _OWN_FILE_SETTINGS})
     splits, origins = {"train": examples, "dev": held_out}, {"train": [train], "dev": [dev or train]}
     return Task(train.name, spec, splits, origins, near_copies_together=near_copies)
+
+
+def confirm_detected_kind(kind: Kind, file: DataFile, columns: Columns, examples: Sequence[Any]) -> None:
+    kind.confirm_kind(file, columns, examples, f"pass --kind {kind.name}")
+
+
+def _compare_splits(kind: Kind, train: Path, examples: list[Any], dev: Path, held_out: list[Any]) -> None:
+    known, wanted = kind.labels(examples), kind.labels(held_out)
+    if set(known).isdisjoint(wanted):
+        raise UserError(f"{dev} has the labels {wanted[:5]} and {train} has {known[:5]}. Use the same names.")
+    if kind.has_named_labels and (unseen := [label for label in wanted if label not in known]):
+        logger.log(NOTICE, f"{dev}: the labels {unseen[:5]} are not in {train}, and so can never be predicted.")
+    seen = {text_key(kind.input_of(example)) for example in examples}
+    if leaks := sum(text_key(kind.input_of(example)) in seen for example in held_out):
+        logger.warning(
+            f"{leaks:,} of the {len(held_out):,} examples of {dev} are also in {train}, which flatters the score. "
+            "`check-data` with --dev shows them."
+        )
 
 
 def open_dev(
     path: Path, train: DataFile, kind: Kind, columns: Columns, encoding: str | None, *, quiet: bool = False
 ) -> tuple[DataFile, Columns]:
-    """Find what matches train's `columns`, even under other names or under none."""
+    """Open a dev file, and find the columns that match train's: by name, else by position or contents."""
     dev = DataFile(path, encoding=encoding, offsets=train.offsets, likely_names=columns.given(), quiet=quiet)
     ours, theirs = train.finder.names, dev.finder.names
     folded = {fold(name): name for name in reversed(theirs)} if not train.finder.is_headless() else {}
-    in_place = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else {}
+    at_same_position = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else {}
 
-    def matching(*, all_by_place: bool) -> Columns:
-        """A column that a flag had to choose in train cannot be trusted to be found by its contents."""
+    def matching(*, all_by_position: bool) -> Columns:
+        """A column that a flag chose in train is taken by position, since its contents did not identify it."""
         found = {}
         for role, name in asdict(columns).items():
-            by_place = in_place.get(name) if all_by_place or getattr(train.columns, role) else None
-            found[role] = name and (name if folded and name in theirs else folded.get(fold(name), by_place))
+            by_position = at_same_position.get(name) if all_by_position or getattr(train.columns, role) else None
+            found[role] = name and (name if folded and name in theirs else folded.get(fold(name), by_position))
         return Columns(**found)
 
-    dev.columns = matching(all_by_place=False)
+    dev.columns = matching(all_by_position=False)
     try:
         return dev, kind.find_columns(dev, labelled=True, paired=columns.pair is not None)
     except UserError:
-        if not in_place:
+        if not at_same_position:
             raise
-    dev.columns = matching(all_by_place=True)
+    dev.columns = matching(all_by_position=True)
     return dev, kind.find_columns(dev, labelled=True, paired=columns.pair is not None)
 
 

@@ -1,4 +1,4 @@
-"""A task's splits: find them on disk, read them, check their labels, and carve new ones."""
+"""A task's splits: find their files, read them as the task's YAML file says, and hold out or sample examples."""
 
 import hashlib
 import json
@@ -20,27 +20,31 @@ from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.task_file import Download, HubCopy, Reshaping, SpanMarker, TaskFile, TaskSpec
 
-# --- Find a split on disk: beside the YAML file, under $CHINESE_ELECTRA_DATA, or among earlier downloads.
-
 _KEY_LENGTH = 16
+_LABELS_SHOWN = 20
+HELD_OUT_SHARE = 0.1
+_SMALLEST_STRATUM = 5
 
 
 @dataclass(frozen=True)
-class Found:
+class SplitFiles:
     paths: list[Path]
     columns: Columns
 
 
-def find_split(task: TaskFile, split: str, *, verify: bool = False) -> Found | None:
-    """No file is read unless `verify` is set, which passes over a download that has changed since."""
+def find_split(task: TaskFile, split: str, *, verify: bool = False) -> SplitFiles | None:
+    """Beside the YAML file, under $CHINESE_ELECTRA_DATA, or among earlier downloads.
+
+    No file is read unless `verify` is set, which skips a download whose checksum has changed.
+    """
     spec = task.spec
     if spec.built_in:
-        return Found([], spec.columns)
+        return SplitFiles([], spec.columns)
     paths = [find_file(task, relative, verify=verify) for relative in spec.paths(split)]
     if paths and all(paths):
-        return Found([path for path in paths if path], spec.columns)
+        return SplitFiles([path for path in paths if path], spec.columns)
     if spec.hub and split in spec.hub.splits and (path := hub_copy_path(spec.hub, split)).is_file():
-        return Found([path], spec.hub.columns or spec.columns)
+        return SplitFiles([path], spec.hub.columns or spec.columns)
     return None
 
 
@@ -56,7 +60,7 @@ def find_file(task: TaskFile, relative: str, *, verify: bool = False) -> Path | 
 
 
 def download_path(relative: str, download: Download) -> Path:
-    """Under its checksum, so that two tasks' `train.csv` never meet, and a new pin never finds the old file."""
+    """Keyed by checksum, so that files of the same name do not collide, and a changed pin is downloaded again."""
     return download_folder() / download.sha256[:_KEY_LENGTH] / Path(relative).name
 
 
@@ -65,88 +69,9 @@ def hub_copy_path(hub: HubCopy, split: str) -> Path:
     return download_folder() / hashlib.sha256(request.encode()).hexdigest()[:_KEY_LENGTH] / f"{split}.jsonl"
 
 
-# --- Label columns that hold no plain classes: several labels in a cell, or scores on a scale.
-#
-# Either would train without complaint, with a class for each combination or each value, and be scored by exact match.
-
-_LIST_SEPARATORS = re.compile(r"[|｜,，;；、\n]")
-# These also occur within one class's name, as in 体育/足球 or "very good", so they take more evidence.
-_LOOSE_SEPARATORS = tuple(map(re.compile, (r"[/／]", r"[+&#]", r"\s")))
-# With these, order may be the meaning, as in zh-en and en-zh, so each part must also occur alone.
-_JOINERS = re.compile(r"[_@:：~-]")
-_ROUND_A_LIST_ITEM = " \t\r[](){}'\""
-_UNITS = "%％分星"
-_NUMBER = re.compile(rf"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? ?[{_UNITS}]?")
-_SCORE_NAMES = re.compile(r"(?i)score|rating|similarity|price|分数|分數|分值|得分|评分|評分|打分|相似度|价格|價格")
-_MOST_GRADES = 11
-"""Whole numbers up to a scale of 0 to 10 serve as classes, whatever their column is called."""
-_MOST_FRACTIONAL_GRADES = 3
-"""As in 0, 0.5 and 1."""
-_LEAST_SHARE_OF_NUMBERS = 0.8
-
-BY_FLAG = "pass --kind classification"
 
 
-def require_plain_classes(kind: Kind, file: DataFile, columns: Columns, examples: Sequence[Any], how: str) -> None:
-    """`how` tells the user how to say that each value is a class after all."""
-    if kind.name != "classification" or (column := columns.label) is None:
-        return
-    labels = list(kind.label_counts(examples))
-    if label := find_several_labels(labels):
-        problem = f"several labels in one cell, {quote(label)}. Multi-label classification is not supported"
-        remedy = "Make a yes-or-no column for each label, and train on each"
-    elif label := find_score(labels, column):
-        problem = f"continuous scores, such as {quote(label)}. Regression is not supported"
-        remedy = "Group the scores into a few named classes"
-    else:
-        return
-    message = f"{quote(column)} holds {problem}. {remedy}. If each value really is one class, {how}."
-    record = next((each for each in file.from_the_start() if str(each.fields.get(column)).strip() == label), None)
-    raise record.error(message) if record else UserError(f"{file.path}: {message}")
-
-
-def find_several_labels(labels: Collection[str]) -> str | None:
-    """The first label whose parts behave as labels: they also occur alone, or in another order or place."""
-    for separator in (_LIST_SEPARATORS, *_LOOSE_SEPARATORS, _JOINERS):
-        parts_of = {
-            label: [part for piece in separator.split(label) if (part := piece.strip(_ROUND_A_LIST_ITEM))]
-            for label in labels
-        }
-        alone = {parts[0] for parts in parts_of.values() if len(parts) == 1}
-        places, orders = defaultdict(set), defaultdict(set)
-        for parts in parts_of.values():
-            orders[frozenset(parts)].add(tuple(parts))
-            for place, part in enumerate(parts):
-                places[part].add(place)
-        for label, parts in parts_of.items():
-            if len(set(parts)) < 2:
-                continue
-            if alone.issuperset(parts) or (separator is not _JOINERS and len(orders[frozenset(parts)]) > 1):
-                return label
-            if separator is _LIST_SEPARATORS and any(part in alone or len(places[part]) > 1 for part in parts):
-                return label
-    return None
-
-
-def find_score(labels: Collection[str], column: str) -> str | None:
-    """One of the values, if they are numbers on a scale. Many whole numbers may as well be the classes' codes."""
-    numbers = [label for label in labels if _NUMBER.fullmatch(label)]
-    if len(numbers) < _LEAST_SHARE_OF_NUMBERS * len(labels):
-        return None
-    fractions = [label for label in numbers if not float(label.rstrip(_UNITS)).is_integer()]
-    if fractions and len(numbers) > _MOST_FRACTIONAL_GRADES:
-        return fractions[0]
-    if len(numbers) > _MOST_GRADES and (_SCORE_NAMES.search(column) or numbers[0][-1] in _UNITS):
-        return numbers[0]
-    return None
-
-
-# --- Read a split as its task's YAML file says: join lists, mark spans, rename labels and check them.
-
-_LABELS_SHOWN = 20
-
-
-def read_split(spec: TaskSpec, found: Found) -> tuple[list[Any], Columns]:
+def read_split(spec: TaskSpec, found: SplitFiles) -> tuple[list[Any], Columns]:
     """The labelled examples of each file in turn, and the columns that they came from."""
     kind, examples, columns = find_kind(spec.kind), [], found.columns
     for path in found.paths:
@@ -157,8 +82,21 @@ def read_split(spec: TaskSpec, found: Found) -> tuple[list[Any], Columns]:
             _refuse_first_unknown_label(DataFile(path, found.columns, quiet=True), spec, columns)
         examples += in_file
         if not spec.labels:
-            require_plain_classes(kind, file, columns, examples, "list them under `labels` in the task's YAML file")
+            kind.confirm_kind(file, columns, examples, "list them under `labels` in the task's YAML file")
     return examples, columns
+
+
+def open_unlabelled(
+    path: str | Path, kind: Kind, trained_on: Columns, given: Columns, encoding: str | None = None
+) -> tuple[DataFile, Columns]:
+    """Open a file of new inputs. Its columns are those `given`, else those named as in training, else detected."""
+    file = DataFile(path, given, encoding=encoding, plain_lines=True, likely_names=trained_on.given())
+
+    def if_present(name: str | None) -> str | None:
+        return name if name and name in file.finder.names and not name.isdecimal() else None
+
+    file.columns = Columns(given.text or if_present(trained_on.text), given.pair or if_present(trained_on.pair))
+    return file, kind.find_columns(file, labelled=False, paired=trained_on.pair is not None)
 
 
 def reshaped(file: DataFile, spec: Reshaping, columns: Columns) -> Iterator[Record]:
@@ -194,7 +132,7 @@ def _reshape(record: Record, spec: Reshaping, columns: Columns) -> Record:
 
 
 def _marked(record: Record, text: str, marks: Sequence[SpanMarker]) -> str:
-    # Where signs meet, those that close come first, and a span inside another stays inside it.
+    # At one position, closing signs come before opening ones, and a span inside another stays inside it.
     signs = []
     for order, mark in enumerate(marks):
         start = record.as_offset(_nested(record, mark.start))
@@ -220,20 +158,17 @@ def _nested(record: Record, name: str) -> Any:
     return value
 
 
-# --- Carve a dev split, or a slice, out of a list of examples. Both ignore the training seed, so runs stay comparable.
-
-DEV_SHARE = 0.1
-_SMALLEST_STRATUM = 5
 
 
 def _shuffle_key(text: str) -> bytes:
+    """Independent of the training seed, so that every run gets the same split."""
     return hashlib.sha256(text.encode()).digest()
 
 
 def hold_out(
     kind: Kind, examples: Sequence[Any], origin: str, *, near_copies: bool = True
 ) -> tuple[list[Any], list[Any]]:
-    """A tenth of each stratum; very small ones share a tenth among them. Copies of a text stay on one side.
+    """Hold out a tenth of each stratum; very small strata share a tenth among them. Copies of a text stay together.
 
     With `near_copies`, so do those that differ only in spacing, punctuation, case, width or the order of a pair.
     """
@@ -251,10 +186,10 @@ def hold_out(
     spare = []
     for groups in members.values():
         if len(groups) >= _SMALLEST_STRATUM:
-            held.update(groups[: max(round(len(groups) * DEV_SHARE), 1)])
+            held.update(groups[: max(round(len(groups) * HELD_OUT_SHARE), 1)])
         elif len(groups) > 1:
             spare.append(groups)
-    count = max(round(sum(map(len, spare)) * DEV_SHARE), 0 if held else 2)
+    count = max(round(sum(map(len, spare)) * HELD_OUT_SHARE), 0 if held else 2)
     held.update(groups[0] for groups in spare[:count])
     if not held:
         raise UserError(

@@ -12,8 +12,8 @@ from chinese_electra.common.schema import build, read_yaml
 from chinese_electra.corpus.starter import starter_text
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.records import quote
-from chinese_electra.tasks.kinds import find_kind
-from chinese_electra.tasks.kinds.classification import Classification, TextExample
+from chinese_electra.tasks.kinds import KINDS, find_kind
+from chinese_electra.tasks.kinds.texts import TextExample
 from chinese_electra.tasks.kinds.ner import TaggedText
 from chinese_electra.tasks.settings import check_settings_table
 
@@ -64,7 +64,7 @@ class HubCopy:
 
 @dataclass(frozen=True, kw_only=True)
 class SpanMarker:
-    """Put `before` and `after` round a span of the text. A dot in a field's name reaches into an object."""
+    """Put `before` and `after` around a span of the text. A dot in a field's name reaches into an object."""
 
     start: str
     mention: str
@@ -84,7 +84,7 @@ class Reshaping:
 
 @dataclass(frozen=True, kw_only=True)
 class Prompt:
-    """For classifying by a gap to fill: a `pattern` with {text} and {word}, and each label's word."""
+    """For classifying by filling a masked word: a `pattern` with {text} and {word}, and each label's word."""
 
     pattern: str
     words: dict[str, str]
@@ -114,7 +114,7 @@ class TaskSpec(Reshaping):
     """By the paths in `files`."""
     hub: HubCopy | None = None
     rows: dict[str, int] = field(default_factory=dict)
-    """The labelled examples that each split should have. Many cuts of one set go by the same name."""
+    """The labelled examples that each split should have. Different subsets often go by the same name."""
     columns: Columns = field(default_factory=Columns)
     labels: list[str] = field(default_factory=list)
     """The classes or types of entity that may occur. Empty allows any."""
@@ -139,15 +139,14 @@ class TaskSpec(Reshaping):
         self._check_splits()
         for relative in self.downloads:
             require_choice("file in downloads", relative, [path for split in self.files for path in self.paths(split)])
-        for key in ("rename_labels", "segmented"):
-            if getattr(self, key) and self.kind != Classification.name:
-                raise UserError(f"{key} is for classification, and the kind is {self.kind}. Remove it.")
+        for key in {key for other in KINDS.values() for key in other.task_keys} - set(kind.task_keys):
+            if getattr(self, key):
+                takers = " and ".join(sorted(name for name, other in KINDS.items() if key in other.task_keys))
+                raise UserError(f"{key} is for {takers}, and the kind is {self.kind}. Remove it.")
         for label in self.rename_labels.values() if self.labels else ():
             require_choice("label in rename_labels", label, self.labels)
-        if self.prompt and (self.kind != Classification.name or set(self.prompt.words) != set(self.labels)):
-            raise UserError(
-                "A prompt is for classification, and needs a word for each of `labels`. Add or remove some."
-            )
+        if self.prompt and set(self.prompt.words) != set(self.labels):
+            raise UserError("A prompt needs a word for each of `labels`. Add or remove some.")
         check_settings_table(self.settings, "settings")
 
     def _check_splits(self) -> None:

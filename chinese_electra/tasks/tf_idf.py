@@ -1,189 +1,26 @@
-"""The TF-IDF baseline: character n-grams, a linear SVM, and the choice of its regularisation."""
+"""The TF-IDF baseline: linear models on character n-grams, with settings chosen on data that is not reported."""
 
 import math
-import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import normalize
-from sklearn.svm import LinearSVC
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.machine import release_freed_memory
 from chinese_electra.readers.spans import likeliest_well_formed
+from chinese_electra.tasks import sparse_models
 from chinese_electra.tasks.catalog import Task
 from chinese_electra.tasks.features import chunks
-from chinese_electra.tasks.kinds.base import Prediction
-from chinese_electra.tasks.kinds.classification import TextExample
+from chinese_electra.tasks.kinds.base import BaselineResult, Prediction
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText, entity_prediction, tag_tokens, tagged_spans
+from chinese_electra.tasks.kinds.texts import TextExample
 
-# --- Character n-grams, weighted column for column as by scikit-learn's `TfidfVectorizer` with `sublinear_tf`.
-#
-# Here an n-gram is one integer and not a string in a dictionary, which on a large file would take gigabytes.
-
-_LONGEST = 3
-_BITS = 21
-"""For one character. Three fit in a signed 64-bit integer."""
-CHARACTERS_AT_ONCE = 500_000
-_RUN_OF_SPACES = re.compile(r"\s\s+")
-
-
-class NgramVectorizer:
-    def __init__(self, texts: Sequence[str], longest: int) -> None:
-        assert longest <= _LONGEST
-        self._longest = longest
-        self._vocabulary = np.zeros(0, np.int64)
-        for chunk in chunks(texts, len, CHARACTERS_AT_ONCE):
-            for _, ngrams in self._ngrams(chunk):
-                found = np.concatenate([self._vocabulary, np.sort(ngrams)])
-                found.sort(kind="stable")  # which merges two sorted runs in one pass
-                self._vocabulary = found[np.diff(found, prepend=-1) != 0]
-        texts_with = np.zeros(len(self._vocabulary), np.int64)
-        for chunk in chunks(texts, len, CHARACTERS_AT_ONCE):
-            np.add.at(texts_with, self._count(chunk).indices, 1)
-        self._idf = np.log((len(texts) + 1) / (texts_with + 1)) + 1
-
-    def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
-        """A row of length 1 for each text. N-grams outside the vocabulary are left out."""
-        weights = self._count(texts).astype(np.float64)
-        weights.data = (np.log(weights.data) + 1) * self._idf[weights.indices]
-        return normalize(weights, copy=False)
-
-    def _count(self, texts: Sequence[str]) -> sparse.csr_matrix:
-        counts = sparse.csr_matrix((len(texts), len(self._vocabulary)), dtype=np.float32)
-        for rows, ngrams in self._ngrams(texts):
-            columns = np.searchsorted(self._vocabulary, ngrams)
-            known = self._vocabulary.take(columns, mode="clip") == ngrams
-            counts += sparse.csr_matrix((np.ones(known.sum(), np.float32), (rows[known], columns[known])), counts.shape)
-        return counts
-
-    def _ngrams(self, texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Every n-gram with the index of its text, some at a time. The integers sort as the strings would."""
-        texts = [_RUN_OF_SPACES.sub(" ", text.lower()) for text in texts]
-        joined, ends = "".join(texts), np.cumsum(list(map(len, texts)))
-        for first in range(0, len(joined), CHARACTERS_AT_ONCE):
-            piece = joined[first : first + CHARACTERS_AT_ONCE + self._longest - 1]
-            codes = np.frombuffer(piece.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.int64) + 1
-            rows = np.searchsorted(ends, first + np.arange(len(piece)), "right")
-            ngrams = np.zeros(len(piece), np.int64)
-            for last in range(self._longest):
-                starts = min(max(len(piece) - last, 0), CHARACTERS_AT_ONCE)
-                ngrams = ngrams[:starts] | codes[last : last + starts] << _BITS * (_LONGEST - 1 - last)
-                is_whole = rows[:starts] == rows[last : last + starts]
-                yield rows[:starts][is_whole], ngrams[is_whole]
-
-
-# --- A linear SVM, one class against the rest, in memory that does not grow with the number of classes.
-
-WEIGHTS_AT_ONCE = 8_000_000
-_OTHER_CLASSES = -1
-_LEAST_GAIN = 1e-3
-"""Newton's method stops at a step that lowers the loss by a smaller share than this."""
-_MOST_CG_STEPS = 100
-_MOST_HALVINGS = 20
-
-
-def fit_svm(features: Any, targets: Sequence[Any] | np.ndarray, cost: float) -> LinearSVC:
-    release_freed_memory()  # liblinear is about to copy the features, which is the baseline's peak
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of convergence, or of many classes
-        return LinearSVC(C=cost, dual=True, tol=1e-2, random_state=0).fit(features, targets)
-
-
-def classify(train: Any, targets: np.ndarray, evaluation: Any, cost: float) -> np.ndarray:
-    """`targets` count from 0. Each class is a problem of its own, so they are fitted a few at a time."""
-    classes, at_once = targets.max() + 1, max(2, WEIGHTS_AT_ONCE // train.shape[1])
-    if classes <= at_once:
-        return fit_svm(train, targets, cost).predict(evaluation)
-    best, best_margins = np.zeros(evaluation.shape[0], int), np.full(evaluation.shape[0], -np.inf)
-    for first in range(0, classes, at_once):
-        in_block = (first <= targets) & (targets < first + at_once)
-        margins = fit_svm(train, np.where(in_block, targets, _OTHER_CLASSES), cost).decision_function(evaluation)
-        margins = margins[:, 1:] if margins.ndim == 2 else margins[:, None]
-        is_better = margins.max(axis=1) > best_margins
-        best[is_better] = first + margins.argmax(axis=1)[is_better]
-        best_margins[is_better] = margins.max(axis=1)[is_better]
-    return best
-
-
-def classify_without_copying(train: Any, targets: np.ndarray, evaluation: Any, cost: float) -> np.ndarray:
-    """The same SVMs, by Newton's method on the features as they are. liblinear's copies take 28 bytes for each 8."""
-    best, best_margins = np.zeros(evaluation.shape[0], int), np.full(evaluation.shape[0], -np.inf)
-    is_binary = targets.max() == 1
-    if is_binary:  # the first class's margins are the second's, negated
-        best_margins[:] = 0
-    for label in range(1 if is_binary else 0, targets.max() + 1):
-        margins = _margins(evaluation, _newton_weights(train, np.where(targets == label, 1.0, -1.0), cost))
-        best[margins > best_margins] = label
-        best_margins = np.maximum(margins, best_margins)
-    return best
-
-
-def _margins(features: Any, weights: np.ndarray) -> np.ndarray:
-    """The last weight is the intercept."""
-    return features @ weights[:-1].astype(features.dtype) + weights[-1]
-
-
-def _newton_weights(features: Any, signs: np.ndarray, cost: float) -> np.ndarray:
-    """Minimises `LinearSVC`'s objective, the squared hinge loss with a penalised intercept."""
-    violating = np.ones(len(signs), bool)
-
-    def back(per_row: np.ndarray) -> np.ndarray:
-        return np.append(features.T @ per_row.astype(features.dtype), per_row.sum())
-
-    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        shortfalls = np.maximum(1 - signs * _margins(features, weights), 0)
-        violating[:] = shortfalls > 0
-        return weights @ weights / 2 + cost * shortfalls @ shortfalls, weights - 2 * cost * back(signs * shortfalls)
-
-    def hessian_product(direction: np.ndarray) -> np.ndarray:
-        """At the weights that were evaluated last."""
-        return direction + 2 * cost * back(violating * _margins(features, direction))
-
-    weights, previous = np.zeros(features.shape[1] + 1), np.inf
-    loss, gradient = loss_and_gradient(weights)
-    hessian = LinearOperator((len(weights),) * 2, hessian_product, dtype=float)
-    while previous - loss > _LEAST_GAIN * loss:
-        step, previous = cg(hessian, -gradient, rtol=0.1, maxiter=_MOST_CG_STEPS)[0], loss
-        for _ in range(_MOST_HALVINGS):
-            loss, gradient = loss_and_gradient(weights + step)
-            if loss <= previous:
-                weights += step
-                break
-            step /= 2
-    return weights
-
-
-def merging_private_columns(train: Sequence[sparse.csr_matrix]) -> sparse.csr_matrix:
-    """A projection that turns all the columns that only one training row uses into one. `train` is in parts, by rows.
-
-    Most n-grams are such. It keeps every dot product with a training row, and so changes no prediction of an SVM.
-    """
-    uses = np.zeros(train[0].shape[1], np.int32)
-    for part in train:
-        np.add.at(uses, part.indices, 1)
-    is_shared = uses > 1
-    targets = np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) - 1, 0)
-    factors, width = is_shared.astype(train[0].dtype), int(is_shared.sum())
-    for part in train:
-        private = part.copy()
-        private.data[is_shared[private.indices]] = 0
-        private.eliminate_zeros()
-        private = normalize(private, copy=False).tocoo()
-        targets[private.col], factors[private.col] = width + private.row, private.data
-        width += part.shape[0]
-    return sparse.csr_matrix((factors, targets, np.arange(len(uses) + 1)), shape=(len(uses), width))
-
-
-# --- The baseline to beat: linear models on characters, with regularisation chosen on data that is not reported.
-
-# Offset and length of each n-gram round a character.
+# Offset and length of each n-gram around a character.
 _WINDOW = ((-2, 1), (-1, 1), (0, 1), (1, 1), (2, 1), (-2, 2), (-1, 2), (0, 2), (1, 2), (-2, 3), (-1, 3), (0, 3))
 _REACH = 2
 _MOST_CHARACTERS_FOR_LIBLINEAR = 2_000_000
@@ -191,45 +28,78 @@ _MOST_CLASSES_TUNED_TOGETHER = 250
 _CLASSES_IN_A_GROUP = 125
 
 
-def _stack_and_free(parts: list[sparse.csr_matrix]) -> sparse.csr_matrix:
-    """`sparse.vstack` would hold every row twice. This empties `parts` as it fills the result."""
-    row_starts = np.cumsum(np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]))
-    shape, end = (len(row_starts) - 1, parts[0].shape[1]), row_starts[-1]
-    values, columns = np.empty(end, parts[0].dtype), np.empty(end, parts[0].indices.dtype)
-    while parts:
-        release_freed_memory()
-        part = parts.pop()
-        values[end - part.nnz : end], columns[end - part.nnz : end] = part.data, part.indices
-        end -= part.nnz
-    return sparse.csr_matrix((values, columns, row_starts), shape)
+class Learner:
+    """Made once for each of `variants` from the examples to fit and to predict, then fitted at each of `costs`."""
+
+    variants: tuple[dict[str, Any], ...] = ({},)
+    costs: tuple[float, ...]
+    """Values of the SVM's `C`."""
+
+    def predict(self, cost: float) -> list[Prediction]:
+        raise NotImplementedError
+
+    @staticmethod
+    def tuning_problems(task: Task, fit_on: list[Any], choose_on: list[Any]) -> Iterator[tuple[list[Any], list[Any]]]:
+        yield fit_on, choose_on
 
 
-class _Classifier:
-    """A linear SVM on character n-grams. A pair adds what its two texts share, and what only the second has."""
+def fit_and_predict(learner: Any, task: Task, split: str) -> BaselineResult:
+    variant, cost = _choose_settings(learner, task, split)
+    return learner(task.splits["train"], task.splits[split], **variant).predict(cost), {**variant, "C": cost}
+
+
+def _choose_settings(learner: Any, task: Task, split: str) -> tuple[dict[str, Any], float]:
+    untuned = learner.variants[0], 1.0
+    try:
+        fit_on, choose_on = task.tuning_splits(split)
+    except UserError:  # too few examples to hold any out
+        return untuned
+    if len(task.kind.labels(fit_on)) < 2:
+        return untuned
+    scored: list[Any] = []
+    predictions: dict[tuple[int, float], list[Prediction]] = defaultdict(list)
+    for fitted, held_out in learner.tuning_problems(task, fit_on, choose_on):
+        scored += held_out
+        for index, variant in enumerate(learner.variants):
+            prepared = learner(fitted, held_out, **variant)
+            for cost in learner.costs:
+                predictions[index, cost] += prepared.predict(cost)
+            del prepared  # before the next variant's features are made
+    if not scored:
+        return untuned
+    index, cost = max(predictions, key=lambda key: task.kind.score(scored, predictions[key])[task.spec.headline])
+    return learner.variants[index], cost
+
+
+class TextLearner(Learner):
+    """Features of whole texts. A pair adds the n-grams that its texts share, those only in the second, and a cosine."""
 
     variants = tuple({"longest_ngram": longest} for longest in (2, 3))
-    costs = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+    costs: tuple[float, ...] = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
     def __init__(self, train: Sequence[TextExample], evaluation: Sequence[TextExample], longest_ngram: int) -> None:
         release_freed_memory()
         texts = [text for example in train for text in (example.text, example.pair) if text is not None]
-        vectorizer = NgramVectorizer(texts, longest_ngram)
-        is_large = sum(map(len, texts)) > _MOST_CHARACTERS_FOR_LIBLINEAR
-        self._classify, dtype = (classify_without_copying, np.float32) if is_large else (classify, np.float64)
+        vectorizer = sparse_models.NgramVectorizer(texts, longest_ngram)
+        self.is_large = sum(map(len, texts)) > _MOST_CHARACTERS_FOR_LIBLINEAR
+        dtype = np.float32 if self.is_large else np.float64
         parts = [part.astype(dtype, copy=False) for part in self._features(train, vectorizer)]
-        merging = merging_private_columns(parts)
-        self._evaluation = sparse.vstack([part @ merging for part in self._features(evaluation, vectorizer)], "csr")
-        for index, part in enumerate(parts):  # in place, so that the whole is never held twice over
+        merging = sparse_models.merging_private_columns(parts)
+        self.evaluation = sparse.vstack([part @ merging for part in self._features(evaluation, vectorizer)], "csr")
+        for index, part in enumerate(parts):  # in place, so that the features are never held twice
             parts[index] = part @ merging
         del vectorizer, merging, part
-        self._train = _stack_and_free(parts)
-        self._labels = sorted({str(example.label) for example in train})
-        label_ids: dict[str | None, int] = {label: index for index, label in enumerate(self._labels)}
-        self._targets = np.array([label_ids[example.label] for example in train])
+        self.train = sparse_models.stack_and_free(parts)
+        self.gold = [example.label for example in train]
 
     @staticmethod
-    def _features(examples: Sequence[TextExample], vectorizer: NgramVectorizer) -> Iterator[sparse.csr_matrix]:
-        for chunk in chunks(examples, lambda example: len(example.text) + len(example.pair or ""), CHARACTERS_AT_ONCE):
+    def _features(
+        examples: Sequence[TextExample], vectorizer: sparse_models.NgramVectorizer
+    ) -> Iterator[sparse.csr_matrix]:
+        def characters(example: TextExample) -> int:
+            return len(example.text) + len(example.pair or "")
+
+        for chunk in chunks(examples, characters, sparse_models.CHARACTERS_AT_ONCE):
             first = vectorizer.transform([example.text for example in chunk])
             if examples[0].pair is None:
                 yield first
@@ -239,15 +109,33 @@ class _Classifier:
             cosine = sparse.csr_matrix(first.multiply(second).sum(axis=1))
             yield sparse.hstack([first, second, shared, second - shared, cosine], format="csr")
 
+
+class Classifier(TextLearner):
+    """A linear SVM for each class against the rest."""
+
     def predict(self, cost: float) -> list[Prediction]:
-        predictions = [{"label": label} for label in self._labels]  # shared, since a search keeps a dozen sets
-        return [predictions[best] for best in self._classify(self._train, self._targets, self._evaluation, cost)]
+        labels, targets = np.unique(self.gold, return_inverse=True)
+        classify = sparse_models.classify_without_copying if self.is_large else sparse_models.classify
+        predictions = [{"label": str(label)} for label in labels]  # shared, since a search keeps a dozen sets
+        return [predictions[best] for best in classify(self.train, targets, self.evaluation, cost)]
+
+    @staticmethod
+    def tuning_problems(task: Task, fit_on: list[Any], choose_on: list[Any]) -> Iterator[tuple[list[Any], list[Any]]]:
+        """A fit costs classes × examples, so very many classes are split into groups that are searched apart."""
+        labels = task.kind.labels(fit_on)
+        if len(labels) <= _MOST_CLASSES_TUNED_TOGETHER:
+            yield fit_on, choose_on
+            return
+        groups = math.ceil(len(labels) / _CLASSES_IN_A_GROUP)
+        for first in range(groups):
+            members = set(labels[first::groups])
+            if held_out := [example for example in choose_on if example.label in members]:
+                yield [example for example in fit_on if example.label in members], held_out
 
 
-class _Tagger:
-    """A linear SVM on the n-grams round each character, decoded into well-formed tags as the encoders' are."""
+class Tagger(Learner):
+    """A linear SVM on the n-grams around each character, decoded into well-formed tags as an encoder's are."""
 
-    variants: tuple[dict[str, Any], ...] = ({},)
     costs = (0.3, 1.0, 3.0, 10.0, 30.0)
 
     def __init__(self, train: Sequence[TaggedText], evaluation: Sequence[TaggedText]) -> None:
@@ -277,7 +165,7 @@ class _Tagger:
     def predict(self, cost: float) -> list[Prediction]:
         if len(set(self._targets)) < 2 or not any(self._texts):
             return [entity_prediction(text, []) for text in self._texts]
-        model = fit_svm(self._train, self._targets, cost)
+        model = sparse_models.fit_svm(self._train, self._targets, cost)
         margins = model.decision_function(self._evaluation)
         scores = np.full((len(margins), len(self._tags)), -np.inf)
         scores[:, model.classes_] = margins if margins.ndim == 2 else np.stack([-margins, margins], axis=1)
@@ -289,48 +177,3 @@ class _Tagger:
         return predictions
 
 
-_LEARNERS: dict[str, Any] = {"classification": _Classifier, "ner": _Tagger}
-
-
-def _choose_settings(learner: Any, task: Task, split: str) -> tuple[dict[str, Any], float]:
-    try:
-        fit_on, choose_on = task.tuning_splits(split)
-    except UserError:  # too few examples to spare any
-        fit_on, choose_on = [], []
-    if len(task.kind.labels(fit_on)) < 2:
-        return learner.variants[0], 1.0
-    scored: list[Any] = []
-    predictions: dict[tuple[int, float], list[Prediction]] = defaultdict(list)
-    for fitted, held_out in _tuning_problems(task, fit_on, choose_on):
-        scored += held_out
-        for index, variant in enumerate(learner.variants):
-            prepared = learner(fitted, held_out, **variant)
-            for cost in learner.costs:
-                predictions[index, cost] += prepared.predict(cost)
-            del prepared  # before the next variant's features are made
-    if not scored:
-        return learner.variants[0], 1.0
-    index, cost = max(
-        predictions, key=lambda task_config: task.kind.score(scored, predictions[task_config])[task.spec.headline]
-    )
-    return learner.variants[index], cost
-
-
-def _tuning_problems(task: Task, fit_on: list[Any], choose_on: list[Any]) -> Iterator[tuple[list[Any], list[Any]]]:
-    """A fit costs classes × rows. Very many classes are dealt into groups, and each is searched within its group."""
-    labels = task.kind.labels(fit_on)
-    if task.kind.name != "classification" or len(labels) <= _MOST_CLASSES_TUNED_TOGETHER:
-        yield fit_on, choose_on
-        return
-    groups = math.ceil(len(labels) / _CLASSES_IN_A_GROUP)
-    for first in range(groups):
-        members = set(labels[first::groups])
-        if held_out := [example for example in choose_on if example.label in members]:
-            yield [example for example in fit_on if example.label in members], held_out
-
-
-def tf_idf(task: Task, split: str) -> tuple[list[Prediction], dict[str, Any]]:
-    """The predictions for `split`, and the settings that were chosen."""
-    learner = _LEARNERS[task.kind.name]
-    variant, cost = _choose_settings(learner, task, split)
-    return learner(task.splits["train"], task.splits[split], **variant).predict(cost), {**variant, "C": cost}

@@ -1,4 +1,4 @@
-"""One module for each kind of task: read, encode, decode, score."""
+"""One module for each kind of task: how it is read, encoded, decoded, scored and checked."""
 
 from chinese_electra.common.errors import require_choice
 from chinese_electra.readers.data_file import DataFile
@@ -8,7 +8,7 @@ from chinese_electra.tasks.kinds.classification import Classification
 from chinese_electra.tasks.kinds.mrc import Mrc
 from chinese_electra.tasks.kinds.ner import Ner
 
-# From the most particular to the least: a file is of the first kind that recognises it.
+# From the most specific to the least: a file is of the first kind that recognises it.
 KINDS: dict[str, Kind] = {kind.name: kind for kind in (Choice(), Mrc(), Ner(), Classification())}
 
 

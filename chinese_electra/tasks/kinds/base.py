@@ -1,12 +1,16 @@
-"""What a kind of task has to provide, and how predictions are paired with examples. Kinds import no torch."""
+"""The interface of a kind of task, and how a file of predictions is matched with the gold examples.
+
+A new kind is a subclass of `Kind` in a file of its own, registered in `kinds/__init__.py`. No other code asks which
+kind it has been given. Kinds do not import torch, so `score`, `check-data` and ONNX serving start quickly.
+"""
 
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -16,45 +20,70 @@ from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record
 from chinese_electra.tasks.features import FeatureEncoder, Features, chunks
+from chinese_electra.tasks.findings import CheckedFile, Finding
+from chinese_electra.tasks.heads import Head
 from chinese_electra.tasks.metrics import MetricStats, MetricTerm, score_terms
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.text.letters import text_key
 
-# --- What a kind of task has to provide. Kinds import no torch, so scoring starts at once.
+if TYPE_CHECKING:
+    from chinese_electra.tasks.catalog import Task
 
 Example = TypeVar("Example")
 Prediction = dict[str, Any]
 """One line of `predict`'s output."""
-_EXAMPLES_AT_ONCE = 1024
-"""Enough to find rows of like length among, and few enough to stream."""
-_CHARACTERS_AT_ONCE = 2_000_000
+Outputs = Sequence[tuple[Features, np.ndarray]]
+"""Each window of an example, with the model's output for it after the head's activation."""
+Confusion = tuple[str | None, str | None]
+"""A gold label and the predicted one. None on the side that has no counterpart."""
+BaselineResult = tuple[list[Prediction], dict[str, Any]]
+"""The predictions, and the settings that the baseline chose."""
+
+# A chunk is large enough to hold sequences of similar length, and small enough to stream.
+_CHUNK_EXAMPLES = 1024
+_CHUNK_CHARACTERS = 2_000_000
+_MOST_SPECIAL_TOKENS = 5
 
 
-def id_of(example: Any) -> Prediction:
-    """A record's `id` goes into its prediction, so that the two files can be joined."""
-    return {} if example.id is None else {"id": example.id}
+@dataclass(frozen=True)
+class Comparison:
+    """A prediction beside its example's gold answer, for error analysis."""
 
-
-def is_visible(text: str) -> bool:
-    """False for a text of nothing but spaces, zero-width marks and control characters, which tokenizers drop."""
-    return any(not character.isspace() and unicodedata.category(character) not in ("Cc", "Cf") for character in text)
+    gold: str
+    predicted: str
+    severity: float
+    """0 for a correct prediction. Mistakes are listed by it, highest first."""
+    confusions: Sequence[Confusion] = ()
 
 
 class Kind(ABC, Generic[Example]):
     name: ClassVar[str]
     auto_class: ClassVar[str]
-    predicts: ClassVar[Literal["row", "token", "span", "choice"]]
+    """The stock Transformers class that loads a fine-tuned model."""
+    head: ClassVar[Head]
+    predicts: ClassVar[str] = "row"
+    hub_task: ClassVar[str]
+    """The `pipeline_tag` of a model card."""
     metrics: ClassVar[tuple[str, ...]]
     """The first ranks models, unless a task names another."""
     scoring: ClassVar[str]
-    """The scoring mode, recorded with each result."""
+    """A description of the metrics, recorded with each result."""
+    baseline: ClassVar[str]
+    """The name of what `fit_baseline` fits."""
     no_prediction: ClassVar[Prediction]
-    """What `predict` gives for a row with nothing to go on."""
+    """What `predict` gives for a record with no text."""
+    mistake_headings: ClassVar[tuple[str, str, str]] = ("gold", "predicted", "text")
     defaults: ClassVar[SettingsTable] = {}
+    task_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys of a task's YAML file that only some kinds take, and this one does."""
+    has_named_labels: ClassVar[bool] = False
+    """Whether the labels are names that the user chose, such as classes or entity types."""
+    labels_are_offsets: ClassVar[bool] = False
+    """Whether editing an example's text would invalidate its labels."""
+    extracts_answers: ClassVar[bool] = False
+    """Whether the answer is copied from a passage, so that only the question can be edited."""
 
-    def defaults_for(self, examples: Sequence[Example]) -> SettingsTable:
-        """`defaults`, as they suit these training examples."""
-        return self.defaults
+    # Reading
 
     @abstractmethod
     def recognises(self, file: DataFile) -> bool:
@@ -69,14 +98,8 @@ class Kind(ABC, Generic[Example]):
         """One example for each record, in order, with or without a label."""
 
     def merged(self, examples: list[Example]) -> dict[int, Example]:
-        """One example for those that a file spreads over several records, under the index of the first."""
+        """Join the examples that a file spreads over several records, each under the index of its first record."""
         return dict(enumerate(examples))
-
-    def is_labelled(self, example: Example) -> bool:
-        return True
-
-    def has_input(self, example: Example) -> bool:
-        return is_visible(self.input_of(example))
 
     def read_labelled(self, file: DataFile, columns: Columns, *, quiet: bool = False) -> list[Example]:
         examples = self.merged(list(self.read(file, columns))).values()
@@ -85,16 +108,73 @@ class Kind(ABC, Generic[Example]):
             raise UserError(
                 f"{file.path}: no row has both {columns.text!r} and {columns.label!r}. Check those columns."
             )
-        if len(labelled) < len(examples) and not quiet:
-            logger.log(
-                NOTICE,
-                f"{file.path}: {len(examples) - len(labelled):,} examples lack a text or a label, and are left out.",
-            )
+        if (left_out := len(examples) - len(labelled)) and not quiet:
+            logger.log(NOTICE, f"{file.path}: {left_out:,} examples lack a text or a label, and are left out.")
         return labelled
+
+    def confirm_kind(self, file: DataFile, columns: Columns, examples: Sequence[Example], remedy: str) -> None:
+        """Refuse examples whose labels look like another kind's. `remedy` says how to insist on this kind."""
+        return
 
     @abstractmethod
     def read_predictions(self, file: DataFile, examples: Sequence[Example]) -> list[Prediction]:
         """One prediction for each of the gold file's labelled `examples`, from `predict` or in the official form."""
+
+    # The parts of an example
+
+    @abstractmethod
+    def texts(self, example: Example) -> list[str]:
+        """The pieces of the model's input that are not empty."""
+
+    @abstractmethod
+    def answer(self, example: Example) -> Any:
+        """The gold answer, in a form that is equal for examples that agree."""
+
+    @abstractmethod
+    def group(self, example: Example) -> str:
+        """Examples of one group, such as the questions on a passage, stay on one side of a split."""
+
+    def near_copy_key(self, example: Example) -> str:
+        """Equal for groups whose texts differ only in spacing, punctuation, case or width."""
+        return text_key(self.group(example))
+
+    def input_of(self, example: Example) -> str:
+        """All that a model sees of an example. Two examples with the same input are duplicates."""
+        return self.group(example)
+
+    def has_input(self, example: Example) -> bool:
+        return has_content(self.input_of(example))
+
+    def is_labelled(self, example: Example) -> bool:
+        return True
+
+    def stratum(self, example: Example) -> str:
+        """A split takes the same share of each stratum."""
+        return ""
+
+    def label_counts(self, examples: Sequence[Example]) -> Counter[str]:
+        """How often each label, or entity type, occurs."""
+        return Counter()
+
+    def with_short_passage(self, example: Example, characters: int) -> Example | None:
+        """The example with its passage cut to `characters`, or None if its answer would not fit."""
+        raise UserError(f"passage_characters does not apply to tasks of the kind {self.name}. Remove it.")
+
+    # Settings
+
+    def defaults_for(self, examples: Sequence[Example]) -> SettingsTable:
+        """`defaults`, as they suit these training examples."""
+        return self.defaults
+
+    @property
+    def sections(self) -> tuple[str, ...]:
+        """This kind's sections of a checkpoint's finetune_defaults.yaml."""
+        return (self.name,)
+
+    def section_for(self, examples: Sequence[Example]) -> str:
+        return self.name
+
+    # From examples to the model, and back
 
     @abstractmethod
     def labels(self, examples: Sequence[Example]) -> list[str]:
@@ -104,17 +184,21 @@ class Kind(ABC, Generic[Example]):
     def encode(
         self, examples: Sequence[Example], feature_encoder: FeatureEncoder, settings: FinetuneSettings
     ) -> list[list[Features]]:
-        """The rows of each example, without targets."""
+        """The windows of each example, without targets."""
 
     def encoded(
         self, examples: Sequence[Example], feature_encoder: FeatureEncoder, settings: FinetuneSettings
     ) -> Iterator[tuple[Example, list[Features]]]:
-        """Each example with its rows, holding the tokens of only a few at a time."""
+        """Each example with its windows, tokenizing one chunk at a time."""
         for chunk in self.in_chunks(examples):
             yield from zip(chunk, self.encode(chunk, feature_encoder, settings), strict=True)
 
     def in_chunks(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
-        return chunks(examples, lambda example: len(self.input_of(example)), _CHARACTERS_AT_ONCE, _EXAMPLES_AT_ONCE)
+        return chunks(examples, lambda example: len(self.input_of(example)), _CHUNK_CHARACTERS, _CHUNK_EXAMPLES)
+
+    def tokens_that_always_fit(self, settings: FinetuneSettings) -> int:
+        """An example with no more tokens than this is neither truncated nor split into windows."""
+        return settings.max_length - _MOST_SPECIAL_TOKENS
 
     @abstractmethod
     def training_features(
@@ -124,79 +208,94 @@ class Kind(ABC, Generic[Example]):
         labels: Sequence[str],
         settings: FinetuneSettings,
     ) -> tuple[list[Features], dict[str, int]]:
-        """Rows with targets, and counts of what could not be encoded as given."""
+        """Sequences with their targets, and counts of what could not be encoded as given."""
 
     @abstractmethod
     def decode(
-        self,
-        example: Example,
-        outputs: Sequence[tuple[Features, np.ndarray]],
-        labels: Sequence[str],
-        settings: FinetuneSettings,
-    ) -> Prediction:
-        """Turn the probabilities for an example's rows into a prediction."""
+        self, example: Example, outputs: Outputs, labels: Sequence[str], settings: FinetuneSettings
+    ) -> Prediction: ...
+
+    def probabilities(self, example: Example, outputs: Outputs) -> np.ndarray | None:
+        """The probability of each of the head's labels for the whole example, where the kind has such a thing."""
+        return None
+
+    @abstractmethod
+    def stock_example(self, *, paired: bool) -> str:
+        """Python that runs a fine-tuned model in stock Transformers, for its card."""
+
+    # Evaluation
 
     @abstractmethod
     def metric_terms(self, metric: str, example: Example, prediction: Prediction) -> Iterable[MetricTerm]:
         """What one example adds to a metric."""
 
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
-        """Metrics from 0 to 100."""
         pairs = list(zip(examples, predictions, strict=True))
         return {
-            metric: score_terms(mark for pair in pairs for mark in self.metric_terms(metric, *pair))
+            metric: score_terms(term for pair in pairs for term in self.metric_terms(metric, *pair))
             for metric in self.metrics
         }
 
     def metric_stats(self, metric: str, examples: Sequence[Example], predictions: Sequence[Prediction]) -> MetricStats:
-        marks = [self.metric_terms(metric, *pair) for pair in zip(examples, predictions, strict=True)]
-        return MetricStats.of([self.group(example) for example in examples], marks)
+        terms = [self.metric_terms(metric, *pair) for pair in zip(examples, predictions, strict=True)]
+        return MetricStats.of([self.group(example) for example in examples], terms)
+
+    @abstractmethod
+    def compare(self, example: Example, prediction: Prediction) -> Comparison: ...
+
+    def shown_text(self, example: Example) -> str:
+        """What stands for an example in the list of mistakes."""
+        return " | ".join(self.texts(example))
 
     @abstractmethod
     def majority(self, train: Sequence[Example], examples: Sequence[Example]) -> list[Prediction]:
-        """What a guess that learns next to nothing predicts."""
+        """The predictions of the best guess that ignores the input."""
 
     @abstractmethod
-    def group(self, example: Example) -> str:
-        """Examples with the same group stay on one side of a split."""
+    def fit_baseline(self, task: "Task", split: str) -> BaselineResult:
+        """The strongest baseline without a network. It is deterministic, and chooses no setting on `split`."""
 
-    def near_copy_key(self, example: Example) -> str:
-        """Equal for groups whose texts are the same, however they are spelt."""
-        return text_key(self.group(example))
+    # check-data
 
-    def input_of(self, example: Example) -> str:
-        """All that a model sees of an example. Two examples with the same input are repeats."""
-        return self.group(example)
+    def check(self, checked: CheckedFile) -> Iterator[Finding]:
+        """The findings that only this kind can have, in any labelled file."""
+        return iter(())
 
-    def label_counts(self, examples: Sequence[Example]) -> Counter[str]:
-        """How often each label, or type of entity, occurs."""
-        return Counter()
+    def check_training_data(self, checked: CheckedFile) -> Iterator[Finding]:
+        """Those that matter only in the file that is trained on."""
+        return iter(())
 
-    def stratum(self, example: Example) -> str:
-        """A split takes the same share of each stratum."""
-        return ""
+    def salvage(self, checked: CheckedFile, record: Record) -> Example | None:
+        """The usable part of a record that `read` refused, with the rest added to `checked.bad_spans`."""
+        return None
 
 
-# --- Pair the records of a file of predictions with the gold examples: by id where both have ids, else by position.
+def id_of(example: Any) -> Prediction:
+    """A record's `id` goes into its prediction, so that the two files can be joined."""
+    return {} if example.id is None else {"id": example.id}
+
+
+def has_content(text: str) -> bool:
+    """False for a text of nothing but spaces, zero-width marks and control characters, which tokenizers drop."""
+    return any(not character.isspace() and unicodedata.category(character) not in ("Cc", "Cf") for character in text)
 
 
 def as_records(file: DataFile, examples: Sequence[Any]) -> DataFile:
     """One JSON object from id to prediction becomes a record for each id. Any other file stays as it is."""
     only, ids = file.sample[0], {example.id for example in examples}
-    if (
-        file.format != "json"
-        or len(file.sample) > 1
-        or not all(name in ids or name.isdecimal() for name in only.fields)
-    ):
+    is_one_object = file.format == "json" and len(file.sample) == 1
+    if not (is_one_object and only.fields and all(name in ids or name.isdecimal() for name in only.fields)):
         return file
-    records = [replace(only, fields={"id": name, "prediction": value}) for name, value in only.fields.items()]
-    return file.made_of(records) if records else file
+    return file.made_of([replace(only, fields={"id": key, "prediction": value}) for key, value in only.fields.items()])
 
 
 def match(
     records: Sequence[Record], examples: Sequence[Any], is_labelled: Callable[[Any], bool]
 ) -> list[tuple[Any, Record]]:
-    """Each labelled example with its record, whether or not the unlabelled ones were predicted too."""
+    """Each labelled example with its prediction's record: by id where both have ids, else by position.
+
+    The unlabelled examples may or may not have been predicted too.
+    """
     labelled = list(filter(is_labelled, examples))
     filled = [record for record in records if not record.is_blank]
     by_id = {record.id: record for record in filled}
@@ -208,12 +307,12 @@ def match(
             counted = [str(number) for number in range(first, first + len(filled))]
             if by_id.keys() == set(counted):
                 records = filled = [by_id[number] for number in counted]
-    # `predict` answers even a blank row, which a gold file's reading leaves out.
+    # `predict` answers even a blank row, which is left out of a gold file.
     with_text = [record for record in filled if record.fields.get("text", record.fields.get("question")) != ""]
     gold_with_text = [example for example in examples if getattr(example, "text", None) != ""]
-    for guesses, gold in product((records, filled, with_text), (examples, gold_with_text, labelled)):
-        if len(guesses) == len(gold):
-            return [pair for pair in zip(gold, guesses, strict=True) if is_labelled(pair[0])]
+    for predicted, gold in product((records, filled, with_text), (examples, gold_with_text, labelled)):
+        if len(predicted) == len(gold):
+            return [pair for pair in zip(gold, predicted, strict=True) if is_labelled(pair[0])]
     raise UserError(
         f"{records[0].path} holds {len(filled):,} predictions and the gold file {len(examples):,} examples. "
         "Give one prediction for each, in the same order or under the gold's `id`."

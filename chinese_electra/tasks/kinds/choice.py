@@ -7,21 +7,36 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from chinese_electra.readers.columns import ANSWER_NAMES, LABEL_NAMES, PASSAGE_NAMES, QUESTION_NAMES, Columns, fold
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
-from chinese_electra.tasks.features import FeatureEncoder, Features, windows
-from chinese_electra.tasks.kinds.base import Kind, Prediction, as_records, match
+from chinese_electra.tasks.features import FeatureEncoder, Features, split_into_windows
+from chinese_electra.tasks import word_overlap
+from chinese_electra.tasks.heads import ChoiceHead
+from chinese_electra.tasks.kinds.base import BaselineResult, Comparison, Kind, Outputs, Prediction, as_records, match
+from chinese_electra.tasks.kinds.texts import TextKind
 from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
+
+if TYPE_CHECKING:
+    from chinese_electra.tasks.catalog import Task
 
 _LETTERS = string.ascii_uppercase
 _LIST_NAMES = ("choice", "choices", "options", "candidates", "选项", "選項")
 _ONE_CHOICE = re.compile(r"(?:choice|option|ending|选项|選項)([a-z]|\d\d?)|([a-h])(?:选项|選項)?")
+_STOCK_EXAMPLE = """\
+from transformers import AutoModelForMultipleChoice, AutoTokenizer
+
+model = "."  # this folder, or its name on the hub
+tokenizer, chooser = AutoTokenizer.from_pretrained(model), AutoModelForMultipleChoice.from_pretrained(model)
+passage, question, choices = "李明在北京大学工作。", "李明在哪里工作？", ["北京", "上海"]
+endings = [question + choice for choice in choices]
+inputs = tokenizer([passage] * len(choices), endings, padding=True, return_tensors="pt")
+print(choices[chooser(**{name: values[None] for name, values in inputs.items()}).logits.argmax()])"""
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,9 @@ class ChoiceQuestion:
     passage: str
     choices: tuple[str, ...]
     answer: int | None = None
+
+    def prediction(self, position: int) -> Prediction:
+        return {"id": self.id, "question": self.question, "answer": self.choices[position], "choice": position}
 
 
 def _choice_fields(file: DataFile) -> list[str]:
@@ -64,16 +82,36 @@ def _position(record: Record, answer: str, choices: Sequence[str]) -> int:
     )
 
 
-def _nearest_window(passage: list[int], asked: set[tuple[int, int]], room: int) -> list[int]:
-    """Of a passage that does not fit, the part that shares the most pairs of tokens with the question and choices."""
-    parts = (passage[window.tokens] for window in windows(len(passage), room, 0.75))
-    return max(parts, key=lambda part: len(asked.intersection(pairwise(part))))
+def _most_relevant_window(passage: list[int], bigrams: set[tuple[int, int]], room: int) -> list[int]:
+    """Of a passage that does not fit, the part that shares the most token bigrams with the question and choices."""
+    parts = (passage[window.tokens] for window in split_into_windows(len(passage), room, 0.75))
+    return max(parts, key=lambda part: len(bigrams.intersection(pairwise(part))))
+
+
+@dataclass(frozen=True, slots=True)
+class _ChoiceSequences(Sequence[Features]):
+    """Builds each choice's sequence on demand, so that a training set holds a passage once and not once per choice."""
+
+    feature_encoder: FeatureEncoder
+    passage: list[int]
+    question: list[int]
+    choices: list[list[int]]
+
+    def __len__(self) -> int:
+        return len(self.choices)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.feature_encoder.encode(self.passage, self.question + self.choices[index])
 
 
 class Choice(Kind[ChoiceQuestion]):
     name = "choice"
     auto_class = "AutoModelForMultipleChoice"
+    head = ChoiceHead()
+    hub_task = "multiple-choice"
+    baseline = "word-overlap"
     predicts = "choice"
+    mistake_headings = ("gold", "predicted", "question")
     metrics = ("accuracy",)
     scoring = "accuracy of the chosen answer's text"
     no_prediction: ClassVar[Prediction] = {
@@ -84,9 +122,7 @@ class Choice(Kind[ChoiceQuestion]):
         "score": None,
         "truncated": False,
     }
-    defaults: ClassVar[SettingsTable] = {
-        "tiny": {"learning_rate": 2e-4, "head_learning_rate": 3e-4, "token_learning_rate": 1e-2}  # classification's
-    }
+    defaults = TextKind.defaults
 
     def recognises(self, file: DataFile) -> bool:
         return bool(_choice_fields(file)) and file.finder.has(QUESTION_NAMES)
@@ -121,9 +157,6 @@ class Choice(Kind[ChoiceQuestion]):
                 _position(record, answer, choices) if answer else None,
             )
 
-    def is_labelled(self, example: ChoiceQuestion) -> bool:
-        return example.answer is not None
-
     def read_predictions(self, file: DataFile, examples: Sequence[ChoiceQuestion]) -> list[Prediction]:
         """`predict`'s lines, CLUE's (`label` counts from 0), or an answer on each line."""
         file = as_records(file, examples)
@@ -138,8 +171,27 @@ class Choice(Kind[ChoiceQuestion]):
             is_position = name in ("label", "prediction") and type(record.fields.get(name or "")) is int
             choices = [""] * len(example.choices) if is_position else example.choices
             position = _position(record, record.text(name or finder.names[0]).strip(), choices)
-            predictions.append(self.choose(example, position))
+            predictions.append(example.prediction(position))
         return predictions
+
+    def texts(self, example: ChoiceQuestion) -> list[str]:
+        return [text for text in (example.question, example.passage, *example.choices) if text]
+
+    def answer(self, example: ChoiceQuestion) -> str:
+        assert example.answer is not None
+        return example.choices[example.answer]
+
+    def group(self, example: ChoiceQuestion) -> str:
+        return example.passage or example.question
+
+    def input_of(self, example: ChoiceQuestion) -> str:
+        return "\t".join([example.question, *example.choices, example.passage])
+
+    def is_labelled(self, example: ChoiceQuestion) -> bool:
+        return example.answer is not None
+
+    def label_counts(self, examples: Sequence[ChoiceQuestion]) -> Counter[str]:
+        return Counter(_LETTERS[example.answer] for example in examples if example.answer is not None)
 
     def labels(self, examples: Sequence[ChoiceQuestion]) -> list[str]:
         return list(_LETTERS[: max(len(example.choices) for example in examples)])
@@ -150,16 +202,21 @@ class Choice(Kind[ChoiceQuestion]):
         room = feature_encoder.room(settings.max_length, 2) - len(feature_encoder.separator)
         longest = min(settings.max_question_tokens, room // 4)
         passages = feature_encoder.tokenize([example.passage for example in examples])
-        groups = []
+        encoded = []
         for example, passage in zip(examples, passages, strict=True):
             whole = [tokens.ids for tokens in feature_encoder.tokenize([example.question, *example.choices])]
             question, *choices = (ids[:longest] for ids in whole)
-            asked = {pair for ids in whole for pair in pairwise(ids)}
-            kept = _nearest_window(passage.ids, asked, room - len(question) - max(map(len, choices)))
-            rows = [feature_encoder.encode(kept, question + feature_encoder.separator + choice) for choice in choices]
-            truncated = len(kept) < len(passage.ids) or max(map(len, whole)) > longest
-            groups.append([replace(max(rows, key=lambda row: len(row.ids)), choices=rows, truncated=truncated)])
-        return groups
+            bigrams = {pair for ids in whole for pair in pairwise(ids)}
+            kept = _most_relevant_window(passage.ids, bigrams, room - len(question) - max(map(len, choices)))
+            sequences = _ChoiceSequences(feature_encoder, kept, question + feature_encoder.separator, choices)
+            features = sequences[choices.index(max(choices, key=len))]
+            features.choices = sequences
+            features.truncated = len(kept) < len(passage.ids) or max(map(len, whole)) > longest
+            encoded.append([features])
+        return encoded
+
+    def tokens_that_always_fit(self, settings: FinetuneSettings) -> int:
+        return min(settings.max_question_tokens, super().tokens_that_always_fit(settings) // 4)
 
     def training_features(
         self,
@@ -168,43 +225,43 @@ class Choice(Kind[ChoiceQuestion]):
         labels: Sequence[str],
         settings: FinetuneSettings,
     ) -> tuple[list[Features], dict[str, int]]:
-        rows = [row for _, (row,) in self.encoded(examples, feature_encoder, settings)]
-        for example, row in zip(examples, rows, strict=True):
-            assert example.answer is not None
-            row.targets = [example.answer]
-        return rows, {"truncated_texts": sum(row.truncated for row in rows)}
+        sequences = []
+        for example, (features,) in self.encoded(examples, feature_encoder, settings):
+            features.targets = [example.answer]
+            sequences.append(features)
+        return sequences, {"truncated_texts": sum(features.truncated for features in sequences)}
+
+    def probabilities(self, example: ChoiceQuestion, outputs: Outputs) -> np.ndarray:
+        """One for each of this question's choices, which may be fewer than the labels."""
+        return outputs[0][1]
 
     def decode(
-        self,
-        example: ChoiceQuestion,
-        outputs: Sequence[tuple[Features, np.ndarray]],
-        labels: Sequence[str],
-        settings: FinetuneSettings,
+        self, example: ChoiceQuestion, outputs: Outputs, labels: Sequence[str], settings: FinetuneSettings
     ) -> Prediction:
-        ((row, probabilities),) = outputs
-        best = int(probabilities[: len(example.choices)].argmax())
-        return self.choose(example, best) | {"score": round(float(probabilities[best]), 4), "truncated": row.truncated}
+        ((features, probs),) = outputs
+        score = round(float(probs.max()), 4)
+        return example.prediction(int(probs.argmax())) | {"score": score, "truncated": features.truncated}
 
-    def choose(self, example: ChoiceQuestion, position: int) -> Prediction:
-        return {"id": example.id, "question": example.question, "answer": example.choices[position], "choice": position}
+    def stock_example(self, *, paired: bool) -> str:
+        return _STOCK_EXAMPLE
 
     def metric_terms(self, metric: str, example: ChoiceQuestion, prediction: Prediction) -> Iterator[MetricTerm]:
-        assert example.answer is not None
-        yield "", prediction["answer"] == example.choices[example.answer], 1  # by text: a few repeat a choice
+        yield "", prediction["answer"] == self.answer(example), 1  # by text, since a few questions repeat a choice
+
+    def compare(self, example: ChoiceQuestion, prediction: Prediction) -> Comparison:
+        gold, predicted = self.answer(example), prediction["answer"]
+        return Comparison(gold, predicted, 0 if gold == predicted else 1 + prediction["score"])
+
+    def shown_text(self, example: ChoiceQuestion) -> str:
+        return example.question
 
     def majority(self, train: Sequence[ChoiceQuestion], examples: Sequence[ChoiceQuestion]) -> list[Prediction]:
         """The commonest position among questions with as many choices."""
         counts = Counter((len(example.choices), example.answer) for example in train)
         return [
-            self.choose(example, max(range(len(example.choices)), key=lambda at: counts[len(example.choices), at]))
+            example.prediction(max(range(len(example.choices)), key=lambda at: counts[len(example.choices), at]))
             for example in examples
         ]
 
-    def group(self, example: ChoiceQuestion) -> str:
-        return example.passage or example.question
-
-    def input_of(self, example: ChoiceQuestion) -> str:
-        return "\t".join([example.question, *example.choices, example.passage])
-
-    def label_counts(self, examples: Sequence[ChoiceQuestion]) -> Counter[str]:
-        return Counter(_LETTERS[example.answer] for example in examples if example.answer is not None)
+    def fit_baseline(self, task: "Task", split: str) -> BaselineResult:
+        return word_overlap.fit_and_predict(word_overlap.Chooser, task, split)

@@ -4,13 +4,15 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from chinese_electra.readers.columns import ENTITY_NAMES, TEXT_NAMES, Columns, fold
+from chinese_electra.common.errors import UserError
+from chinese_electra.readers.columns import ENTITY_NAMES, TEXT_NAMES, Columns, is_named
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
 from chinese_electra.readers.spans import (
@@ -23,9 +25,20 @@ from chinese_electra.readers.spans import (
     written_spans,
 )
 from chinese_electra.tasks.features import IGNORED, FeatureEncoder, Features, Offsets, trim_span
-from chinese_electra.tasks.kinds.base import Kind, Prediction, as_records, id_of, match
+from chinese_electra.tasks.findings import CheckedFile, Finding, Place, finding
+from chinese_electra.tasks.heads import TokenHead
+from chinese_electra.tasks.kinds.base import BaselineResult, Comparison, Confusion, Kind, Outputs, Prediction, as_records, id_of, match
 from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
+
+if TYPE_CHECKING:
+    from chinese_electra.tasks.catalog import Task
+
+_STOCK_EXAMPLE = """\
+from transformers import pipeline
+
+model = "."  # this folder, or its name on the hub
+print(pipeline("token-classification", model, aggregation_strategy="simple")("李明在北京大学工作。"))"""
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,7 @@ class TaggedText:
 def _read_entities(record: Record, text: str, value: Any, find_count: Callable[[], str]) -> tuple[Span, ...]:
     """`find_count` says how the file's offsets count, and is called only where that matters."""
     spans = set()
-    for start, end, kind, mention in written_spans(record, value):
+    for start, end, entity_type, mention in written_spans(record, value):
         count = find_count() if counts_differ(text, end) else "characters"
         found = (
             in_characters(text, start, end, count)
@@ -50,15 +63,15 @@ def _read_entities(record: Record, text: str, value: Any, find_count: Callable[[
                 f"the entity {quote(mention)} is not at {start} to {end}, where the text has "
                 f"{quote(text[start:end])}. Correct its offsets, which count characters from 0."
             )
-        if found is None or not kind:
+        if found is None or not entity_type:
             advice = " If an emoji or CRLF was counted otherwise, pass --offsets." if counts_differ(text, end) else ""
             raise record.error(
-                f"the entity {quote([start, end, kind])} has no type, or is not within the text's {len(text)} "
+                f"the entity {quote([start, end, entity_type])} has no type, or is not within the text's {len(text)} "
                 f"characters. Correct it: offsets count from 0, and the end is exclusive.{advice}"
             )
         start, end = trim_span(text, *found)
         if start < end:
-            spans.add((start, end, kind))
+            spans.add((start, end, entity_type))
     return tuple(sorted(spans))
 
 
@@ -66,38 +79,59 @@ def tag_tokens(example: TaggedText, offsets: Sequence[tuple[int, int]]) -> list[
     """Tag each token that an entity touches. Of entities that overlap, the first and then the longest is kept."""
     starts, ends = (array("I", (pair[side] for pair in offsets)) for side in (0, 1))
     tags = ["O"] * len(offsets)
-    for start, end, kind in sorted(example.entities, key=lambda span: (span[0], -span[1])):
+    for start, end, entity_type in sorted(example.entities, key=lambda span: (span[0], -span[1])):
         first, stop = bisect_right(ends, start), bisect_left(starts, end)
         if first < stop and tags[first] == "O":
-            tags[first:stop] = [f"B-{kind}", *[f"I-{kind}"] * (stop - first - 1)]
+            tags[first:stop] = [f"B-{entity_type}", *[f"I-{entity_type}"] * (stop - first - 1)]
     return tags
 
 
 def tagged_spans(text: str, offsets: Sequence[tuple[int, int]], tags: Sequence[str]) -> list[Span]:
-    spans = [(*trim_span(text, offsets[a][0], offsets[b - 1][1]), kind) for a, b, kind in tags_to_spans(tags)]
+    spans = [
+        (*trim_span(text, offsets[first][0], offsets[stop - 1][1]), entity_type)
+        for first, stop, entity_type in tags_to_spans(tags)
+    ]
     return [span for span in spans if span[0] < span[1]]
 
 
 def entity_prediction(text: str, spans: Iterable[Span]) -> Prediction:
-    entities = [{"start": start, "end": end, "type": kind, "text": text[start:end]} for start, end, kind in spans]
+    entities = [{"start": start, "end": end, "type": name, "text": text[start:end]} for start, end, name in spans]
     return {"text": text, "entities": entities}
 
 
-def _owned_offsets(rows: Iterable[Features]) -> Offsets:
-    return Offsets(offset for row in rows for offset in row.offsets[row.owned.start : row.owned.stop])
+def _predicted_spans(prediction: Prediction) -> set[Span]:
+    return {(entity["start"], entity["end"], entity["type"]) for entity in prediction["entities"]}
+
+
+def _owned_offsets(windows: Iterable[Features]) -> Offsets:
+    """The offsets of each token of a text, once."""
+    return Offsets(offset for window in windows for offset in window.offsets[window.owned.start : window.owned.stop])
+
+
+def _owned_probs(outputs: Outputs) -> np.ndarray:
+    """The tag probabilities of each token of a text, from the window in which it has the most context."""
+    return np.concatenate(
+        [probs[window.text_start :][window.owned.start : window.owned.stop] for window, probs in outputs]
+    )
 
 
 class Ner(Kind[TaggedText]):
     name = "ner"
     auto_class = "AutoModelForTokenClassification"
+    head = TokenHead()
+    hub_task = "token-classification"
+    baseline = "tf-idf"
     predicts = "token"
+    mistake_headings = ("missed", "wrongly found", "text")
+    has_named_labels = True
+    labels_are_offsets = True
     metrics = ("f1", "precision", "recall", "mention_macro_f1")
     scoring = (
         "micro F1 over exact character spans and types, tags read as conlleval does; "
         "mention_macro_f1 is CLUENER's mean over types, of each text's set of mentions"
     )
     no_prediction: ClassVar[Prediction] = {"text": "", "entities": []}
-    # Short rows in small batches give a tiny model more updates for the same tokens.
+    # Short sequences in small batches give a tiny model more updates for the same tokens.
     defaults: ClassVar[SettingsTable] = {"tiny": {"batch_size": 8, "max_length": 64}}
 
     def recognises(self, file: DataFile) -> bool:
@@ -105,13 +139,11 @@ class Ner(Kind[TaggedText]):
             first = value[0] if isinstance(value, list) and value else value
             return isinstance(first, list | dict)
 
-        known = " ".join(ENTITY_NAMES).split()
-        names = [name for name in file.finder.names if name == file.columns.label or fold(name) in known]
-        names = [file.columns.label] if file.columns.label in names else names
+        names = [name for name in file.finder.names if name == file.columns.label]
+        names = names or [name for name in file.finder.names if is_named(name, ENTITY_NAMES)]
         values = [record.fields.get(name) for record in file.sample for name in names]
-        return any(value != [] and holds_spans(value) for value in values) or (
-            bool(values) and all(v == [] for v in values)
-        )
+        filled = [value for value in values if value != []]
+        return any(map(holds_spans, filled)) if filled else bool(values)
 
     def find_columns(self, file: DataFile, *, labelled: bool, paired: bool | None = None) -> Columns:
         finder, given = file.finder, file.columns
@@ -150,17 +182,29 @@ class Ner(Kind[TaggedText]):
             predictions.append(entity_prediction(example.text, spans))
         return predictions
 
+    def texts(self, example: TaggedText) -> list[str]:
+        return [example.text] if example.text else []
+
+    def answer(self, example: TaggedText) -> tuple[Span, ...]:
+        return example.entities
+
+    def group(self, example: TaggedText) -> str:
+        return example.text
+
+    def stratum(self, example: TaggedText) -> str:
+        return " ".join(sorted(self.label_counts([example])))
+
+    def label_counts(self, examples: Sequence[TaggedText]) -> Counter[str]:
+        return Counter(entity_type for example in examples for _, _, entity_type in example.entities)
+
     def labels(self, examples: Sequence[TaggedText]) -> list[str]:
-        kinds = sorted({kind for example in examples for _, _, kind in example.entities})
-        return ["O", *(f"{role}-{kind}" for kind in kinds for role in "BI")]
+        return ["O", *(f"{role}-{entity_type}" for entity_type in sorted(self.label_counts(examples)) for role in "BI")]
 
     def encode(
         self, examples: Sequence[TaggedText], feature_encoder: FeatureEncoder, settings: FinetuneSettings
     ) -> list[list[Features]]:
         texts = feature_encoder.tokenize([example.text for example in examples])
-        return [
-            feature_encoder.window_features(tokens, settings.max_length, settings.window_overlap) for tokens in texts
-        ]
+        return [feature_encoder.windows(tokens, settings.max_length, settings.window_overlap) for tokens in texts]
 
     def training_features(
         self,
@@ -170,57 +214,140 @@ class Ner(Kind[TaggedText]):
         settings: FinetuneSettings,
     ) -> tuple[list[Features], dict[str, int]]:
         label_ids = {label: index for index, label in enumerate(labels)}
-        rows, inexact, windowed = [], 0, 0
-        for example, group in self.encoded(examples, feature_encoder, settings):
-            offsets = _owned_offsets(group)
+        sequences, inexact, windowed = [], 0, 0
+        for example, windows in self.encoded(examples, feature_encoder, settings):
+            offsets = _owned_offsets(windows)
             tags = tag_tokens(example, offsets)
             inexact += len(set(example.entities) - set(tagged_spans(example.text, offsets, tags)))
-            windowed += len(group) > 1
+            windowed += len(windows) > 1
             remaining = iter(tags)
-            for row in group:
-                row.targets = [IGNORED] * len(row.ids)
-                for index in row.owned:
-                    row.targets[row.first + index] = label_ids[next(remaining)]
-            rows += [row for row in group if row.owned]
-        return rows, {"windowed_texts": windowed, "entities_that_overlap_or_split_a_token": inexact}
+            for window in windows:
+                window.targets = [IGNORED] * len(window.ids)
+                for index in window.owned:
+                    window.targets[window.text_start + index] = label_ids[next(remaining)]
+            sequences += [window for window in windows if window.owned]
+        return sequences, {"windowed_texts": windowed, "entities_that_overlap_or_split_a_token": inexact}
 
     def decode(
-        self,
-        example: TaggedText,
-        outputs: Sequence[tuple[Features, np.ndarray]],
-        labels: Sequence[str],
-        settings: FinetuneSettings,
+        self, example: TaggedText, outputs: Outputs, labels: Sequence[str], settings: FinetuneSettings
     ) -> Prediction:
-        probabilities = np.concatenate([found[row.first :][row.owned.start : row.owned.stop] for row, found in outputs])
+        probs = _owned_probs(outputs)
         if settings.constrain_tags:
-            best = likeliest_well_formed(np.log(probabilities.clip(min=1e-30, out=probabilities), out=probabilities))
+            best = likeliest_well_formed(np.log(probs.clip(min=1e-30, out=probs), out=probs))
         else:
-            best = probabilities.argmax(-1).tolist()
+            best = probs.argmax(-1).tolist()
         tags = [labels[index] for index in best]
-        offsets = _owned_offsets(row for row, _ in outputs)
+        offsets = _owned_offsets(window for window, _ in outputs)
         return id_of(example) | entity_prediction(example.text, tagged_spans(example.text, offsets, tags))
 
+    def stock_example(self, *, paired: bool) -> str:
+        return _STOCK_EXAMPLE
+
     def metric_terms(self, metric: str, example: TaggedText, prediction: Prediction) -> list[MetricTerm]:
-        gold = set(example.entities)
-        guessed = {(entity["start"], entity["end"], entity["type"]) for entity in prediction["entities"]}
+        gold, predicted = set(example.entities), _predicted_spans(prediction)
         if metric == "mention_macro_f1":
-            mentions = [{(kind, example.text[start:end]) for start, end, kind in spans} for spans in (gold, guessed)]
-            return [
-                (each[0], each in mentions[0] and each in mentions[1], 1) for side in mentions for each in sorted(side)
-            ]
-        hits = len(gold & guessed)
+            sides = [{(span[2], example.text[span[0] : span[1]]) for span in spans} for spans in (gold, predicted)]
+            shared = sides[0] & sides[1]
+            return [(mention[0], mention in shared, 1) for side in sides for mention in sorted(side)]
+        hits = len(gold & predicted)
         if metric == "f1":
-            return [("", 2 * hits, len(gold) + len(guessed))]
-        return [("", hits, len(guessed if metric == "precision" else gold))]
+            return [("", 2 * hits, len(gold) + len(predicted))]
+        return [("", hits, len(predicted if metric == "precision" else gold))]
+
+    def compare(self, example: TaggedText, prediction: Prediction) -> Comparison:
+        """A missed entity is confused with a spurious one at the same offsets, and else with nothing."""
+        gold, predicted = set(example.entities), _predicted_spans(prediction)
+        missed, spurious = sorted(gold - predicted), sorted(predicted - gold)
+        confusions: list[Confusion] = [(entity_type, entity_type) for *_, entity_type in gold & predicted]
+        unmatched = list(spurious)
+        for start, end, entity_type in missed:
+            mistaken = next((span for span in unmatched if span[:2] == (start, end)), None)
+            confusions.append((entity_type, mistaken[2] if mistaken else None))
+            if mistaken:
+                unmatched.remove(mistaken)
+        confusions += [(None, entity_type) for *_, entity_type in unmatched]
+
+        def shown(spans: list[Span]) -> str:
+            return ", ".join(f"{example.text[start:end]}/{entity_type}" for start, end, entity_type in spans)
+
+        return Comparison(shown(missed), shown(spurious), len(missed) + len(spurious), confusions)
 
     def majority(self, train: Sequence[TaggedText], examples: Sequence[TaggedText]) -> list[Prediction]:
         return [entity_prediction(example.text, []) for example in examples]
 
-    def group(self, example: TaggedText) -> str:
-        return example.text
+    def fit_baseline(self, task: "Task", split: str) -> BaselineResult:
+        from chinese_electra.tasks import tf_idf  # scikit-learn is slow to import
 
-    def label_counts(self, examples: Sequence[TaggedText]) -> Counter[str]:
-        return Counter(kind for example in examples for _, _, kind in example.entities)
+        return tf_idf.fit_and_predict(tf_idf.Tagger, task, split)
 
-    def stratum(self, example: TaggedText) -> str:
-        return " ".join(sorted({kind for _, _, kind in example.entities}))
+    def check(self, checked: CheckedFile) -> Iterator[Finding]:
+        yield from finding(
+            "bad_spans",
+            "error",
+            checked.bad_spans,
+            "Entities that do not fit their text",
+            "Correct them: finetune stops at the first. Offsets count characters from 0, and ends are exclusive.",
+        )
+        overlaps = [checked.place(item.record, found) for item in checked.items if (found := _first_overlap(item.example))]
+        yield from finding(
+            "overlapping_entities",
+            "warning",
+            overlaps,
+            "Texts with entities that overlap",
+            "A token takes one tag, so only the first is trained on, and all are scored. Keep one of them.",
+        )
+        path = str(checked.file.path)
+        yield from finding(
+            "broken_tags",
+            "warning",
+            [Place(path, place, quote(tags)) for item in checked.items for place, tags in item.record.broken_tags],
+            "Entities whose tags break the scheme, such as an I- that continues nothing",
+            "Each is read as an entity, as conlleval reads it. Check where it should begin and end.",
+        )
+
+    def check_training_data(self, checked: CheckedFile) -> Iterator[Finding]:
+        if not any(example.entities for example in checked.examples):
+            place = checked.place(checked.items[0].record, "no entities")
+            remedy = "There is nothing to learn. Check --label-column and --kind."
+            yield from finding("one_label", "warning", [place], "Rows, all with no entity", remedy, len(checked.items))
+
+    def salvage(self, checked: CheckedFile, record: Record) -> TaggedText | None:
+        """Read the record's spans one at a time, to find all that are bad. None if the fault lies elsewhere."""
+        name = checked.columns.label
+        assert name
+
+        def read(spans: Any) -> TaggedText:
+            one = replace(record, fields=record.fields | {name: spans})
+            return next(self.read(checked.file.narrowed_to(iter([one])), checked.columns))
+
+        try:
+            bare = read([])
+        except UserError:
+            return None
+        # If it is unclear how the whole file counts offsets, that is raised here, and not blamed on each span.
+        checked.file.offset_count(checked.columns.text or "", name)
+        good: set[Span] = set()
+        for spans in _one_at_a_time(record.fields.get(name)):
+            try:
+                good.update(read(spans).entities)
+            except UserError as error:
+                checked.bad_spans.append(checked.refusal(record, error))
+        return replace(bare, entities=tuple(sorted(good)))
+
+
+def _first_overlap(example: TaggedText) -> str | None:
+    for first, second in pairwise(example.entities):  # sorted, so if any two overlap then two neighbours do
+        if second[0] < first[1]:
+            return " and ".join(f"{quote(example.text[slice(*span[:2])])} {quote(list(span))}" for span in (first, second))
+    return None
+
+
+def _one_at_a_time(spans: Any) -> list[Any]:
+    if isinstance(spans, list):
+        return [[span] for span in spans]
+    try:  # CLUENER: type → mention → offsets
+        return [{name: {text: [at]}} for name, found in spans.items() for text in found for at in found[text]]
+    except (AttributeError, TypeError, IndexError):
+        return [spans]
+
+

@@ -1,0 +1,110 @@
+"""Output heads: how each stock head's logits are laid out, turned into probabilities, and trained.
+
+Inference uses NumPy alone, so that a model can be served without torch. Only the methods for training import it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from chinese_electra.tasks.features import IGNORED, Features, pad
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Head:
+    """One of the labels for the whole sequence. The other heads say how they differ from this one."""
+
+    pools: ClassVar[bool] = True
+    """Whether the head reads a single token of the sequence, such as `[CLS]`."""
+
+    def shape_input(self, padded: np.ndarray) -> np.ndarray:
+        """From (sequences, length) to the shape that the stock class takes."""
+        return padded
+
+    def unbatch(self, outputs: Mapping[str, np.ndarray], batch: Sequence[Features]) -> list[np.ndarray]:
+        """The logits for each of `batch`, without padding, from the model's outputs by name."""
+        return list(outputs["logits"])
+
+    def activation(self, logits: np.ndarray) -> np.ndarray:
+        """What a kind decodes: here, the softmax over the last axis."""
+        weights = np.exp(logits - logits.max(-1, keepdims=True))
+        return weights / weights.sum(-1, keepdims=True)
+
+    def logits(
+        self, outputs: Mapping[str, "Tensor"], batch: Sequence[Features], attention_mask: "Tensor | None"
+    ) -> "Tensor":
+        """The whole batch's, in fp32, with the alternatives that compete on the last axis."""
+        return outputs["logits"].float()
+
+    def targets(self, batch: Sequence[Features], length: int, label_count: int) -> np.ndarray:
+        return pad([features.targets for features in batch], 1, IGNORED)
+
+    def target_count(self, features: Features) -> int:
+        """How many terms `features` adds to the loss."""
+        return 1
+
+    def summed_loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        from torch.nn import functional
+
+        return functional.cross_entropy(logits.flatten(0, -2), targets.flatten(), ignore_index=IGNORED, reduction="sum")
+
+
+class TokenHead(Head):
+    """A tag for each token: logits of shape (tokens, tags)."""
+
+    pools = False
+
+    def unbatch(self, outputs: Mapping[str, np.ndarray], batch: Sequence[Features]) -> list[np.ndarray]:
+        return [logits[: len(features.ids)] for logits, features in zip(outputs["logits"], batch, strict=True)]
+
+    def targets(self, batch: Sequence[Features], length: int, label_count: int) -> np.ndarray:
+        return pad([features.targets for features in batch], length, IGNORED)
+
+    def target_count(self, features: Features) -> int:
+        return len(features.owned)
+
+
+class SpanHead(Head):
+    """The first and the last token of a span: logits of shape (2, tokens)."""
+
+    pools = False
+
+    def unbatch(self, outputs: Mapping[str, np.ndarray], batch: Sequence[Features]) -> list[np.ndarray]:
+        stacked = np.stack([outputs["start_logits"], outputs["end_logits"]], axis=1)
+        return [logits[:, : len(features.ids)] for logits, features in zip(stacked, batch, strict=True)]
+
+    def logits(
+        self, outputs: Mapping[str, "Tensor"], batch: Sequence[Features], attention_mask: "Tensor | None"
+    ) -> "Tensor":
+        import torch
+
+        logits = torch.stack([outputs["start_logits"], outputs["end_logits"]], dim=1).float()
+        return logits if attention_mask is None else logits.masked_fill(attention_mask[:, None] == 0, -torch.inf)
+
+    def targets(self, batch: Sequence[Features], length: int, label_count: int) -> np.ndarray:
+        return pad([features.targets for features in batch], 2, IGNORED)
+
+    def target_count(self, features: Features) -> int:
+        return 2
+
+
+class ChoiceHead(Head):
+    """One of a question's choices, each of which is a sequence: logits of shape (choices,)."""
+
+    def shape_input(self, padded: np.ndarray) -> np.ndarray:
+        """Questions differ in their number of choices, so each choice is passed as a question with only one."""
+        return padded[:, None]
+
+    def unbatch(self, outputs: Mapping[str, np.ndarray], batch: Sequence[Features]) -> list[np.ndarray]:
+        return np.split(outputs["logits"][:, 0], np.cumsum([len(features.choices) for features in batch])[:-1])
+
+    def logits(
+        self, outputs: Mapping[str, "Tensor"], batch: Sequence[Features], attention_mask: "Tensor | None"
+    ) -> "Tensor":
+        from torch.nn.utils.rnn import pad_sequence
+
+        by_question = outputs["logits"].float()[:, 0].split([len(features.choices) for features in batch])
+        return pad_sequence(list(by_question), batch_first=True, padding_value=-np.inf)
