@@ -17,7 +17,9 @@ def command(
     dev: Annotated[Path | None, typer.Option(help="A file to score on: checked too, and for leaks.")] = None,
     kind: shared.Kind = None,
     model: Annotated[str | None, typer.Option(help="Measure by this model's tokenizer and sequence length.")] = None,
-    max_length: Annotated[int | None, typer.Option(help="Tokens in a sequence. By default the model's, or 512.")] = None,
+    max_length: Annotated[
+        int | None, typer.Option(help="Tokens in a sequence. By default the model's, or 512.")
+    ] = None,
     text_column: shared.TextColumn = None,
     pair_column: shared.PairColumn = None,
     label_column: shared.LabelColumn = None,

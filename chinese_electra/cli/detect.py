@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
     from chinese_electra.finetuning.detect import Passage
 
-_SURE = 0.8
+_CONFIDENT = 0.8
 
 
 def command(
     model: Annotated[str, Argument(help="An exported pair's folder, or a discriminator alone.")],
     text: Annotated[str | None, Argument(help="The text to check.")] = None,
     file: Annotated[Path | None, Option(help="A text file to check, in place of TEXT.")] = None,
-    threshold: Annotated[float, Option(help="Flag a character from this chance on. Higher flags fewer.")] = 0.5,
+    threshold: Annotated[float, Option(help="Flag a character from this probability on. Higher flags fewer.")] = 0.5,
     suggestions: Annotated[int, Option(help="Other characters to offer for each.")] = 3,
     encoding: shared.Encoding = None,
     as_json: shared.Json = False,
@@ -52,7 +52,7 @@ def _show(console: "Console", passage: "Passage", flags: list[dict[str, Any]]) -
 
     line, notes, done = Text(), [], 0
     for flag in flags:
-        style = "bold red" if flag["score"] >= _SURE else "bold yellow"
+        style = "bold red" if flag["score"] >= _CONFIDENT else "bold yellow"
         line.append(printable(passage.text[done : flag["start"] - passage.start])).append(f"[{flag['text']}]", style)
         done = flag["end"] - passage.start
         others = " ".join(suggestion["text"] for suggestion in flag["suggestions"])

@@ -29,8 +29,8 @@ def command(
     seed: Annotated[int, typer.Option(help="For the new head, the order of batches and dropout.")] = 0,
     epochs: Annotated[float | None, typer.Option(help="May be a fraction.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="By default, by the model's family and size.")] = None,
-    batch_size: Annotated[int | None, typer.Option(help="Rows in one update.")] = None,
-    max_length: Annotated[int | None, typer.Option(help="Tokens in a row.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Sequences in one update.")] = None,
+    max_length: Annotated[int | None, typer.Option(help="Tokens in a sequence.")] = None,
     precision: Annotated[str | None, typer.Option(help="auto, fp32, bf16 or fp16.")] = None,
     changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other setting.")] = None,
     baselines: Annotated[

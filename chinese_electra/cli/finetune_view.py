@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from chinese_electra.bench.tables import Cell, Column, Row, Table, to_terminal
+from chinese_electra.tasks.kinds import find_kind
 
 _CLASSES_SHOWN = 30
 _WIDEST_MATRIX = 15
@@ -21,14 +22,13 @@ def _tables(result: Mapping[str, Any]) -> Iterator[Table]:
     if classes := result["per_class"]:
         names = ["precision", "recall", "f1"]
         rows = ([each["label"], *(f"{each[name]:.1f}" for name in names), each["support"]] for each in classes)
-        notes = [f"finetune.json has all {len(classes):,}."] * (len(classes) > _CLASSES_SHOWN)
+        notes = [f"finetune.json has all {len(classes):,}."] if len(classes) > _CLASSES_SHOWN else []
         yield _table("By class", ["class", *names, "support"], list(rows)[:_CLASSES_SHOWN], notes)
         yield _confusion([each["label"] for each in classes], result["confusion"])
     if mistakes := result["worst_mistakes"][:_ROWS_SHOWN]:
-        heading = ["missed", "wrongly found"] if result["kind"] == "ner" else ["gold", "predicted"]
         rows = ([_short(each[part]) for part in ("gold", "predicted", "text")] for each in mistakes)
-        note = f"mistakes.jsonl has all {result['mistakes']:,}. A sure mistake is often a wrong label."
-        yield _table("Worst mistakes", [*heading, "question" if "em" in result["metrics"] else "text"], rows, [note])
+        note = f"mistakes.jsonl has all {result['mistakes']:,}. A confident mistake is often a wrong label."
+        yield _table("Worst mistakes", find_kind(result["kind"]).mistake_headings, rows, [note])
 
 
 def _scores(result: Mapping[str, Any]) -> Table:

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-# --- Flags that several commands share.
-
 Kind = Annotated[str | None, typer.Option(help="classification, ner, mrc or choice. By default, told from the file.")]
 TextColumn = Annotated[str | None, typer.Option(help="The text or passage: a column's name, or its number from 1.")]
 PairColumn = Annotated[str | None, typer.Option(help="The second text of a pair, or the question.")]
@@ -17,9 +15,6 @@ Offsets = Annotated[
     typer.Option(help="How entities' offsets count: characters, utf16, doccano or crlf-as-one. By default, detected."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-
-
-# --- What commands put on standard output.
 
 
 def print_json(value: object) -> None:

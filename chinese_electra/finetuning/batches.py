@@ -1,4 +1,4 @@
-"""Group features of like length, so that little of a batch is padding. Imports no torch."""
+"""Group sequences of similar length, so that little of a batch is padding. Imports no torch."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +14,7 @@ _GPU_PASS_TOKENS = (32768, 16384, 8192)
 def training_batches(
     lengths: Sequence[int], batch_size: int, seed: int, *, grouped: bool = True
 ) -> Iterator[list[int]]:
-    """Indices of rows, epoch after epoch without end. Each epoch holds each row once."""
+    """Batches of indices, epoch after epoch without end. Each epoch holds each sequence once."""
     generator = np.random.default_rng(seed)
     pool_size = batch_size * (_BATCHES_PER_POOL if grouped else 1)
     while True:
@@ -28,7 +28,7 @@ def training_batches(
 
 
 def micro_batches(indices: Sequence[int], lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
-    """Split rows, longest first, into groups of at most `most_tokens` once padded."""
+    """Split sequences, longest first, into groups of at most `most_tokens` once padded."""
     groups: list[list[int]] = []
     for index in sorted(indices, key=lengths.__getitem__, reverse=True):
         if not groups or (len(groups[-1]) + 1) * lengths[groups[-1][0]] > most_tokens:
@@ -38,6 +38,6 @@ def micro_batches(indices: Sequence[int], lengths: Sequence[int], most_tokens: i
 
 
 def gpu_pass_tokens(bytes_per_token: int, card_bytes: int, fewest: int) -> int:
-    """A pass costs the same launches whatever its size, so on a card with room a whole batch goes through at once."""
+    """A pass launches the same kernels whatever its size, so a card with enough memory takes a whole batch at once."""
     room = GPU_SHARE_FOR_A_PASS * card_bytes
     return next((tokens for tokens in _GPU_PASS_TOKENS if tokens * bytes_per_token <= room), fewest)

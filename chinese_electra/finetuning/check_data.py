@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import median_low
-from types import SimpleNamespace
 from typing import Any, get_args
 
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
@@ -18,23 +17,26 @@ from chinese_electra.finetuning.model_folder import load_defaults
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import quote
-from chinese_electra.tasks.checks import check_dev_labels, check_labels, check_leaks, check_repeats, check_rows
-from chinese_electra.tasks.features import FeatureEncoder
-from chinese_electra.tasks.findings import CheckedFile, Finding, Level, Place, finding, read_all, share, texts_of
+from chinese_electra.tasks.checks import (
+    check_dev_labels,
+    check_labels,
+    check_leaks,
+    check_repeats,
+    check_rows,
+    read_all,
+)
+from chinese_electra.tasks.features import BareTokenizer, FeatureEncoder
+from chinese_electra.tasks.findings import CheckedFile, Finding, Level, Place, finding, share
 from chinese_electra.tasks.kinds import detect_kind, find_kind
-from chinese_electra.tasks.own_files import open_dev
+from chinese_electra.tasks.own_files import confirm_detected_kind, open_dev
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, resolve_settings
-from chinese_electra.tasks.task_data import BY_FLAG, require_plain_classes
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
-
-# --- What a tokenizer makes of the texts: which are too long for a row, and which characters it does not know.
 
 _STANDARD_MODEL = "google-bert/bert-base-chinese"
 _STANDARD_TRAITS = ModelTraits("bert", hidden_size=768, positions=None, longest_sequence=None)
 _TEXTS_AT_ONCE = 2000
 _CHARACTERS_SHOWN = 10
-_MOST_SPECIAL_TOKENS = 5
 _NOTABLE_SHARE = 0.01
 """Above this, cut texts and unknown tokens are a warning. A few of each are normal."""
 
@@ -47,16 +49,16 @@ class TokenCounter:
     has_vocabulary: bool = True
 
 
-def choose_token_counter(reading: CheckedFile, model: str | Path | None, max_length: int | None) -> TokenCounter:
+def choose_token_counter(checked: CheckedFile, model: str | Path | None, max_length: int | None) -> TokenCounter:
     """The model's tokenizer. Without a model nothing is downloaded, and torch is not imported."""
-    kind = reading.kind
+    kind = checked.kind
     changes = {} if max_length is None else {"max_length": max_length}
     if model is not None:
         source = find_model(model)
         from chinese_electra.finetuning import loading
 
         config = loading.load_config(source)
-        tables = [kind.defaults, load_defaults(source).table(kind, reading.examples)]
+        tables = [kind.defaults, load_defaults(source).table(kind, checked.examples)]
         settings = resolve_settings(loading.model_traits(config), tables, changes)
         return TokenCounter(str(model), FeatureEncoder(loading.load_tokenizer(source, config)), settings)
 
@@ -73,56 +75,49 @@ def choose_token_counter(reading: CheckedFile, model: str | Path | None, max_len
 def _as_bert(backend: Tokenizer, vocabulary: Vocabulary) -> FeatureEncoder:
     special = vocabulary.special
     backend.post_processor = processors.BertProcessing(("[SEP]", special.sep), ("[CLS]", special.cls))
-    return FeatureEncoder(
-        SimpleNamespace(
-            backend_tokenizer=backend,
-            cls_token_id=special.cls,
-            sep_token_id=special.sep,
-            unk_token_id=special.unknown,
-            pad_token_id=special.pad,
-            padding_side="right",
-            model_input_names=["token_type_ids"],
-        )
-    )
+    return FeatureEncoder(BareTokenizer(backend, special.cls, special.sep, special.unknown, special.pad))
 
 
 class TokenCounts:
-    def __init__(self, reading: CheckedFile, token_counter: TokenCounter) -> None:
-        self._reading, self._ruler = reading, token_counter
-        uses = Counter(text for example in reading.examples for text in texts_of(example))
+    """Which of a file's texts are too long for a sequence, and which characters the vocabulary lacks."""
+
+    def __init__(self, checked: CheckedFile, token_counter: TokenCounter) -> None:
+        self._checked, self._counter = checked, token_counter
+        feature_encoder = token_counter.feature_encoder
+        uses = Counter(text for example in checked.examples for text in checked.kind.texts(example))
         sizes = {} if token_counter.has_vocabulary else {text: len("".join(text.split())) for text in uses}
         self._unknown: Counter[str] = Counter()
         self._first_text: dict[str, str] = {}
         remaining = (text for text in uses if text not in sizes)
         while texts := list(islice(remaining, _TEXTS_AT_ONCE)):
-            for text, tokens in zip(texts, token_counter.feature_encoder.tokenize(texts), strict=True):
+            for text, tokens in zip(texts, feature_encoder.tokenize(texts), strict=True):
                 sizes[text] = len(tokens.ids)
-                if token_counter.feature_encoder.unknown_id in tokens.ids:
+                if feature_encoder.unknown_id in tokens.ids:
                     for token, (start, end) in zip(tokens.ids, tokens.offsets, strict=True):
-                        if token == token_counter.feature_encoder.unknown_id:
-                            character = self._culprit(text[start:end])
+                        if token == feature_encoder.unknown_id:
+                            character = self._unknown_character(text[start:end])
                             self._unknown[character] += uses[text]
                             self._first_text.setdefault(character, text)
-        self._lengths = [sum(sizes[text] for text in texts_of(example)) for example in reading.examples]
+        self._lengths = [sum(sizes[text] for text in checked.kind.texts(example)) for example in checked.examples]
         self._total = sum(self._lengths)
         self._cut, self._windowed = self._find_long()
 
     def summary(self) -> dict[str, Any]:
-        rate = self._unknown.total() / max(self._total, 1)
+        unknown_rate = self._unknown.total() / max(self._total, 1)
         commonest = self._unknown.most_common(_CHARACTERS_SHOWN)
         return {
-            "tokenizer": self._ruler.name,
-            "max_length": self._ruler.settings.max_length,
+            "tokenizer": self._counter.name,
+            "max_length": self._counter.settings.max_length,
             "median": median_low(self._lengths),
             "longest": max(self._lengths),
             "truncated": len(self._cut),
             "windowed": len(self._windowed),
-            "unknown_rate": rate if self._ruler.has_vocabulary else None,
+            "unknown_rate": unknown_rate if self._counter.has_vocabulary else None,
             "unknown": [{"text": text, "count": count, "rate": count / self._total} for text, count in commonest],
         }
 
     def findings(self) -> Iterator[Finding]:
-        rows, limit = len(self._lengths), f"a row of {self._ruler.settings.max_length} tokens"
+        rows, limit = len(self._lengths), f"a sequence of {self._counter.settings.max_length} tokens"
         yield from finding(
             "truncated",
             "warning" if len(self._cut) > _NOTABLE_SHARE * rows else "note",
@@ -149,22 +144,20 @@ class TokenCounts:
 
     def _find_long(self) -> tuple[list[Place], list[Place]]:
         """The kind's own encoding decides, for those examples that come near a limit."""
-        reading, settings = self._reading, self._ruler.settings
-        safe = settings.max_length - _MOST_SPECIAL_TOKENS
-        if reading.kind.predicts == "choice":  # a question and each choice have limits of their own
-            safe = min(settings.max_question_tokens, safe // 4)
-        near = ((item, length) for item, length in zip(reading.items, self._lengths, strict=True) if length > safe)
+        checked, settings = self._checked, self._counter.settings
+        safe = checked.kind.tokens_that_always_fit(settings)
+        near = ((item, length) for item, length in zip(checked.items, self._lengths, strict=True) if length > safe)
         cut, windowed = list[Place](), list[Place]()
         while chunk := list(islice(near, _TEXTS_AT_ONCE)):
-            groups = reading.kind.encode([item.example for item, _ in chunk], self._ruler.feature_encoder, settings)
-            for (item, length), rows in zip(chunk, groups, strict=True):
-                if rows[0].truncated or len(rows) > 1:
-                    (cut if rows[0].truncated else windowed).append(reading.place(item.record, f"{length:,} tokens"))
+            groups = checked.kind.encode([item.example for item, _ in chunk], self._counter.feature_encoder, settings)
+            for (item, length), windows in zip(chunk, groups, strict=True):
+                if windows[0].truncated or len(windows) > 1:
+                    (cut if windows[0].truncated else windowed).append(checked.place(item.record, f"{length:,} tokens"))
         return cut, windowed
 
-    def _culprit(self, word: str) -> str:
-        """WordPiece gives up a whole word for one character that it lacks."""
-        feature_encoder = self._ruler.feature_encoder
+    def _unknown_character(self, word: str) -> str:
+        """WordPiece turns a whole word into [UNK] if it lacks one of its characters."""
+        feature_encoder = self._counter.feature_encoder
         if len(word) == 1:
             return word
         found = zip(word, feature_encoder.tokenize(list(word)), strict=True)
@@ -172,11 +165,8 @@ class TokenCounts:
 
     def _unknown_place(self, character: str, count: int) -> Place:
         text = self._first_text[character]
-        record = next(item.record for item in self._reading.items if text in texts_of(item.example))
-        return self._reading.place(record, f"{quote(character)} {count:,} times ({share(count, self._total)})")
-
-
-# --- Run every check over a labelled file, and over its dev file.
+        record = next(item.record for item in self._checked.items if text in self._checked.kind.texts(item.example))
+        return self._checked.place(record, f"{quote(character)} {count:,} times ({share(count, self._total)})")
 
 
 def check_data(
@@ -198,15 +188,15 @@ def check_data(
         file: Any format that `finetune` reads. `book.xlsx:Sheet2` names a sheet.
         dev: A file to score on. It is checked too, and searched for rows of `file`.
         kind: `classification`, `ner`, `mrc` or `choice`, where it should not be told from `file`.
-        model: Whose tokenizer and row length to measure by. Without it, bert-base-chinese's vocabulary is used if it
-            is already cached, and else each character counts as a token.
-        max_length: Tokens in a row. By default the model's own, or 512.
+        model: Whose tokenizer and sequence length to measure by. Without it, bert-base-chinese's vocabulary is used
+            if it is already cached, and else each character counts as a token.
+        max_length: Tokens in a sequence. By default the model's own, or 512.
         text_column, pair_column, label_column, encoding, offsets: As for `finetune`.
 
     Returns:
         `kind`, `rows` (the examples with a text and a label), `labels` (label or entity type → count), how the file
         was read, `tokens`, and `findings`, the gravest first. `dev` holds the same for that file.
-        docs/own-data.md describes each key.
+        docs/api.md describes each key.
 
     Raises:
         UserError: A file cannot be read at all, its columns cannot be told, or its labels are several to a cell or
@@ -218,13 +208,13 @@ def check_data(
     task_kind = find_kind(kind) if kind else detect_kind(opened)
     train = read_all(opened, task_kind, task_kind.find_columns(opened, labelled=True))
     if not kind:
-        require_plain_classes(task_kind, opened, train.columns, train.examples, BY_FLAG)
+        confirm_detected_kind(task_kind, opened, train.columns, train.examples)
     held_out = None
     if dev is not None:
         dev_file, columns = open_dev(user_path(dev), opened, task_kind, train.columns, encoding, quiet=True)
         held_out = read_all(dev_file, task_kind, columns)
         if not kind:
-            require_plain_classes(task_kind, dev_file, columns, train.examples + held_out.examples, BY_FLAG)
+            confirm_detected_kind(task_kind, dev_file, columns, train.examples + held_out.examples)
     token_counter = choose_token_counter(train, model, max_length)
     report = _report(train, token_counter, list(check_labels(train)))
     if held_out:
@@ -234,20 +224,20 @@ def check_data(
     return report
 
 
-def _report(reading: CheckedFile, token_counter: TokenCounter, findings: list[Finding]) -> dict[str, Any]:
-    file, tokens = reading.file, TokenCounts(reading, token_counter)
-    findings = [*check_rows(reading), *findings, *check_repeats(reading), *tokens.findings()]
+def _report(checked: CheckedFile, token_counter: TokenCounter, findings: list[Finding]) -> dict[str, Any]:
+    file, tokens = checked.file, TokenCounts(checked, token_counter)
+    findings = [*check_rows(checked), *findings, *check_repeats(checked), *tokens.findings()]
     findings.sort(key=lambda found: get_args(Level).index(found.level))
     return {
         "file": str(file.path),
-        "kind": reading.kind.name,
-        "rows": len(reading.items),
-        "rows_left_out": len(reading.unlabelled) + len(reading.bad_rows),
-        "labels": dict(reading.kind.label_counts(reading.examples).most_common()),
+        "kind": checked.kind.name,
+        "rows": len(checked.items),
+        "rows_left_out": len(checked.unlabelled) + len(checked.bad_rows),
+        "labels": dict(checked.kind.label_counts(checked.examples).most_common()),
         "format": file.format,
         "encoding": file.encoding,
         "sheet": file.sheet,
-        "columns": asdict(reading.columns),
+        "columns": asdict(checked.columns),
         "notes": file.notes,
         "tokens": tokens.summary(),
         "findings": [asdict(found) for found in findings],

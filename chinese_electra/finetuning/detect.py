@@ -15,8 +15,8 @@ from chinese_electra.text.word_counts import is_han
 if TYPE_CHECKING:
     from chinese_electra.finetuning.detector import Detector
 
-# --- Cut a text of any length into passages that are judged apart, each with its place in the whole.
-
+Flag = dict[str, Any]
+_CHARACTERS_AT_ONCE = 20_000
 _LONGEST = 20_000
 _LINE = re.compile(r"([^\r\n]*)(\r\n|[\r\n]|\Z)")
 # Up to the last end of a sentence that fits, or else all that fits.
@@ -24,6 +24,8 @@ _PIECE = re.compile(rf"(?s).{{1,{_LONGEST}}}\Z|.{{0,{_LONGEST - 1}}}[。！？]|
 
 
 class Passage(NamedTuple):
+    """A line, or a piece of a very long one, with its position in the whole text."""
+
     text: str
     start: int
     line: int
@@ -44,12 +46,6 @@ def passages(lines: Iterable[tuple[str, int]]) -> Iterator[Passage]:
         start += len(line) + line_end
 
 
-# --- Flag the characters of a text that a discriminator takes for replacements.
-
-Flag = dict[str, Any]
-_CHARACTERS_AT_ONCE = 20_000
-
-
 def detect(
     model: str | Path,
     text: str | None = None,
@@ -63,9 +59,9 @@ def detect(
 
     Args:
         model: An exported pair's folder, or a discriminator alone, which suggests nothing. A hub name will do.
-        text: Each of its lines is judged apart.
+        text: Each of its lines is judged separately.
         file: A text file in place of `text`. Its offsets count a line end as one character, and no byte-order mark.
-        threshold: Flag a character if its chance of having been replaced is at least this. 0 lists them all.
+        threshold: Flag a character if its probability of having been replaced is at least this. 0 lists them all.
         suggestions: How many other characters to offer for each.
         encoding: Of `file`, where it should not be detected.
 
@@ -82,7 +78,7 @@ def proofread(
 ) -> Iterator[tuple[Passage, list[Flag]]]:
     """Each passage with its flags, as they are found."""
     if not 0 <= threshold <= 1:
-        raise UserError(f"--threshold is a chance, from 0 to 1; found {threshold}.")
+        raise UserError(f"--threshold is a probability, from 0 to 1; found {threshold}.")
     if not 0 <= count <= 100:
         raise UserError(f"--suggestions should be from 0 to 100; found {count}.")
     groups = chunks(passages(_lines(text, file, encoding)), lambda passage: len(passage.text), _CHARACTERS_AT_ONCE)
@@ -90,9 +86,9 @@ def proofread(
 
     from chinese_electra.finetuning.detector import Detector
 
-    reader = Detector(model, count > 0)
+    detector = Detector(model, count > 0)
     while group:
-        yield from zip(group, _flags(reader, group, threshold, count), strict=True)
+        yield from zip(group, _flags(detector, group, threshold, count), strict=True)
         group = next(groups, None)
 
 
@@ -108,18 +104,18 @@ def _lines(text: str | None, file: str | Path | None, encoding: str | None) -> I
     return lines_of(text)
 
 
-def _flags(reader: "Detector", group: Sequence[Passage], threshold: float, count: int) -> list[list[Flag]]:
-    tokenized = reader.feature_encoder.tokenize([passage.text for passage in group])
+def _flags(detector: "Detector", group: Sequence[Passage], threshold: float, count: int) -> list[list[Flag]]:
+    tokenized = detector.feature_encoder.tokenize([passage.text for passage in group])
     flags: list[list[Flag]] = [[] for _ in group]
-    doubts = []
-    for passage, tokens, verdicts, found in zip(group, tokenized, reader.judge(tokenized), flags, strict=True):
-        for token, chance in verdicts:
+    flagged = []
+    for passage, tokens, probs, found in zip(group, tokenized, detector.replaced_probs(tokenized), flags, strict=True):
+        for token, prob in probs:
             start, end = tokens.offsets[token]
-            if chance >= threshold and is_han(passage.text[start:end]):
-                doubts.append((tokens, token))
+            if prob >= threshold and is_han(passage.text[start:end]):
+                flagged.append((tokens, token))
                 place = {"start": passage.start + start, "end": passage.start + end}
                 place |= {"line": passage.line, "column": passage.column + start + 1}
-                found.append({"text": passage.text[start:end], **place, "score": round(chance, 4)})
-    for flag, others in zip((flag for found in flags for flag in found), reader.suggest(doubts, count), strict=True):
-        flag["suggestions"] = [{"text": other, "score": round(chance, 4)} for other, chance in others]
+                found.append({"text": passage.text[start:end], **place, "score": round(prob, 4)})
+    for flag, others in zip((flag for found in flags for flag in found), detector.suggest(flagged, count), strict=True):
+        flag["suggestions"] = [{"text": other, "score": round(prob, 4)} for other, prob in others]
     return flags

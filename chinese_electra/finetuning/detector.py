@@ -1,8 +1,8 @@
-"""A discriminator that judges each character of a passage, and a generator that offers others in its place."""
+"""A discriminator that scores each character of a passage, and a generator that offers others in its position."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,16 +18,9 @@ from chinese_electra.tasks.features import FeatureEncoder, Features, TokenizedTe
 from chinese_electra.text.word_counts import is_han
 
 CONTEXT = 32
-"""The tokens on either side that a suggestion rests on."""
+"""The tokens on either side that the generator sees."""
 _WINDOW_OVERLAP = 0.25
 _TOKENS_AT_ONCE = 2048
-
-
-class Verdict(NamedTuple):
-    token: int
-    """Its place among the passage's tokens."""
-    chance: float
-    """That it was replaced."""
 
 
 class Detector:
@@ -44,7 +37,7 @@ class Detector:
         self._discriminator = loading.load_whole(source, "ElectraForPreTraining").to(self._device)
         self._tokenizer = loading.load_tokenizer(source, config)
         self.feature_encoder, traits = FeatureEncoder(self._tokenizer), loading.model_traits(config)
-        self._row_length = min(filter(None, (traits.positions, traits.longest_sequence)))
+        self._max_length = min(filter(None, (traits.positions, traits.longest_sequence)))
         self._generator = self._load_generator(name, generator_name) if suggests else None
         self._characters = {index: token for token, index in self._tokenizer.get_vocab().items() if is_han(token)}
 
@@ -61,44 +54,48 @@ class Detector:
         return generator.to(self._device)
 
     @torch.inference_mode()
-    def judge(self, passages: Sequence[TokenizedText]) -> list[list[Verdict]]:
-        """A token that the vocabulary lacks gets no verdict: the model cannot see it."""
-        rows, places = [], []
+    def replaced_probs(self, passages: Sequence[TokenizedText]) -> list[list[tuple[int, float]]]:
+        """Each token's index and its probability of having been replaced. [UNK] is left out: it hides the text."""
+        sequences, positions, unknown_id = [], [], self.feature_encoder.unknown_id
         for number, tokens in enumerate(passages):
-            judged = 0
-            for row in self.feature_encoder.window_features(tokens, self._row_length, _WINDOW_OVERLAP):
-                rows.append(row)
-                places.append((number, judged - row.owned.start))
-                judged += len(row.owned)
-        verdicts: list[list[Verdict]] = [[] for _ in passages]
-        for batch, inputs in self._batches(rows):
+            covered = 0
+            for features in self.feature_encoder.windows(tokens, self._max_length, _WINDOW_OVERLAP):
+                sequences.append(features)
+                positions.append((number, covered - features.owned.start))
+                covered += len(features.owned)
+        found: list[list[tuple[int, float]]] = [[] for _ in passages]
+        for batch, inputs in self._batches(sequences):
             with without_cudnn_attention(self._device):
-                chances = self._discriminator(**inputs).logits.float().sigmoid().tolist()
-            for index, line in zip(batch, chances, strict=True):
-                row, (number, shift) = rows[index], places[index]
-                known = [place for place in row.owned if row.ids[row.first + place] != self.feature_encoder.unknown_id]
-                verdicts[number] += [Verdict(shift + place, line[row.first + place]) for place in known]
-        return [sorted(each) for each in verdicts]
+                probs = self._discriminator(**inputs).logits.float().sigmoid().tolist()
+            for index, token_probs in zip(batch, probs, strict=True):
+                features, (number, shift) = sequences[index], positions[index]
+                known = [
+                    position
+                    for position in features.owned
+                    if features.ids[features.text_start + position] != unknown_id
+                ]
+                found[number] += [(shift + position, token_probs[features.text_start + position]) for position in known]
+        return [sorted(each) for each in found]
 
     @torch.inference_mode()
-    def suggest(self, doubts: Sequence[tuple[TokenizedText, int]], count: int) -> list[list[tuple[str, float]]]:
-        """The likeliest other Chinese characters for each doubted token, which alone is masked."""
-        suggestions: list[list[tuple[str, float]]] = [[] for _ in doubts]
+    def suggest(self, flagged: Sequence[tuple[TokenizedText, int]], count: int) -> list[list[tuple[str, float]]]:
+        """The likeliest other Chinese characters for each flagged token, which alone is masked."""
+        suggestions: list[list[tuple[str, float]]] = [[] for _ in flagged]
         if self._generator is None or not self._characters:
             return suggestions
-        reach, rows, places = min(CONTEXT, (self._row_length - 3) // 2), [], []
-        for tokens, token in doubts:
+        reach, sequences, positions = min(CONTEXT, (self._max_length - 3) // 2), [], []
+        for tokens, token in flagged:
             before, after = tokens.ids[max(0, token - reach) : token], tokens.ids[token + 1 : token + 1 + reach]
-            rows.append(self.feature_encoder.encode([*before, self._tokenizer.mask_token_id, *after]))
-            places.append(rows[-1].first + len(before))
+            sequences.append(self.feature_encoder.encode([*before, self._tokenizer.mask_token_id, *after]))
+            positions.append(sequences[-1].text_start + len(before))
         generator, candidates = self._generator, torch.tensor(list(self._characters), device=self._device)
-        for batch, inputs in self._batches(rows):
+        for batch, inputs in self._batches(sequences):
             with without_cudnn_attention(self._device):
-                hidden = generator.electra(**inputs)[0][range(len(batch)), [places[index] for index in batch]]
-            chances = generator.generator_lm_head(generator.generator_predictions(hidden)).float().softmax(1)
-            best = chances[:, candidates].topk(min(count + 1, len(candidates)))
+                hidden = generator.electra(**inputs)[0][range(len(batch)), [positions[index] for index in batch]]
+            probs = generator.generator_lm_head(generator.generator_predictions(hidden)).float().softmax(1)
+            best = probs[:, candidates].topk(min(count + 1, len(candidates)))
             for index, ids, values in zip(batch, candidates[best.indices].tolist(), best.values.tolist(), strict=True):
-                tokens, token = doubts[index]
+                tokens, token = flagged[index]
                 others = [
                     (self._characters[each], value)
                     for each, value in zip(ids, values, strict=True)
@@ -107,9 +104,11 @@ class Detector:
                 suggestions[index] = others[:count]
         return suggestions
 
-    def _batches(self, rows: Sequence[Features]) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
-        for batch in micro_batches(range(len(rows)), [len(row.ids) for row in rows], _TOKENS_AT_ONCE):
-            ids = [torch.tensor(rows[index].ids) for index in batch]
+    def _batches(self, sequences: Sequence[Features]) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
+        for batch in micro_batches(
+            range(len(sequences)), [len(features.ids) for features in sequences], _TOKENS_AT_ONCE
+        ):
+            ids = [torch.tensor(sequences[index].ids) for index in batch]
             inputs = {
                 "input_ids": pad_sequence(ids, True, self.feature_encoder.pad_id),
                 "attention_mask": pad_sequence([torch.ones_like(each) for each in ids], True),

@@ -4,7 +4,7 @@ import gc
 import json
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,13 +26,6 @@ if TYPE_CHECKING:
     from chinese_electra.finetuning.training import Experiment
 
 _MISTAKES_KEPT = 20
-# No published protocol binds a user's own file, which may be far smaller than a benchmark and its texts far longer.
-_OWN_FILE_SETTINGS = {
-    "fewest_steps": 100,
-    "fewest_steps_to_group": 1000,
-    "long_texts": "windows",
-    "bias_correction": True,
-}
 
 
 def finetune(
@@ -79,7 +72,7 @@ def finetune(
         rows: Use a fixed random sample of some splits, as in `{"train": 1000}`.
         seed: For the new head, the order of batches and dropout.
         epochs, learning_rate, batch_size, max_length, precision: Override the defaults of the model and the task.
-        settings: Any other setting of docs/finetuning.md, by name.
+        settings: Any other setting of docs/settings.md, by name.
         baselines: Whether to fit TF-IDF or word overlap beside the majority guess. By default, only with `train`.
 
     Returns:
@@ -156,8 +149,9 @@ def finetune(
 def _stored_result(
     folder: Path, earlier: Mapping[str, Any], request: Mapping[str, Any], given: Collection[str]
 ) -> dict[str, Any]:
-    """The command that made a model still matches it when the defaults have changed since. Any other is refused."""
-    stored, wanted = {key: earlier.get(key) for key in request}, dict(request)
+    """The command that made a model gets its result again, even if the defaults have changed. Others are refused."""
+    stored: dict[str, Any] = {key: earlier.get(key) for key in request}
+    wanted = dict(request)
     stored["settings"] = asdict(settings_from(stored["settings"] or {}, folder / FINETUNED.file_name))
     differences = describe_changes(stored, wanted)
     if set(earlier.get("given_settings", given)) == set(given):
@@ -210,8 +204,7 @@ def _load_data(
 ) -> Task:
     if train is not None and task is None:
         files = user_path(train), None if dev is None else user_path(dev)
-        own = task_from_files(*files, kind, columns, encoding, offsets=offsets, near_copies=near_copies)
-        return replace(own, spec=replace(own.spec, settings={"all": _OWN_FILE_SETTINGS}))
+        return task_from_files(*files, kind, columns, encoding, offsets=offsets, near_copies=near_copies)
     if task is None or train is not None:
         raise UserError("Give either --task NAME or --train FILE.")
     if dev or kind or encoding or offsets or columns.given():

@@ -7,11 +7,8 @@ from typing import Any
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.machine import import_extra
 from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE
-from chinese_electra.common.schema import build
 from chinese_electra.common.storage import RecordFormat
 from chinese_electra.tasks.catalog import CheckpointDefaults
-
-# --- The record that `finetune` leaves beside a model, and that `predict` and `export` read.
 
 FINETUNED = RecordFormat("fine-tuned model", "finetune.json", 1, "chinese-electra finetune")
 
@@ -25,12 +22,14 @@ def read_finished(folder: Path) -> dict[str, Any]:
     return record
 
 
-# --- An exported ONNX file, called as the stock model would be. The runtime is imported on first use.
-
 ONNX_FILES = {"onnx": Path("onnx/model.onnx"), "onnx-int8": Path("onnx/model_int8.onnx")}
 
 
 class OnnxNetwork:
+    """An exported ONNX file, called as the stock model would be."""
+
+    training = False
+
     def __init__(self, path: Path, config: Any) -> None:
         import torch
 
@@ -56,10 +55,7 @@ class OnnxNetwork:
         return SimpleNamespace(**dict(zip(self._outputs, map(torch.from_numpy, outputs), strict=True)))
 
 
-# --- The fine-tuning settings that a checkpoint carries for itself.
-
-
 def load_defaults(source: str) -> CheckpointDefaults:
     from chinese_electra.model.stock_files import read_finetune_defaults  # which imports torch
 
-    return build(CheckpointDefaults, read_finetune_defaults(source), f"{source}/{FINETUNE_DEFAULTS_FILE}")
+    return CheckpointDefaults.parse(read_finetune_defaults(source), f"{source}/{FINETUNE_DEFAULTS_FILE}")

@@ -17,7 +17,7 @@ from chinese_electra.readers.records import Record
 from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.kinds.base import Kind, Prediction
 from chinese_electra.tasks.settings import settings_from
-from chinese_electra.tasks.task_data import reshaped
+from chinese_electra.tasks.task_data import open_unlabelled, reshaped
 from chinese_electra.tasks.task_file import Reshaping
 
 _ECHOED = ("id", "text", "question")
@@ -69,15 +69,7 @@ def predict(
     settings = settings_from(record["settings"], origin)
     settings = override(settings, {"long_texts": long_texts or settings.long_texts}, "--long-texts")
     trained_on = build(Columns, record["columns"], origin)
-
-    def preferred(given: str | None, trained: str | None) -> str | None:
-        return given or (trained if trained and trained in data.finder.names and not trained.isdecimal() else None)
-
-    data = DataFile(
-        file, Columns(text_column, pair_column), encoding=encoding, plain_lines=True, likely_names=trained_on.given()
-    )
-    data.columns = Columns(preferred(text_column, trained_on.text), preferred(pair_column, trained_on.pair))
-    columns = kind.find_columns(data, labelled=False, paired=trained_on.pair is not None)
+    data, columns = open_unlabelled(file, kind, trained_on, Columns(text_column, pair_column), encoding)
     reshaping = build(Reshaping, record["reshaping"], origin)
     key_column = _find_key(data, key_column, columns)
     records, to_read = tee(data)

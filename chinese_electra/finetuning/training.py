@@ -26,15 +26,19 @@ from chinese_electra.model.devices import describe_device, resolve_precision, st
 from chinese_electra.pretraining.optimizer import STEP_PAST_CORRECTION
 from chinese_electra.tasks.catalog import NO_DEFAULTS, CheckpointDefaults, Task, is_cleared
 from chinese_electra.tasks.evaluation import assess, has_collapsed
-from chinese_electra.tasks.features import IGNORED, FeatureEncoder, Features
+from chinese_electra.tasks.features import FeatureEncoder, Features
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.settings import FinetuneSettings, resolve_settings
 
-# --- Give each depth of an ALBERT a layer of its own, starting as a copy of the shared one.
+_LAYER = re.compile(r"\.(?:layer|layers|h)\.(\d+)\.")
+_UNSHARED_LAYER = re.compile(r"\.albert_layer_groups\.(\d+)\.")
+_STEPS_BETWEEN_CHECKS = 10
+_MOST_EPOCHS_FOR_SMALL_FILES = 20
+_SMALL_PASS_TOKENS = 768
 
 
 def unshare_layers(model: Any) -> None:
-    """The result is still a stock ALBERT, with as many groups as layers, and computes what it did."""
+    """Give each depth of an ALBERT its own copy of the shared layer. It stays a stock ALBERT, with more groups."""
     config = model.config
     if config.model_type != "albert":
         raise UserError(f"unshare_layers is for ALBERT, and this model is a {config.model_type}. Leave it unset.")
@@ -45,17 +49,7 @@ def unshare_layers(model: Any) -> None:
     config.num_hidden_groups = depth
 
 
-# --- The fine-tuning loop: AdamW with layer-wise decay, linear warm-up and decay, on one process or several.
-
-_LAYER = re.compile(r"\.(?:layer|layers|h)\.(\d+)\.")
-_UNSHARED_LAYER = re.compile(r"\.albert_layer_groups\.(\d+)\.")
-_STEPS_BETWEEN_CHECKS = 10
-_MOST_EPOCHS_FOR_FEW_ROWS = 20
-_FEWEST_STEPS_TO_GROUP = 100
-_SMALL_PASS_TOKENS = 768
-
-
-def parameter_groups(model: Any, head: Collection[str], settings: FinetuneSettings) -> list[dict[str, Any]]:
+def parameter_groups(model: Any, head_names: Collection[str], settings: FinetuneSettings) -> list[dict[str, Any]]:
     """ELECTRA's rule for n layers: layer i learns at decay^(n + 1 - i), and the embeddings at decay^(n + 2)."""
     layers = model.config.num_hidden_layers
     numbered = _UNSHARED_LAYER if getattr(model.config, "num_hidden_groups", None) == layers else _LAYER
@@ -64,65 +58,64 @@ def parameter_groups(model: Any, head: Collection[str], settings: FinetuneSettin
         depth = layers + 2 if "embed" in name else 2
         if layer := numbered.search(name):
             depth = layers + 1 - int(layer[1])
-        rate = settings.learning_rate * settings.layer_decay**depth
-        if name in head:
-            rate = settings.head_learning_rate or settings.learning_rate
+        lr = settings.learning_rate * settings.layer_decay**depth
+        if name in head_names:
+            lr = settings.head_learning_rate or settings.learning_rate
         elif parameter is model.get_input_embeddings().weight:
-            rate = settings.token_learning_rate or rate
-        groups[rate, settings.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
-    return [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+            lr = settings.token_learning_rate or lr
+        groups[lr, settings.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
+    return [{"params": members, "lr": lr, "weight_decay": decay} for (lr, decay), members in groups.items()]
 
 
-def make_optimizer(model: Any, head: Collection[str], settings: FinetuneSettings) -> torch.optim.AdamW:
-    optimizer = torch.optim.AdamW(parameter_groups(model, head, settings), eps=1e-6, fused=True)
-    if settings.bias_correction is False:
+def make_optimizer(model: Any, head_names: Collection[str], settings: FinetuneSettings) -> torch.optim.AdamW:
+    optimizer = torch.optim.AdamW(parameter_groups(model, head_names, settings), eps=1e-6, fused=True)
+    if not settings.bias_correction:
         for weight in model.parameters():
             moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
             optimizer.state[weight] = {"step": weight.new_full((), STEP_PAST_CORRECTION), **moments}
     return optimizer
 
 
-def rate_factor(step: int, steps: int, warmup_share: float) -> float:
+def lr_scale(step: int, steps: int, warmup_share: float) -> float:
+    """Linear warm-up, then linear decay."""
     warmup = int(steps * warmup_share)
     return (step + 1) / (warmup + 1) if step < warmup else (steps - step) / (steps - warmup)
 
 
 def train(
     runner: ModelRunner,
-    head: Collection[str],
-    rows: Sequence[Features],
+    head_names: Collection[str],
+    sequences: Sequence[Features],
     seed: int,
     accelerator: Accelerator,
     advance: Advance,
 ) -> dict[str, Any]:
-    """Train `runner.model` in place. The last weights are kept, so no labelled split but train has any say.
+    """Train `runner.model` in place with AdamW. The last weights are kept, so no other split selects a checkpoint.
 
     `advance` is told each share of the work that is done.
     """
     settings, model = runner.settings, runner.model.train()
-    lengths = [len(row.ids) for row in rows]
-    padded_lengths = list(map(runner.tokens, rows))
-    steps_per_epoch = math.ceil(len(rows) / settings.batch_size)
-    fewest_steps = min(settings.fewest_steps or 0, _MOST_EPOCHS_FOR_FEW_ROWS * steps_per_epoch)
+    lengths = [len(features.ids) for features in sequences]
+    padded_lengths = list(map(runner.tokens, sequences))
+    steps_per_epoch = math.ceil(len(sequences) / settings.batch_size)
+    fewest_steps = min(settings.fewest_steps, _MOST_EPOCHS_FOR_SMALL_FILES * steps_per_epoch)
     steps = max(math.ceil(settings.epochs * steps_per_epoch), fewest_steps)
-    # One divisor for all batches: a batch's own count would give the tokens of short rows more weight.
-    targets_per_step = sum(len(row.targets) - row.targets.count(IGNORED) for row in rows) / steps_per_epoch
+    # One divisor for all batches: a batch's own count would give the tokens of short sequences more weight.
+    targets_per_step = sum(map(runner.kind.head.target_count, sequences)) / steps_per_epoch
 
     parameters = list(model.parameters())
-    optimizer = make_optimizer(model, head, settings)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: rate_factor(step, steps, settings.warmup_share)
-    )
+    optimizer = make_optimizer(model, head_names, settings)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_scale(step, steps, settings.warmup_share))
     scaler = torch.amp.GradScaler(runner.device.type, enabled=settings.precision == "fp16")
     rank, processes = accelerator.process_index, accelerator.num_processes
     if processes > 1:
-        # Some weights get no gradient, as XLNet's mask embedding does not.
+        # Some weights, such as XLNet's mask embedding, get no gradient.
         accelerator.ddp_handler = DistributedDataParallelKwargs(find_unused_parameters=True)
         runner = replace(runner, model=accelerator.prepare_model(model))
 
-    # Length can tell of the label, and a short run has too few updates to even out batches of one length. Its
-    # batches are random, and on a CPU save their padding by going through the model in small passes instead.
-    grouped = steps >= (settings.fewest_steps_to_group or _FEWEST_STEPS_TO_GROUP)
+    # Length can correlate with the label, and a short run has too few updates to average that out. So its batches are
+    # random, and on a CPU they avoid padding by going through the model in small passes instead.
+    grouped = steps >= settings.fewest_steps_to_group
     most_tokens = runner.pass_tokens
     if not grouped and runner.device.type == "cpu":
         most_tokens = min(most_tokens, _SMALL_PASS_TOKENS)
@@ -131,13 +124,13 @@ def train(
     losses = torch.zeros(steps, device=runner.device)
     tokens = 0
     for step, batch in enumerate(batches):
-        # A process with no row of a short batch must still join in the averaging of gradients.
+        # A process that gets nothing of a short batch must still join in the averaging of gradients.
         share = batch[rank::processes]
         weight = processes / targets_per_step if share else 0.0
         passes = micro_batches(share or batch[:1], padded_lengths, most_tokens)
         for indices in passes:
             with nullcontext() if indices is passes[-1] else accelerator.no_sync(runner.model):
-                loss = runner.summed_loss([rows[index] for index in indices]) * weight
+                loss = runner.summed_loss([sequences[index] for index in indices]) * weight
                 scaler.scale(loss).backward()
             losses[step] += loss.detach()
         scaler.unscale_(optimizer)
@@ -160,9 +153,6 @@ def train(
     return {"steps": steps, "epochs": round(steps / steps_per_epoch, 2), "tokens": tokens, "loss": recent_loss}
 
 
-# --- One model, one task, one seed: load, train and score. `finetune` and `bench` both go through here.
-
-
 @dataclass(frozen=True)
 class ExperimentResult:
     result: dict[str, Any]
@@ -175,7 +165,10 @@ def _part_of(advance: Advance, share: float) -> Advance:
 
 
 class Experiment:
-    """Making one checks everything that can be checked before any weight is loaded."""
+    """One model, task and seed: load, train and score. `finetune` and `bench` both go through here.
+
+    The constructor checks everything that can be checked before any weight is loaded.
+    """
 
     def __init__(
         self,
@@ -206,16 +199,15 @@ class Experiment:
         kind, settings, device = self.task.kind, self.settings, self.accelerator.device
         training, evaluation = self.task.splits["train"], self.task.splits[self.split]
         feature_encoder = FeatureEncoder(self.tokenizer)
-        rows, counts = kind.training_features(training, feature_encoder, self.labels, settings)
-        if not rows:
+        sequences, counts = kind.training_features(training, feature_encoder, self.labels, settings)
+        if not sequences:
             raise UserError(f"{self.task.name}: no training example has both text and a usable label. Check the file.")
-        unknown = (
-            0 if feature_encoder.unknown_id is None else sum(row.ids.count(feature_encoder.unknown_id) for row in rows)
-        )
-        unknown_rate = unknown / sum(len(row.ids) for row in rows)
+        unknown_id = feature_encoder.unknown_id
+        unknown = sum(features.ids.count(-1 if unknown_id is None else unknown_id) for features in sequences)
+        unknown_rate = unknown / sum(len(features.ids) for features in sequences)
 
         torch.manual_seed(self.seed)
-        model, head = loading.load_with_new_head(
+        model, head_names = loading.load_with_new_head(
             self.source, self.config, kind.auto_class, self.labels, settings.dropout
         )
         if settings.unshare_layers:
@@ -225,9 +217,11 @@ class Experiment:
         # Training on an example costs about three times what predicting it does.
         scoring_share = len(evaluation) / (len(evaluation) + 3 * settings.epochs * len(training))
         with reusing_freed_memory() if device.type == "cpu" else nullcontext():
-            history = train(runner, head, rows, self.seed, self.accelerator, _part_of(advance, 1 - scoring_share))
-            row_count = len(rows)
-            rows.clear()  # scoring makes rows of its own
+            history = train(
+                runner, head_names, sequences, self.seed, self.accelerator, _part_of(advance, 1 - scoring_share)
+            )
+            sequence_count = len(sequences)
+            sequences.clear()  # frees memory for scoring
             predictions = self._predict(runner, evaluation, _part_of(advance, scoring_share))
 
         scores, headline = assess(self.task, self.split, predictions), self.task.spec.headline
@@ -241,7 +235,7 @@ class Experiment:
             "collapsed": has_collapsed(scores["metrics"][headline], floor, predictions),
             "labels": self.labels,
             "settings": asdict(settings),
-            "training": {**history, "rows": row_count, "unknown_rate": unknown_rate, **counts},
+            "training": {**history, "rows": sequence_count, "unknown_rate": unknown_rate, **counts},
             "parameters": model.num_parameters(),
             "pretraining": pretraining,
             "cleared": is_cleared(self.task.origins.get(self.split, ()), (pretraining or {}).get("cleared_of")),

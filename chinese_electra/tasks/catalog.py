@@ -1,7 +1,7 @@
 """Tasks by name: their examples, the settings that a checkpoint has for them, and the state of their data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import tee
 from pathlib import Path
 from typing import Any
@@ -154,8 +154,6 @@ def missing_data(name: str | Path) -> str | None:
     return f"{explain_absence(task, splits)} {obstacle(splits) or 'It is downloaded when the task is first run.'}"
 
 
-
-
 def is_cleared(origins: Origins, cleared_of: Mapping[str, str] | Sequence[str] | None) -> bool:
     """Whether a split's text was removed from a pretraining corpus.
 
@@ -175,8 +173,6 @@ def is_marked(result: Mapping[str, Any]) -> bool:
     A model or result without a record is marked too, since nothing shows that it was cleared.
     """
     return result.get("pretraining") is not None and not result.get("cleared")
-
-
 
 
 def list_tasks(names: str | Path | Sequence[str | Path] = (), *, download: bool = False) -> list[dict[str, Any]]:

@@ -1,9 +1,7 @@
 """The checks of a labelled file that need no tokenizer: faulty rows, labels, repeats and leaks into dev."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 from chinese_electra.common.errors import UserError
@@ -134,8 +132,6 @@ def _spelling(label: str) -> str:
     return "-" * label.startswith("-") + fold(label).rstrip(".。") + "-" * label.endswith("-")
 
 
-
-
 def check_repeats(checked: CheckedFile) -> Iterator[Finding]:
     repeated = [items for items in checked.by_input.values() if len(items) > 1]
     copies = [
@@ -155,7 +151,9 @@ def check_repeats(checked: CheckedFile) -> Iterator[Finding]:
         answer = checked.kind.answer(first.example)
         if other := next((item for item in others if checked.kind.answer(item.example) != answer), None):
             here, there = quote(checked.kind.answer(other.example)), quote(answer)
-            conflicts.append(checked.place(other.record, f"{_shown(checked, other)} has {here}; {first.record.place}, {there}"))
+            conflicts.append(
+                checked.place(other.record, f"{_shown(checked, other)} has {here}; {first.record.place}, {there}")
+            )
     yield from finding(
         "conflicts",
         "warning",

@@ -130,7 +130,6 @@ def explain_absence(task: TaskFile, splits: Splits) -> str:
     return message
 
 
-
 def fetch_url(url: str, wanted: Mapping[str, Download]) -> None:
     """Fetch `url` once for all the files in `wanted`, which is keyed by their paths in the task.
 
@@ -216,8 +215,6 @@ def _require_size(url: str, size: int) -> None:
         raise UserError(f"{url} is over the limit of {format_bytes(MAX_BYTES)} for a task's download.")
 
 
-
-
 def fetch_from_hub(spec: TaskSpec, split: str) -> None:
     """Copy a split into a JSON Lines file, so that later runs need neither the hub nor `datasets`."""
     hub = spec.hub
@@ -273,5 +270,3 @@ def _label(value: Any, names: Sequence[str], origin: str) -> Any:
     if value >= len(names):
         raise UserError(f"Found the class number {value} in {origin}, and hub.classes names only {len(names)}.")
     return names[value] if value >= 0 else None  # the hub writes a withheld label as -1
-
-

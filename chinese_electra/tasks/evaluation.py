@@ -1,8 +1,7 @@
 """Evaluate predictions without a model: the recorded scores, error analysis, and the `score` command."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -83,8 +82,6 @@ def _per_class(cells: Counter[Confusion]) -> list[dict[str, Any]]:
         }
         for label in labels
     ]
-
-
 
 
 def score(

@@ -169,9 +169,7 @@ class FeatureEncoder:
             features.type_ids += [type_id] * len(piece)
         return features
 
-    def windows(
-        self, tokens: TokenizedText, max_length: int, overlap: float, *before: list[int]
-    ) -> list[Features]:
+    def windows(self, tokens: TokenizedText, max_length: int, overlap: float, *before: list[int]) -> list[Features]:
         """A sequence for each window of `tokens`, each starting with the text `before`, if there is one."""
         room = self.room(max_length, len(before) + 1) - sum(map(len, before))
         sequences = []

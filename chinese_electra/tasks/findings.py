@@ -1,7 +1,7 @@
 """What `check-data` works on and reports: a file read with each example's place in it, and findings."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -88,5 +88,3 @@ class CheckedFile:
 
     def refusal(self, record: Record, error: UserError) -> Place:
         return self.place(record, str(error).removeprefix(str(record.error(""))))
-
-

@@ -54,5 +54,3 @@ def find_score(labels: Collection[str], column: str) -> str | None:
     if len(numbers) > _MOST_GRADES and (_SCORE_NAMES.search(column) or numbers[0][-1] in _UNITS):
         return numbers[0]
     return None
-
-

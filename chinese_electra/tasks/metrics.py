@@ -1,10 +1,8 @@
 """Metrics as each example's terms, so that a score can be resampled later without the examples or the model."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from difflib import SequenceMatcher
 from pathlib import Path
 from statistics import fmean
 from typing import Any

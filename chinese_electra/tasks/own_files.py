@@ -1,8 +1,8 @@
 """A task made from a user's own labelled file."""
 
 from collections import Counter
-from dataclasses import asdict
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 

@@ -9,7 +9,7 @@ from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import override
 
 SIZES = ("tiny", "small", "base", "large")
-SHORTEST_ROW = 16
+_SHORTEST_SEQUENCE = 16
 _MOST_EPOCHS = 10_000
 SettingsTable = Mapping[str, Mapping[str, Any]]
 """Settings under `all`, under a size such as `tiny`, and under a family and size such as `bert-base`."""
@@ -26,7 +26,7 @@ class FinetuneSettings:
     fewest_steps: int = 0
     """A small file gets more epochs, up to 20, to reach this many updates. Giving `epochs` turns it off."""
     batch_size: int = 32
-    """Rows in one update, over all processes."""
+    """Sequences in one update, over all processes."""
     fewest_steps_to_group: int = 100
     """A shorter run draws its batches at random, and not by length."""
     micro_batch_tokens: int = 4096
@@ -34,12 +34,12 @@ class FinetuneSettings:
     gpu_micro_batch_tokens: int | None = None
     """The same on a GPU. None takes up to 32,768 as the card has room, unless `micro_batch_tokens` was changed."""
     cudnn_attention: bool = False
-    """cuDNN plans anew for each batch shape, and may round attention's dropout rate to sixteenths."""
+    """cuDNN plans anew for each batch shape, and may round attention's dropout probability to sixteenths."""
     learning_rate: float = 3e-5
     head_learning_rate: float | None = None
-    """For the weights that start at random. None means `learning_rate`."""
+    """For the weights that are initialised at random. None means `learning_rate`."""
     token_learning_rate: float | None = None
-    """For the table of tokens. None treats it as the lowest layer."""
+    """For the word embeddings. None treats them as the lowest layer."""
     layer_decay: float = 1.0
     warmup_share: float = 0.1
     weight_decay: float = 0.01
@@ -54,9 +54,9 @@ class FinetuneSettings:
     lower_case: bool | None = None
     """None lower-cases if the tokenizer does, or if its vocabulary has no capitals."""
     max_length: int = 512
-    """Tokens in a row, special ones included."""
+    """Tokens in a sequence, special ones included."""
     long_texts: Literal["cut", "windows"] = "cut"
-    """Whether a text is classified by its first row, as published results are, or by its surest window."""
+    """Whether a text is classified by its first window, as in published results, or by its most confident."""
     window_overlap: float = 0.125
     """The share of a window that the next one repeats."""
     constrain_tags: bool = True
@@ -80,7 +80,7 @@ class FinetuneSettings:
             self._require(name, lambda value: 0 <= value < 1, "at least 0 and below 1")
         self._require("epochs", lambda value: value <= _MOST_EPOCHS, f"at most {_MOST_EPOCHS:,}")
         self._require("layer_decay", lambda value: 0 < value <= 1, "above 0 and at most 1")
-        self._require("max_length", lambda value: value >= SHORTEST_ROW, f"{SHORTEST_ROW} or more")
+        self._require("max_length", lambda value: value >= _SHORTEST_SEQUENCE, f"{_SHORTEST_SEQUENCE} or more")
 
     def _require(self, name: str, holds: Any, expected: str) -> None:
         value = getattr(self, name)
@@ -102,7 +102,7 @@ def non_default(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value not in (None, _DEFAULTS.get(name))}
 
 
-# ELECTRA's are Chinese-ELECTRA's; the other base and large rates are those of
+# ELECTRA's are Chinese-ELECTRA's; the other base and large learning rates are those of
 # Chinese-BERT-wwm. Tiny models of every family share one entry, so that comparing them gives each the same effort.
 MODEL_DEFAULTS: SettingsTable = {
     "tiny": {"learning_rate": 1e-3, "head_learning_rate": 5e-3, "batch_size": 16, "dropout": 0.0},
@@ -122,9 +122,9 @@ class ModelTraits:
     family: str
     hidden_size: int
     positions: int | None
-    """The longest row that the model can take at all."""
+    """The longest sequence that the model can take at all."""
     longest_sequence: int | None
-    """The longest row that it was pretrained on, where that is recorded."""
+    """The longest sequence that it was pretrained on, where that is recorded."""
 
     @property
     def size(self) -> str:
@@ -154,7 +154,9 @@ def resolve_settings(
         values.pop("fewest_steps", None)
     wanted = settings_from(values, "The task's settings").max_length
     longest = min(limit for limit in (wanted, traits.longest_sequence, traits.positions) if limit)
-    settings = settings_from({**values, "max_length": max(longest, SHORTEST_ROW), **changes}, "Fine-tuning settings")
+    settings = settings_from(
+        {**values, "max_length": max(longest, _SHORTEST_SEQUENCE), **changes}, "Fine-tuning settings"
+    )
     if traits.positions and settings.max_length > traits.positions:
         raise UserError(
             f"max_length is {settings.max_length}, but the model has only {traits.positions} positions. Lower it."

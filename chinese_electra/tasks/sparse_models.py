@@ -176,5 +176,3 @@ def stack_and_free(parts: list[sparse.csr_matrix]) -> sparse.csr_matrix:
         values[end - part.nnz : end], columns[end - part.nnz : end] = part.data, part.indices
         end -= part.nnz
     return sparse.csr_matrix((values, columns, row_starts), shape)
-
-

@@ -1,11 +1,9 @@
 """Fixed changes to a task's splits: one to tune on, one without leaks, one with short passages."""
 
-import hashlib
 from dataclasses import replace
 
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.tasks.catalog import Task
-from chinese_electra.tasks.kinds.mrc import Question
 from chinese_electra.text.letters import text_key
 
 TUNE = "tune"

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
 from pathlib import Path
@@ -67,8 +66,6 @@ def download_path(relative: str, download: Download) -> Path:
 def hub_copy_path(hub: HubCopy, split: str) -> Path:
     request = json.dumps([hub.repository, hub.revision, hub.config, hub.splits[split], hub.classes])
     return download_folder() / hashlib.sha256(request.encode()).hexdigest()[:_KEY_LENGTH] / f"{split}.jsonl"
-
-
 
 
 def read_split(spec: TaskSpec, found: SplitFiles) -> tuple[list[Any], Columns]:
@@ -156,8 +153,6 @@ def _nested(record: Record, name: str) -> Any:
             raise record.error(f"{quote(name)} is missing from {quote(record.fields)}. Complete the row, or delete it.")
         value = value[part]
     return value
-
-
 
 
 def _shuffle_key(text: str) -> bytes:

@@ -13,8 +13,8 @@ from chinese_electra.corpus.starter import starter_text
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.records import quote
 from chinese_electra.tasks.kinds import KINDS, find_kind
-from chinese_electra.tasks.kinds.texts import TextExample
 from chinese_electra.tasks.kinds.ner import TaggedText
+from chinese_electra.tasks.kinds.texts import TextExample
 from chinese_electra.tasks.settings import check_settings_table
 
 SHIPPED_FOLDER = "benchmarks/tasks"

@@ -175,5 +175,3 @@ class Tagger(Learner):
             predictions.append(entity_prediction(text, tagged_spans(text, self._offsets(text), tags)))
             start += len(text)
         return predictions
-
-

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chinese_electra import UserError, check_data
-from chinese_electra.tasks.findings import view
+from chinese_electra.cli.check_data import view
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
 
 
@@ -178,7 +178,8 @@ def test_the_command_exits_0_on_findings_and_2_on_an_unreadable_file(tmp_path, r
     assert "no such file" in run_cli("check-data", tmp_path / "absent.csv", expect=2).stderr
 
 
-# The figures are those of SOURCES.md beside the data, which were counted without this project.
+# The counts are those of SOURCES.md beside the data, which were made without this project.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "dev", "rows", "in_file", "in_dev"),
     [

@@ -13,7 +13,7 @@ from transformers import AlbertConfig, AlbertForSequenceClassification
 from chinese_electra import UserError, finetune, predict, score
 from chinese_electra.finetuning import loading
 from chinese_electra.finetuning.runner import ModelRunner
-from chinese_electra.finetuning.training import make_optimizer, parameter_groups, rate_factor, unshare_layers
+from chinese_electra.finetuning.training import lr_scale, make_optimizer, parameter_groups, unshare_layers
 from chinese_electra.tasks.features import FeatureEncoder
 from chinese_electra.tasks.kinds.classification import Classification, TextExample
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, resolve_settings
@@ -90,11 +90,14 @@ def test_padded_logits_and_gradients_are_the_stock_models(tmp_path, family):
     settings, feature_encoder = FinetuneSettings(precision="fp32"), FeatureEncoder(tokenizer)
     runner = ModelRunner(network.eval(), feature_encoder, Classification(), ["a", "b"], settings, torch.device("cpu"))
     examples = [TextExample("好", pair="差"), TextExample("我们的张三", pair="在北京")]
-    ours = runner.logits([row for (row,) in Classification().encode(examples, feature_encoder, settings)])
+    batch = [features for (features,) in Classification().encode(examples, feature_encoder, settings)]
+    for label, features in enumerate(batch):
+        features.targets = [label]
     stock = torch.cat([network(**tokenizer(each.text, each.pair, return_tensors="pt")).logits for each in examples])
-    torch.testing.assert_close(ours, stock)
-    table = network.get_input_embeddings().weight
-    torch.testing.assert_close(*(torch.autograd.grad(logits.sum(), table) for logits in (ours, stock)))
+    torch.testing.assert_close(torch.from_numpy(runner.run(runner.inputs(batch))["logits"]), stock)
+    losses = runner.summed_loss(batch), torch.nn.functional.cross_entropy(stock, torch.arange(2), reduction="sum")
+    embeddings = network.get_input_embeddings().weight
+    torch.testing.assert_close(*(torch.autograd.grad(loss, embeddings) for loss in losses))
 
 
 def test_capitals_are_lowered_for_a_vocabulary_without_them(reviews, tmp_path):
@@ -138,8 +141,8 @@ def test_a_chooser_learns_with_any_number_of_choices_and_agrees_with_the_stock_c
     for row, ours in zip(toy.choices(6, seed=1), predict(out, gold, precision="fp32"), strict=False):
         endings = [f"{row['question']}[SEP]{choice}" for choice in row["choices"]]
         inputs = tokenizer([row["context"]] * len(endings), endings, padding=True, return_tensors="pt")
-        chances = stock(**{name: values[None] for name, values in inputs.items()}).logits[0].softmax(0)
-        assert (ours["choice"], ours["score"]) == (chances.argmax(), pytest.approx(chances.max().item(), abs=1e-4))
+        probs = stock(**{name: values[None] for name, values in inputs.items()}).logits[0].softmax(0)
+        assert (ours["choice"], ours["score"]) == (probs.argmax(), pytest.approx(probs.max().item(), abs=1e-4))
 
 
 def test_a_fine_tuned_head_is_kept_only_for_the_same_labels(classifier):
@@ -167,7 +170,7 @@ def test_layers_learn_at_electras_rates(model):
     assert rates["electra.encoder.layer.1.output.dense.weight"] == (0.25, 0.01)
     assert rates["electra.encoder.layer.0.output.LayerNorm.weight"] == (0.125, 0)
     assert rates["electra.embeddings.word_embeddings.weight"] == (0.0625, 0.01)
-    assert [rate_factor(step, 5, 0.2) for step in range(5)] == [0.5, 1, 0.75, 0.5, 0.25]
+    assert [lr_scale(step, 5, 0.2) for step in range(5)] == [0.5, 1, 0.75, 0.5, 0.25]
 
 
 def test_an_alberts_layers_get_their_own_rates_once_they_are_unshared():
@@ -253,6 +256,7 @@ def test_only_a_long_run_takes_batches_of_one_length(model, tmp_path, monkeypatc
     assert (len(labels), max(map(len, labels)) == 2) == (steps, mixed)
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does(model, reviews, tmp_path):
     # 17 rows leave a last batch of one, and so a process with nothing to do.
     alone = finetune(
@@ -323,6 +327,7 @@ def test_a_model_that_lacks_weights_or_a_vocabulary_is_refused(reviews, tmp_path
         finetune(tmp_path, train=reviews)
 
 
+@pytest.mark.slow
 def test_predict_and_score_from_the_command_line(run_cli, classifier, reviews, tmp_path):
     (tmp_path / "p.jsonl").write_text(run_cli("predict", classifier[0], reviews).stdout, encoding="utf-8")
     printed = run_cli(

@@ -8,6 +8,7 @@ from chinese_electra import UserError, finetune, predict, score
 from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, load_suite, load_task_configs
 from chinese_electra.bench.store import read_results
 from chinese_electra.common.paths import shipped_files
+from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.catalog import load_task
 from chinese_electra.tasks.settings import ModelTraits
 from tests.tasks import toy
@@ -32,14 +33,16 @@ def model(tmp_path_factory):
     return toy.save_model(tmp_path_factory.mktemp("model"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(shipped_files("benchmarks/tasks").keys() - NOT_AT_HAND))
-def test_a_task_runs_from_its_files_to_a_score(name, model, monkeypatch):
+def test_a_task_runs_from_its_files_to_the_score_of_its_saved_predictions(name, model, monkeypatch, tmp_path):
     task = load_task(name)
     monkeypatch.setattr("chinese_electra.finetuning.finetune.load_task", lambda _: task)  # read once
-    result = finetune(model, task=name, rows={"train": 24, task.spec.report: 8}, epochs=0.2, precision="fp32")
-    assert result["data"][result["split"]]["rows"] == 8
-    assert 0 <= result["metrics"][task.spec.headline] <= 100
-    assert result["training"]["tokens"] > 0 < result["training"]["loss"]
+    rows = {"train": 24, task.spec.report: 8}
+    result = finetune(model, task=name, rows=rows, epochs=0.2, precision="fp32", out=tmp_path)
+    examples = task.sliced(rows).splits[task.spec.report]
+    saved = task.kind.read_predictions(DataFile(tmp_path / "predictions.jsonl", plain_lines=True), examples)
+    assert len(saved) == 8 and task.kind.score(examples, saved) == result["metrics"]
 
 
 @pytest.mark.parametrize(("name", "file"), [("cluewsc2020", "cluewsc2020/dev"), ("csl_few", "csl/dev_few_all")])
@@ -66,6 +69,7 @@ def test_a_suite_names_only_shipped_tasks(name):
     assert {entry.task for entry in load_suite(name)[1].tasks} <= shipped_files("benchmarks/tasks").keys()
 
 
+@pytest.mark.slow
 def test_the_cpu_suite_is_still_the_one_that_its_committed_results_were_measured_on():
     path, suite = load_suite("cpu")
     task_configs = load_task_configs(path, suite.tasks, None, {})

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from chinese_electra.tasks import tf_idf
+from chinese_electra.tasks import sparse_models, tf_idf
 from chinese_electra.tasks.baselines import run_baseline
 from chinese_electra.tasks.kinds.choice import ChoiceQuestion
 from chinese_electra.tasks.kinds.classification import TextExample
@@ -52,8 +52,8 @@ TEXTS = st.lists(st.text("好差Aaİ \n\0😀\U0010ffff", max_size=8), min_size=
 def test_ngrams_are_weighted_as_by_scikit_learn(train, others, longest):
     stock = TfidfVectorizer(analyzer="char", ngram_range=(1, longest), sublinear_tf=True).fit(train)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tf_idf, "CHARACTERS_AT_ONCE", 5)
-        ours = tf_idf.NgramVectorizer(train, longest).transform(train + others)
+        patch.setattr(sparse_models, "CHARACTERS_AT_ONCE", 5)
+        ours = sparse_models.NgramVectorizer(train, longest).transform(train + others)
     np.testing.assert_allclose(ours.toarray(), stock.transform(train + others).toarray(), rtol=1e-14)
 
 
@@ -73,14 +73,14 @@ def topics(classes, each, seed):
 @pytest.mark.parametrize(("weights_at_once", "least_alike"), [(10**9, 1), (5000, 0.98), (1, 0.98)])
 def test_the_classifier_predicts_as_a_stock_svm_does(monkeypatch, weights_at_once, least_alike):
     """Classes that are fitted apart meet the rows in another order, and so agree only to the solver's tolerance."""
-    monkeypatch.setattr(tf_idf, "WEIGHTS_AT_ONCE", weights_at_once)
-    monkeypatch.setattr(tf_idf, "CHARACTERS_AT_ONCE", 300)
+    monkeypatch.setattr(sparse_models, "WEIGHTS_AT_ONCE", weights_at_once)
+    monkeypatch.setattr(sparse_models, "CHARACTERS_AT_ONCE", 300)
     train, dev = topics(21, 6, seed=0), topics(21, 20, seed=1)
     vectorizer = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), sublinear_tf=True)
     stock = LinearSVC(dual=True, tol=1e-2, random_state=0)
     stock.fit(vectorizer.fit_transform(each.text for each in train), [each.label for each in train])
     expected = stock.predict(vectorizer.transform(each.text for each in dev))
-    ours = [prediction["label"] for prediction in tf_idf._Classifier(train, dev, 3).predict(1.0)]
+    ours = [prediction["label"] for prediction in tf_idf.Classifier(train, dev, 3).predict(1.0)]
     assert np.mean(expected == ours) >= least_alike and len(set(ours)) == 21
 
 
@@ -89,18 +89,18 @@ def test_very_many_classes_are_tuned_in_groups_and_then_fitted_together(monkeypa
     monkeypatch.setattr(tf_idf, "_CLASSES_IN_A_GROUP", 8)
     many = task("classification", train=topics(21, 6, seed=0), dev=topics(21, 5, seed=1))
     fit_on, choose_on = many.tuning_splits("dev")
-    problems = list(tf_idf._tuning_problems(many, fit_on, choose_on))
+    problems = list(tf_idf.Classifier.tuning_problems(many, fit_on, choose_on))
     assert [len(many.kind.labels(fitted)) for fitted, _ in problems] == [7, 7, 7]
     assert {example for _, held_out in problems for example in held_out} == set(choose_on)
     predictions, chosen = run_baseline("tf-idf", many, "dev")
-    assert predictions == tf_idf._Classifier(*many.splits.values(), chosen["longest_ngram"]).predict(chosen["C"])
+    assert predictions == tf_idf.Classifier(*many.splits.values(), chosen["longest_ngram"]).predict(chosen["C"])
 
 
 @pytest.mark.parametrize(("classes", "cost"), [(2, 0.03), (2, 10.0), (7, 1.0)])
 def test_a_large_files_solver_finds_the_svm_that_liblinear_does(monkeypatch, classes, cost):
     train, dev = topics(21, 20, seed=0), topics(21, 20, seed=1)
     train, dev = ([TextExample(each.text, str(int(each.label) % classes)) for each in split] for split in (train, dev))
-    expected = tf_idf._Classifier(train, dev, 3).predict(cost)
+    expected = tf_idf.Classifier(train, dev, 3).predict(cost)
     monkeypatch.setattr(tf_idf, "_MOST_CHARACTERS_FOR_LIBLINEAR", 0)
-    monkeypatch.delattr(tf_idf, "LinearSVC")
-    assert np.mean(np.array(tf_idf._Classifier(train, dev, 3).predict(cost)) == expected) >= 0.99
+    monkeypatch.delattr(sparse_models, "LinearSVC")
+    assert np.mean(np.array(tf_idf.Classifier(train, dev, 3).predict(cost)) == expected) >= 0.99

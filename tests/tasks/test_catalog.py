@@ -98,6 +98,7 @@ def test_the_docs_give_each_task_its_sizes_and_metric():
         assert ("†" in row) == task["reduced"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COUNTS)
 def test_a_public_task_has_its_rows_and_labels(real_data, capsys, name):
     rows, labels = COUNTS[name]

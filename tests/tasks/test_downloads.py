@@ -178,7 +178,7 @@ def test_a_failed_download_keeps_nothing_and_says_where_to_put_the_files(
     server.files[archive or "train.csv"] = answer
     monkeypatch.setattr(from_url, "MAX_BYTES", 200_000)
     if message in ("timed out", "still arriving"):
-        monkeypatch.setattr(from_url, "PATIENCE_SECONDS" if message == "timed out" else "MAX_SECONDS", 0.2)
+        monkeypatch.setattr(from_url, "TIMEOUT_SECONDS" if message == "timed out" else "MAX_SECONDS", 0.2)
     with pytest.raises(UserError, match=rf"(?s)reviews/train\.csv.*its home page.*CHINESE_ELECTRA_DATA.*{message}"):
         load_task(make_task(archive=archive))
     assert kept(cache) == [] and len(server.asked) == 1

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from chinese_electra.finetuning.batches import training_batches
 from chinese_electra.readers.spans import likeliest_well_formed
 from chinese_electra.tasks.catalog import load_task
-from chinese_electra.tasks.features import FeatureEncoder, windows
+from chinese_electra.tasks.features import FeatureEncoder, split_into_windows
 from chinese_electra.tasks.kinds.classification import Classification, TextExample
 from chinese_electra.tasks.kinds.mrc import Mrc, Question
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText
@@ -26,7 +26,7 @@ MENTIONS = st.sampled_from(["张三", "北 京", "李Ab1四", "𠮷"])
 
 @given(st.integers(0, 300), st.integers(1, 40), st.floats(0, 0.95))
 def test_windows_fit_and_own_each_token_once(length, room, overlap):
-    found = windows(length, room, overlap)
+    found = split_into_windows(length, room, overlap)
     tokens = [range(length)[window.tokens] for window in found]
     assert max(map(len, tokens)) <= room
     assert [seen[at] for seen, window in zip(tokens, found, strict=True) for at in window.owned] == list(range(length))

@@ -4,7 +4,7 @@ import pytest
 
 from chinese_electra import UserError, check_data, finetune, score
 from chinese_electra.tasks.catalog import load_task
-from chinese_electra.tasks.task_data import find_score, find_several_labels
+from chinese_electra.tasks.label_forms import find_score, find_several_labels
 from tests.tasks import toy
 
 

@@ -12,7 +12,7 @@ from seqeval.scheme import IOB2, IOBES
 from sklearn import metrics
 
 from chinese_electra import UserError, score
-from chinese_electra.tasks import metrics as cmrc
+from chinese_electra.tasks import cmrc_metric as cmrc
 from chinese_electra.tasks.catalog import load_task
 from chinese_electra.tasks.kinds.classification import Classification, TextExample
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText, entity_prediction

@@ -5,7 +5,7 @@ import string
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,13 +14,13 @@ import numpy as np
 from chinese_electra.readers.columns import ANSWER_NAMES, LABEL_NAMES, PASSAGE_NAMES, QUESTION_NAMES, Columns, fold
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
-from chinese_electra.tasks.features import FeatureEncoder, Features, split_into_windows
 from chinese_electra.tasks import word_overlap
+from chinese_electra.tasks.features import FeatureEncoder, Features, split_into_windows
 from chinese_electra.tasks.heads import ChoiceHead
 from chinese_electra.tasks.kinds.base import BaselineResult, Comparison, Kind, Outputs, Prediction, as_records, match
 from chinese_electra.tasks.kinds.texts import TextKind
 from chinese_electra.tasks.metrics import MetricTerm
-from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
+from chinese_electra.tasks.settings import FinetuneSettings
 
 if TYPE_CHECKING:
     from chinese_electra.tasks.catalog import Task

@@ -16,9 +16,9 @@ from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.readers.columns import ANSWER_NAMES, PASSAGE_NAMES, QUESTION_NAMES, Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
-from chinese_electra.tasks.features import FeatureEncoder, Features, trim_span
 from chinese_electra.tasks import word_overlap
 from chinese_electra.tasks.cmrc_metric import exact_match, f1
+from chinese_electra.tasks.features import FeatureEncoder, Features, trim_span
 from chinese_electra.tasks.findings import CheckedFile, Finding, finding
 from chinese_electra.tasks.heads import SpanHead
 from chinese_electra.tasks.kinds.base import BaselineResult, Comparison, Kind, Outputs, Prediction, has_content
@@ -96,7 +96,14 @@ class Mrc(Kind[Question]):
     extracts_answers = True
     metrics = ("f1", "em")
     scoring = "CMRC 2018's exact match and F1"
-    no_prediction: ClassVar[Prediction] = {"id": None, "question": "", "answer": None, "start": None, "end": None, "score": None}
+    no_prediction: ClassVar[Prediction] = {
+        "id": None,
+        "question": "",
+        "answer": None,
+        "start": None,
+        "end": None,
+        "score": None,
+    }
     defaults: ClassVar[SettingsTable] = {
         "all": {"epochs": 2, "window_overlap": 0.5},
         "tiny": {"empty_windows": 1},  # in short sequences, most windows would hold no answer
@@ -254,8 +261,7 @@ class Mrc(Kind[Question]):
         }
 
     def decode(
-        self,
-        example: Question, outputs: Outputs, labels: Sequence[str], settings: FinetuneSettings
+        self, example: Question, outputs: Outputs, labels: Sequence[str], settings: FinetuneSettings
     ) -> Prediction:
         """The likeliest span of any window. A window without the answer puts its probability on `[CLS]`."""
         best, span = 0.0, (0, 0)

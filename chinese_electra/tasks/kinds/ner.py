@@ -27,7 +27,17 @@ from chinese_electra.readers.spans import (
 from chinese_electra.tasks.features import IGNORED, FeatureEncoder, Features, Offsets, trim_span
 from chinese_electra.tasks.findings import CheckedFile, Finding, Place, finding
 from chinese_electra.tasks.heads import TokenHead
-from chinese_electra.tasks.kinds.base import BaselineResult, Comparison, Confusion, Kind, Outputs, Prediction, as_records, id_of, match
+from chinese_electra.tasks.kinds.base import (
+    BaselineResult,
+    Comparison,
+    Confusion,
+    Kind,
+    Outputs,
+    Prediction,
+    as_records,
+    id_of,
+    match,
+)
 from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 
@@ -288,7 +298,9 @@ class Ner(Kind[TaggedText]):
             "Entities that do not fit their text",
             "Correct them: finetune stops at the first. Offsets count characters from 0, and ends are exclusive.",
         )
-        overlaps = [checked.place(item.record, found) for item in checked.items if (found := _first_overlap(item.example))]
+        overlaps = [
+            checked.place(item.record, found) for item in checked.items if (found := _first_overlap(item.example))
+        ]
         yield from finding(
             "overlapping_entities",
             "warning",
@@ -338,7 +350,9 @@ class Ner(Kind[TaggedText]):
 def _first_overlap(example: TaggedText) -> str | None:
     for first, second in pairwise(example.entities):  # sorted, so if any two overlap then two neighbours do
         if second[0] < first[1]:
-            return " and ".join(f"{quote(example.text[slice(*span[:2])])} {quote(list(span))}" for span in (first, second))
+            return " and ".join(
+                f"{quote(example.text[slice(*span[:2])])} {quote(list(span))}" for span in (first, second)
+            )
     return None
 
 
@@ -349,5 +363,3 @@ def _one_at_a_time(spans: Any) -> list[Any]:
         return [{name: {text: [at]}} for name, found in spans.items() for text in found for at in found[text]]
     except (AttributeError, TypeError, IndexError):
         return [spans]
-
-
