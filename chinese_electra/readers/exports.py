@@ -19,6 +19,8 @@ from chinese_electra.readers.spans import TAG, find_mention, tags_to_spans
 _TAG_LISTS = ("tags", "ner_tags", "labels", "label")
 _WRAPPERS = ("data", "paragraphs", "rows", "records", "items", "examples")
 _CMRC_NAMES = {"context_text": "context", "query_text": "question", "query_id": "id"}
+_IDIOM_BLANK = re.compile(r"#idiom\d+#")
+_CONTEXT_OF_A_BLANK = 9
 _LONGEST_LIST = 1 << 20
 _LIST_OR_OBJECT = re.compile(r"""\[\s*([\[({"'].*)?\]|\{\s*["'].*\}""", re.DOTALL)
 
@@ -29,6 +31,8 @@ def flatten(value: Any, depth: int = 0) -> Iterator[Any]:
         case [list(lines), list(questions), name] if _are_texts(lines) and is_list_of_objects(questions):  # C3
             for number, question in enumerate(questions):
                 yield {"id": f"{name}-{number}", "context": "\n".join(lines), **question}
+        case {"content": list(passages), "candidates": list()} if _are_texts(passages):  # ChID
+            yield from _idiom_questions(value)
         case [str(text), {"entities": entities}]:  # spaCy's training examples
             yield {"text": text, "entities": entities}
         case {"qas": list(questions)} if depth <= 3:
@@ -41,6 +45,23 @@ def flatten(value: Any, depth: int = 0) -> Iterator[Any]:
                 yield value
             for member in members or ():
                 yield from flatten(member, depth + 1)
+
+
+def _idiom_questions(value: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A multiple-choice question for each blank, which is also its id. Only the hub's copy holds the answers."""
+    answers = iter(value["answers"].get("text") or ()) if isinstance(value.get("answers"), dict) else iter(())
+    for passage in value["content"]:
+        for blank in _IDIOM_BLANK.finditer(passage):
+            before, after = (
+                _IDIOM_BLANK.sub("□□□□", side) for side in (passage[: blank.start()], passage[blank.end() :])
+            )
+            yield {
+                "id": blank[0],
+                "context": f"{before}____{after}",
+                "question": f"{before[-_CONTEXT_OF_A_BLANK:]}____{after[:_CONTEXT_OF_A_BLANK]}",
+                "choices": value["candidates"],
+                "answer": next(answers, None),
+            }
 
 
 def _members(value: Any, depth: int) -> list[Any] | None:

@@ -29,6 +29,7 @@ _SMALLEST_STRATUM = 5
 class SplitFiles:
     paths: list[Path]
     columns: Columns
+    answers: Path | None = None
 
 
 def find_split(task: TaskFile, split: str, *, verify: bool = False) -> SplitFiles | None:
@@ -41,7 +42,8 @@ def find_split(task: TaskFile, split: str, *, verify: bool = False) -> SplitFile
         return SplitFiles([], spec.columns)
     paths = [find_file(task, relative, verify=verify) for relative in spec.paths(split)]
     if paths and all(paths):
-        return SplitFiles([path for path in paths if path], spec.columns)
+        answers = paths.pop() if split in spec.answer_files else None
+        return SplitFiles([path for path in paths if path], spec.columns, answers)
     if spec.hub and split in spec.hub.splits and (path := hub_copy_path(spec.hub, split)).is_file():
         return SplitFiles([path], spec.hub.columns or spec.columns)
     return None
@@ -74,6 +76,8 @@ def read_split(spec: TaskSpec, found: SplitFiles) -> tuple[list[Any], Columns]:
     for path in found.paths:
         file = DataFile(path, found.columns)
         columns = kind.find_columns(file, labelled=True)
+        if found.answers:
+            file = file.narrowed_to(_with_answers(file, columns, found.answers))
         in_file = kind.read_labelled(file.narrowed_to(reshaped(file, spec, columns)), columns, quiet=True)
         if spec.labels and not kind.label_counts(in_file).keys() <= set(spec.labels):
             _refuse_first_unknown_label(DataFile(path, found.columns, quiet=True), spec, columns)
@@ -81,6 +85,14 @@ def read_split(spec: TaskSpec, found: SplitFiles) -> tuple[list[Any], Columns]:
         if not spec.labels:
             kind.confirm_kind(file, columns, examples, "list them under `labels` in the task's YAML file")
     return examples, columns
+
+
+def _with_answers(file: DataFile, columns: Columns, path: Path) -> Iterator[Record]:
+    answers = {key: answer for record in DataFile(path) for key, answer in record.fields.items()}
+    for record in file:
+        if record.id not in answers:
+            raise record.error(f"{path} has no answer for the id {quote(record.id)}. Use the two files of one release.")
+        yield replace(record, fields=record.fields | {str(columns.label): answers[record.id]})
 
 
 def open_unlabelled(

@@ -108,6 +108,8 @@ class TaskSpec(Reshaping):
     built_in: str | None = None
     files: dict[str, str | list[str]] = field(default_factory=dict)
     """For each split, one path or several, beside the YAML file or under $CHINESE_ELECTRA_DATA; plain or gzipped."""
+    answer_files: dict[str, str] = field(default_factory=dict)
+    """For a split whose labels are kept apart from its examples, a file with one JSON object from id to label."""
     splits_from: dict[str, str] = field(default_factory=dict)
     """For a split that is another task's, that task: a shipped name, or a YAML file relative to this one."""
     downloads: dict[str, Download] = field(default_factory=dict)
@@ -152,13 +154,22 @@ class TaskSpec(Reshaping):
     def _check_splits(self) -> None:
         if self.built_in:
             require_choice("built_in", self.built_in, BUILT_IN)
-        for split in (*self.files, *self.splits_from, *self.hub_splits, *self.rows, *self.segmented):
+        for split in (
+            *self.files,
+            *self.answer_files,
+            *self.splits_from,
+            *self.hub_splits,
+            *self.rows,
+            *self.segmented,
+        ):
             require_choice("split", split, SPLITS)
         require_choice("report", self.report, SPLITS[1:])
         if missing := [split for split in ("train", self.report) if split not in self.split_names]:
             raise UserError(f"files.{missing[0]} is missing. Add it.")
-        if empty := [split for split in self.files if not self.paths(split) or not all(self.paths(split))]:
+        if empty := [split for split in self.files if not self.files[split] or not all(self.paths(split))]:
             raise UserError(f"files.{empty[0]} names no file. Name one.")
+        if alone := [split for split in self.answer_files if split not in self.files]:
+            raise UserError(f"answer_files.{alone[0]} needs files.{alone[0]}. Add it.")
         if twice := [split for split in self.splits_from if split in self.files or split in self.hub_splits]:
             raise UserError(f"{twice[0]} is in splits_from and also has data of its own. Keep one.")
 
@@ -176,8 +187,9 @@ class TaskSpec(Reshaping):
         return [split for split in SPLITS if self.built_in or split in given]
 
     def paths(self, split: str) -> list[str]:
-        named = self.files.get(split, [])
-        return [named] if isinstance(named, str) else named
+        """Every file that a split needs. Its answer file, if it has one, comes last."""
+        named, answers = self.files.get(split, []), self.answer_files.get(split)
+        return [*([named] if isinstance(named, str) else named), *([answers] if answers else [])]
 
 
 @dataclass(frozen=True)

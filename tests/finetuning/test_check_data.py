@@ -168,6 +168,7 @@ def test_a_file_without_one_good_row_is_unreadable(tmp_path):
         check_data(write(tmp_path / "a.jsonl", [{"text": "好", "label": ["a", "b"]}]))
 
 
+@pytest.mark.slow
 def test_the_command_exits_0_on_findings_and_2_on_an_unreadable_file(tmp_path, run_cli):
     path = write(tmp_path / "a.csv", ["text,label", "好,1", "好,0"])
     command = [sys.executable, "-X", "importtime", "-m", "chinese_electra", "check-data", path, "--json"]

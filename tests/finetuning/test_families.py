@@ -53,6 +53,7 @@ def save_form(folder, form):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_fine_tunes_its_own_weights_on_every_kind_and_reloads(tmp_path, form):
     source = save_form(tmp_path / "model", form)

@@ -13,7 +13,7 @@ from chinese_electra.tasks.catalog import load_task
 from chinese_electra.tasks.settings import ModelTraits
 from tests.tasks import toy
 
-NOT_AT_HAND = {"bq", "csl", "drcd", "iflytek", "lcqmc", "ocnli_50k", "thucnews", "xnli"}
+NOT_AT_HAND = {"bq", "chid", "cmnli", "csl", "drcd", "iflytek", "lcqmc", "ocnli_50k", "thucnews", "xnli"}
 TRAITS = {
     "bert-base-chinese": ModelTraits("bert", 768, 512, None),
     "chinese-electra-tiny": ModelTraits("electra", 128, 512, 512),

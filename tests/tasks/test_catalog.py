@@ -264,6 +264,7 @@ def test_a_mistake_in_a_yaml_file_is_named(save, keys, message):
         load_task(save("task.yaml", both("a.csv") | keys))
 
 
+@pytest.mark.slow
 def test_the_command_lists_tasks_and_fails_only_for_a_download(run_cli):
     env = {"CHINESE_ELECTRA_DATA": ""}
     table = run_cli("tasks", env=env).stdout

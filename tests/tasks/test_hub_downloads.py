@@ -29,11 +29,14 @@ SQUAD = {
     ]
 }
 FLAT_SQUAD = QUESTION | {"context": FIRST, "answers": {"text": ["小猫"], "answer_start": [0]}}
+IDIOMS = {"candidates": ["兴高采烈", "饥肠辘辘"], "content": ["小猫#idiom000001#，它在叫"]}
 # One example as its makers' file has it, and as the hub has it.
 FORMS = {
     "afqmc": (PAIR | {"label": "1"}, PAIR | {"label": 1, "idx": 0}),
     "bq": (f"{FIRST}\t{SECOND}\t1", PAIR | {"score": 1}),
     "chnsenticorp": (f"label\ttext_a\n1\t{FIRST}", {"text": FIRST, "label": 1}),
+    "chid": (IDIOMS, IDIOMS | {"idx": 0, "answers": {"text": ["饥肠辘辘"], "candidate_id": [1]}}),
+    "cmnli": (PAIR | {"label": "neutral"}, PAIR | {"label": 0, "idx": 0}),
     "cluewsc2020": ({"text": FIRST, "target": TARGET, "label": "true"}, {"text": FIRST, "label": 0, "target": TARGET}),
     "cmrc2018": (SQUAD, FLAT_SQUAD),
     "csl": (PAPER | {"label": "0"}, PAPER | {"label": 0, "corpus_id": 1}),
@@ -121,6 +124,8 @@ def test_a_shipped_task_is_the_same_from_the_hub_as_from_its_files(hub, tmp_path
         for split in splits:
             (path := tmp_path / keys["files"][split]).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(in_file if isinstance(in_file, str) else json.dumps(in_file), encoding="utf-8")
+            if "answer_files" in keys:
+                (tmp_path / keys["answer_files"][split]).write_text('{"#idiom000001#": 1}')
 
     save(keys["files"].keys() - copy["splits"].keys())
     downloaded = hub.load(tmp_path / "task.yaml")
