@@ -10,6 +10,7 @@ from tests.processes import forked_or_spawned_process, run_python
 
 # Tests hold results to a CPU's bit-for-bit repeatability. `benchmarks.speed.gpu` checks a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -23,6 +23,7 @@ from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE, locate_model
 from chinese_electra.common.storage import RecordFormat
 from chinese_electra.finetuning.model_folder import ONNX_FILES
 from chinese_electra.tasks.catalog import is_marked
+from chinese_electra.tasks.kinds import find_kind
 
 EXPORT_RECORD = RecordFormat("export", "export.json", 1, "chinese-electra export")
 CARD_FILE = "README.md"
@@ -38,12 +39,6 @@ _SHAREABLE_FINETUNING_KEYS = (
     *("headline", "metrics", "baselines", "training", "parameters", "pretraining", "seconds", "hardware", "code"),
     *("hub_model", "licence", "cleared"),
 )
-_HUB_TASKS = {
-    "classification": "text-classification",
-    "ner": "token-classification",
-    "mrc": "question-answering",
-    "choice": "multiple-choice",
-}
 _FAMILY_NAMES = {"xlnet": "XLNet", "roberta": "RoBERTa", "xlm-roberta": "XLM-RoBERTa"}
 
 
@@ -118,20 +113,26 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
     run, finetuning = record.get("run"), record.get("finetuning")
     pretraining = config.get("pretraining")
     progress = record.get("progress", run.get("result", {}) if run else {})
+    teacher = _teacher(run["settings"]) if run else None
+    inherits = teacher and record["run"]["settings"]["distillation"].get("inherit")
     if finetuning:
-        use, base_model = finetuning["kind"], finetuning.get("hub_model") or LOCAL_MODEL
+        kind, base_model = find_kind(finetuning["kind"]), finetuning.get("hub_model") or LOCAL_MODEL
+        use, example = kind.hub_task, kind.stock_example(paired=bool(finetuning["columns"].get("pair")))
         scores = _finetuning_scores(finetuning)
     else:
-        use, base_model = _pretrained_use(role, config), record["run"]["settings"]["init_from"]
+        use, example = _pretrained_use(role, config), None
+        base_model = teacher if inherits else record["run"]["settings"]["init_from"]
         scores = [] if role == "generator" else record.get("scores", [])
     facts = {
         "role": role,
         "family": _FAMILY_NAMES.get(config["model_type"], config["model_type"].upper()),
         "config": config,
         "use": use,
+        "example": example,
         "parameters": _count_parameters(folder),
         "base_model": base_model,
-        "teacher": _teacher(run["settings"]) if run else None,
+        "teacher": teacher,
+        "inherits": inherits,
         "pretraining": pretraining,
         "run": run,
         "finetuning": finetuning,
@@ -147,10 +148,9 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
         "licence": record.get("licence"),
         "local_model": LOCAL_MODEL,
     }
-    # Names, labels and licences are the user's text, so everything is escaped, and kept to one line.
     templates = Environment(
         loader=PackageLoader("chinese_electra.release"),
-        finalize=lambda value: escape(" ".join(str(value).split())),
+        finalize=_as_markdown,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -160,10 +160,15 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
     return f"---\n{_metadata(facts)}\n---\n\n{templates.get_template('card.md').render(facts)}"
 
 
+def _as_markdown(value: Any) -> str:
+    """Names, labels and licences are the user's text, so all but a template's `| safe` is escaped onto one line."""
+    return value if hasattr(value, "__html__") else escape(" ".join(str(value).split()))
+
+
 def _pretrained_use(role: str, config: Mapping[str, Any]) -> str:
     if role == "discriminator":
         return "detection"
-    return "features" if config["model_type"] == "xlnet" else "fill-mask"
+    return "feature-extraction" if config["model_type"] == "xlnet" else "fill-mask"
 
 
 def _count_parameters(folder: Path) -> int:
@@ -204,7 +209,7 @@ def _metadata(facts: Mapping[str, Any]) -> str:
     use, base_model = facts["use"], facts["base_model"]
     results = [
         EvalResult(
-            task_type=_HUB_TASKS[score["kind"]],
+            task_type=find_kind(score["kind"]).hub_task,
             dataset_type=_dataset_id(score["task"]),
             dataset_name=score["task"],
             dataset_config=score["suite"],
@@ -233,7 +238,7 @@ def _metadata(facts: Mapping[str, Any]) -> str:
         language="zh",
         license=facts["licence"],
         library_name="transformers",
-        pipeline_tag=_HUB_TASKS.get(use, "fill-mask" if use == "fill-mask" else "feature-extraction"),
+        pipeline_tag="feature-extraction" if use == "detection" else use,
         tags=[family, "chinese-electra"],
         base_model=base_model if is_linkable else None,
         eval_results=results or None,

@@ -1,6 +1,7 @@
 """Convert a stock folder to ONNX, for any batch and length, and check each file against PyTorch."""
 
 import logging
+import os
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +11,6 @@ from typing import Any
 
 import onnx
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
 from chinese_electra.common.errors import UserError
@@ -47,6 +47,7 @@ class _Graph(nn.Module):
 @torch.no_grad()
 def write_onnx(folder: Path, runtimes: Sequence[str]) -> dict[str, float]:
     """Add these of `ONNX_FILES` to `folder`, all or none, and return each one's error."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # before onnxruntime is imported, or it sends usage data
     model = loading.load_as_saved(folder)
     model.set_attn_implementation("eager")
     if model.config.model_type == "xlnet":
@@ -114,6 +115,8 @@ def _convert(graph: _Graph, example: Mapping[str, Tensor], path: Path) -> None:
 
 def _quantise(source: Path, target: Path) -> None:
     """Seven-bit weights: with eight, the products overflow on processors that lack VNNI."""
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
     quantize_dynamic(
         onnx.load(source),
         target,

@@ -40,6 +40,7 @@ STAGES = ("prepare", "pretrain", "export", "bench")
 # Known here so that planning needs no network. The size of a vocabulary that is still to be built is a guess.
 _VOCABULARY_SIZES = {DEFAULT_VOCABULARY: 21128, BUILD_VOCABULARY: 8000}
 _SMOKE_CORPUS = {"budget_gb": 0.02}
+_SMOKE_DISTILLATION = {"distillation.fit_tokens": 4096}  # fitting an inherited initialisation otherwise takes minutes
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ def pipeline(
     preset: str | None = None,
     recipe: str | None = None,
     init_from: str | Path | None = None,
+    teacher: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     vocab: str | Path | None = None,
     workers: int | None = None,
@@ -92,6 +94,7 @@ def pipeline(
         preset: By default `base`; with `smoke`, `tiny`.
         recipe: `fast`, the default, or `paper`.
         init_from: A stock ELECTRA or BERT to continue. The corpus then takes its vocabulary.
+        teacher: The model that a distilling objective learns from. The corpus takes its vocabulary by default.
         settings: Pretraining settings by their dotted names, such as `{"steps": 100_000}`.
         vocab: As for `prepare`.
         workers: As for `prepare`.
@@ -117,8 +120,10 @@ def pipeline(
     processes = _count_processes(processes, launcher)
     inputs, compare = one_or_many(inputs), one_or_many(compare)
     preset, settings = preset or ("tiny" if smoke else "base"), settings or {}
-    if vocab is None and init_from is not None:
-        vocab = find_pair(str(init_from))[0]
+    if vocab is None and (init_from or teacher):
+        vocab = find_pair(str(init_from or teacher))[0]
+    if teacher:
+        settings = {**(_SMOKE_DISTILLATION if smoke else {}), **settings, "distillation.teacher": str(teacher)}
     if smoke:
         settings = {**_smoke_settings(preset == "tiny" and not init_from, processes), **settings}
     is_prepared = len(inputs) == 1 and CORPUS_RECORD.exists(user_path(inputs[0]))
@@ -261,16 +266,18 @@ def _plan_run(settings: Settings, job: PipelineJob) -> TrainingPlan:
 
 
 def _pretraining_settings(job: PipelineJob, corpus: Corpus | None) -> Settings:
+    """Whatever `pretrain` would refuse is refused here, before the corpus is prepared."""
     request = job.request
     if corpus:
         record = RUN_RECORD.read(job.run) if RUN_RECORD.exists(job.run) else None
         return request.settle(corpus, job.run, record).settings
     name = job.vocab or resolve_recipe(job.inputs, job.corpus_settings).vocab
     if request.init_from is None and name in _VOCABULARY_SIZES:
-        return request.resolve(_VOCABULARY_SIZES[str(name)], None, {})
+        return request.with_teacher(request.resolve(_VOCABULARY_SIZES[str(name)], None, {}))
     vocabulary = load_vocabulary(name)
     warm_start = request.open_warm_start(vocabulary)
-    return request.resolve(len(vocabulary), None, warm_start.settings(request.objective) if warm_start else {})
+    inherited = warm_start.settings(request.objective) if warm_start else {}
+    return request.with_teacher(request.resolve(len(vocabulary), None, inherited))
 
 
 def _bytes_in(folder: Path) -> int:

@@ -65,6 +65,15 @@ def test_the_teacher_is_named_in_each_language(toy_pair, teacher, in_chinese):
     assert f"| Teacher | {teacher}." in card and f"| 教师模型 | {in_chinese}。" in card
 
 
+@pytest.mark.parametrize("inherit", [False, True])
+def test_a_student_that_inherits_weights_is_bound_by_its_teachers_terms(toy_pair, inherit):
+    record = EXPORT_RECORD.read(toy_pair)
+    record["run"]["settings"] |= {"objective": "distil", "distillation": {"teacher": "hfl/rbt3", "inherit": inherit}}
+    card = ModelCard(model_card("discriminator", toy_pair / "discriminator", record))
+    assert ("the teacher's licence" in card.text) == ("教师模型的许可证" in card.text) == inherit
+    assert ("from scratch" in card.text, card.data.base_model) == ((False, "hfl/rbt3") if inherit else (True, None))
+
+
 def test_a_run_that_moved_names_all_its_hardware(toy_pair):
     record = EXPORT_RECORD.read(toy_pair)
     record["run"] |= {"device": "H100", "earlier_hardware": [{"device": "T4", "processes": 8, "until_step": 1500}]}

@@ -73,7 +73,7 @@ def test_its_name_works_in_any_folder(tmp_path, monkeypatch):
     for source, out in (("run", "continued"), (SHIPPED_MODEL, "copy")):
         export(source, out=out, fp16=True)
         torch.testing.assert_close(weights(tmp_path / out), weights(PAIR), rtol=0, atol=0)
-        assert load_defaults(f"{out}/discriminator").single_texts == {"token_learning_rate": 1e-3}
+        assert load_defaults(f"{out}/discriminator").sections["single_texts"] == {"token_learning_rate": 1e-3}
 
 
 def test_a_users_folder_of_that_name_comes_first(toy_pair, tmp_path, monkeypatch):

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from chinese_electra import UserError, pipeline
+from chinese_electra.corpus.shards import Corpus
 from chinese_electra.corpus.starter import starter_text
+from tests.pretraining.test_inherited_distillation import STUDENT, save_teacher
 from tests.toy import TOY
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -45,6 +47,25 @@ def test_the_180g_script_runs_every_stage_on_the_files_given_and_resumes(tmp_pat
     with pytest.raises(UserError, match="as the only INPUT"):
         pipeline("我的 text.txt", **options)
     assert pipeline("job/corpus", until="export", **options)["folders"]["export"] == "job/export"
+
+
+@pytest.mark.slow
+def test_a_teacher_gives_the_corpus_its_vocabulary_and_an_unfit_one_is_refused_first(small_corpus, tmp_path, script):
+    (tmp_path / "text.txt").write_text("\n".join(starter_text().pretraining["news"][:100]), encoding="utf-8")
+    vocabulary = Corpus(small_corpus).vocabulary
+    teacher = save_teacher(tmp_path / "teacher", vocabulary)
+    arguments = "text.txt", "--smoke", "--preset=mini", "--teacher", teacher, "--out=job", "--until=export"
+    with pytest.raises(UserError, match="has no teacher"):
+        script("pretrain_small.sh", *arguments)
+    with pytest.raises(UserError, match="cannot inherit"):
+        script("pretrain_small.sh", *arguments, "--objective=distil")
+    assert not (tmp_path / "job").exists()
+
+    shape = {key: value for key, value in STUDENT.items() if key.startswith(("model.", "embeddings.", "generator."))}
+    flags = as_flags(shape | {"eval_tokens": 512})
+    script("pretrain_small.sh", *arguments, "--objective=distil", "--workers=1", *flags)
+    assert Corpus(tmp_path / "job/corpus").vocabulary == vocabulary
+    assert "initialised from its teacher's" in (tmp_path / "job/export/discriminator/README.md").read_text("utf-8")
 
 
 def test_a_compared_model_with_the_runs_own_name_does_not_replace_it(small_corpus, toy_pair, tmp_path, monkeypatch):
