@@ -1,7 +1,7 @@
-"""Fine-tune several models on a suite, over several seeds, beside the baselines."""
+"""Fine-tune several models on a suite or on a user's own file, over several seeds, beside the baselines."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,20 +9,31 @@ from typing import Any
 
 import pandas as pd
 
-from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, load_suite, load_task_configs, resolve_model_ref
+from chinese_electra.bench.eval_jobs import (
+    EvalJob,
+    ModelRef,
+    Suite,
+    SuiteTask,
+    TaskConfig,
+    load_suite,
+    load_task_configs,
+)
 from chinese_electra.bench.leaderboard import write_files
 from chinese_electra.bench.migration import migrate_listing
-from chinese_electra.bench.store import BENCH, Store, failure_messages, headline_score, read_results
+from chinese_electra.bench.models import Models, resolved_models
+from chinese_electra.bench.store import BENCH, Result, Store, failure_messages, headline_score, read_results
+from chinese_electra.bench.submission import Submission
 from chinese_electra.bench.summary import BEST_BASELINE, Report
 from chinese_electra.bench.workers import Failure, default_workers, run_jobs, visible_gpus
 from chinese_electra.common.errors import UserError, require_choice, require_positive
 from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.common.paths import one_or_many, user_path
 from chinese_electra.common.storage import OutputFolder
+from chinese_electra.readers.columns import Columns
 from chinese_electra.tasks.baselines import BASELINES, baselines_for
+from chinese_electra.tasks.own_files import task_from_files
 from chinese_electra.tasks.settings import settings_from
-
-Models = Sequence[str | Path] | Mapping[str, str | Path]
+from chinese_electra.tasks.subsets import with_split
 
 
 @dataclass(frozen=True)
@@ -33,13 +44,23 @@ class BenchResult:
     """A message for each cell that failed. The same call again retries them."""
     results_csv: Path
     page: Path
+    submitted: list[Path]
+    """The files that `submit` wrote."""
 
 
 def bench(
-    suite: str | Path,
-    models: Models,
+    suite: str | Path | None = None,
+    models: Models = (),
     *,
-    out: str | Path,
+    out: str | Path | None = None,
+    train: str | Path | None = None,
+    dev: str | Path | None = None,
+    kind: str | None = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str | None = None,
+    offsets: str | None = None,
     seeds: int | None = None,
     first_seed: int = 0,
     tasks: Sequence[str] = (),
@@ -48,18 +69,21 @@ def bench(
     split: str | None = None,
     settings: Mapping[str, Any] | None = None,
     costs: bool = True,
+    submit: str | Path | None = None,
 ) -> BenchResult:
-    """Run every model on every task of `suite`, and write `results.csv` and the leaderboard in every format.
+    """Run every model on every task of `suite`, or on the file `train`. Write `results.csv` and the leaderboard.
 
     The same call again does only what is missing, or what a changed model, file or setting has made stale. A call
     with other models, tasks or seeds adds them to those already in `out`.
 
     Args:
-        suite: A suite of `benchmarks/suites`, or a YAML file of that form.
-        models: Folders, hub names, `majority`, `tf-idf`, `word-overlap`, or `baselines` for those three; or a mapping
-            from the names to show to those.
-        out: A new or empty folder, or one from an earlier call with this suite.
-        seeds: How many. By default, the suite's number.
+        suite: A suite of `benchmarks/suites` or a single task, by its name or as a YAML file.
+        models: Folders, hub names, pretraining runs (`RUN` for the newest checkpoint, or `RUN@STEP`), `majority`,
+            `tf-idf`, `word-overlap`, or `baselines` for those three; or a mapping from the names to show to those.
+        out: A new or empty folder, or one from an earlier call with this suite. By default `runs/bench-NAME`.
+        train: A labelled file, in place of `suite`. It is read, split and fine-tuned on as `finetune` does it.
+        dev, kind, text_column, pair_column, label_column, encoding, offsets: As for `finetune`.
+        seeds: How many. By default, the suite's number, or 3 with `train`.
         first_seed: Where seeds are counted from. Give each machine its own, and merge the folders with `leaderboard`.
         tasks: Only these of the suite's tasks. A table that lacks some is marked as partial.
         baseline: The name of the model that the others are compared with.
@@ -67,38 +91,73 @@ def bench(
         split: The split to score: `tune` to choose settings. By default, the one that each task reports.
         settings: Fine-tuning settings for every model and task, over their defaults.
         costs: Whether to measure each model's speed and memory, once, before any cell runs.
+        submit: A folder for one model's predictions on the withheld test sets, in the files that CLUE takes.
 
     Raises:
         UserError: A model, task or setting cannot be used, before any work; or every cell failed.
     """
-    path, loaded = load_suite(suite)
-    seeds = loaded.seeds if seeds is None else seeds
     require_positive("--seeds", seeds)
     require_positive("--workers", workers)
+    changes, columns = settings or {}, Columns(text_column, pair_column, label_column)
+    settings_from(changes)
+    configs: list[TaskConfig] = []
+    if suite is not None and train is None:
+        if dev or kind or encoding or offsets or columns.given():
+            raise UserError("--dev, --kind, --encoding, --offsets and the column flags go with --train, not --suite.")
+        path, loaded = load_suite(suite)
+        names = [entry.name for entry in loaded.tasks]
+    elif train is not None and suite is None:
+        path = user_path(train)
+        task = task_from_files(path, user_path(dev) if dev else None, kind, columns, encoding, offsets=offsets)
+        configs = [TaskConfig(*with_split(task, split), {}, {}, changes)]
+        loaded, names = Suite(tasks=[SuiteTask(task=task.name)]), [task.name]
+    else:
+        raise UserError("Give either --suite NAME or --train FILE.")
+    seeds = loaded.seeds if seeds is None else seeds
     if not 0 <= first_seed <= 2**32 - seeds:
         raise UserError(f"--first-seed should be from 0 to {2**32 - seeds}; found {first_seed}.")
-    settings_from(settings or {})
-    names = [entry.name for entry in loaded.tasks]
     for name in (tasks := one_or_many(tasks)):
         require_choice(f"task of {path.stem}", name, names)
-    output = OutputFolder(user_path(out), BENCH)
+    entries = [entry for entry in loaded.tasks if not tasks or entry.name in tasks]
+    output = OutputFolder(Path("runs", f"bench-{path.stem}") if out is None else user_path(out), BENCH)
     if output.earlier and (held := output.earlier["suite"]["name"]) != path.stem:
         raise UserError(f"{output.path} holds the suite '{held}'. Nothing was changed. Give --out a new folder.")
-    model_refs = _resolve_models(models)
-    entries = [entry for entry in loaded.tasks if entry.name in (tasks or names)]
-    task_configs = load_task_configs(path, entries, split, settings or {}, "--task")
-    # Seed by seed, so that a run which is cut short still compares every model.
-    jobs = [
+
+    with resolved_models(models) as model_refs:
+        configs = configs or load_task_configs(path, entries, split, changes, "--task")
+        if not (jobs := _jobs(model_refs, configs, range(first_seed, first_seed + seeds))):
+            raise UserError(f"None of these baselines can do the tasks of {path.stem}. Add a model.")
+        submission = None
+        if submit is not None:
+            submission = Submission(user_path(submit), Store(output.path), path, entries, configs)
+            jobs = submission.with_predictions(jobs)
+        described = {"description": loaded.description, "description_zh": loaded.description_zh, "lacks": loaded.lacks}
+        return _run(
+            jobs, {"name": path.stem, "tasks": names, **described}, output, baseline, workers, costs, submission
+        )
+
+
+def score_checkpoint(
+    run: Path, step: int, suite: str | Path, *, out: Path, seeds: int = 1, split: str | None = None, workers: int = 1
+) -> dict[str, float]:
+    """Each task's score for one saved step of a run, and their `average`. The steps of a run can share `out`."""
+    name = f"step-{step}"
+    result = bench(suite, {name: f"{run}@{step}"}, out=out, seeds=seeds, split=split, workers=workers, costs=False)
+    if result.failures:
+        raise UserError(result.failures[0])
+    scores = result.summary[result.summary["model"] == name].set_index("task")["mean"]
+    return {**scores.to_dict(), "average": float(scores.mean())}
+
+
+def _jobs(models: Sequence[ModelRef], configs: Sequence[TaskConfig], seeds: range) -> list[EvalJob]:
+    """Seed by seed, so that a run which is cut short still compares every model. A baseline runs once."""
+    return [
         EvalJob(model, config, 0 if model.is_baseline else seed)
-        for seed in range(first_seed, first_seed + seeds)
-        for model in model_refs
-        for config in task_configs
-        if not model.is_baseline or (seed == first_seed and model.source in baselines_for(config.task))
+        for seed in seeds
+        for model in models
+        for config in configs
+        if not model.is_baseline or (seed == seeds.start and model.source in baselines_for(config.task))
     ]
-    if not jobs:
-        raise UserError(f"None of these baselines can do the tasks of {path.stem}. Add a model.")
-    described = {"description": loaded.description, "description_zh": loaded.description_zh, "lacks": loaded.lacks}
-    return _run(jobs, {"name": path.stem, "tasks": names, **described}, output, baseline, workers, costs)
 
 
 def _run(
@@ -108,6 +167,7 @@ def _run(
     baseline: str | None,
     workers: int | None,
     costs: bool,
+    submission: Submission | None,
 ) -> BenchResult:
     folder, store, earlier = output.path, Store(output.path), output.earlier or {}
     current = [_entry(job) for job in jobs]
@@ -122,7 +182,14 @@ def _run(
         BENCH.write(folder, {"suite": suite, "cells": listing, "failures": old_failures})
         if costs:
             _measure_missing_costs(jobs, store)
-        failures = _run_missing(jobs, store, workers)
+        missing = {job.key: job for job in jobs if store.load("cells", job.key) is None}
+        failures = _run_all("Benchmark", [*missing.values()], workers, lambda key, cell: store.save("cells", key, cell))
+        submitted = []
+        if submission:
+            best = submission.best_jobs(jobs)
+            # Fine-tuned weights are not kept, so a seed that was scored without --submit is trained again.
+            failures += _run_all("Submission", [job for job in best if not job.has_predicted], workers)
+            submitted = submission.write(best)
         BENCH.write(folder, {"suite": suite, "cells": listing, "failures": old_failures + failures})
         messages = failure_messages(failures)
         if not (results := read_results(folder)):
@@ -131,27 +198,12 @@ def _run(
             baseline = None
         report = Report.of(results, baseline=baseline, failures=failure_messages(old_failures) + messages)
         write_files(folder, report, None)
-    return BenchResult(report.summary, messages, folder / "results.csv", folder / "leaderboard.html")
+    return BenchResult(report.summary, messages, folder / "results.csv", folder / "leaderboard.html", submitted)
 
 
 def _baseline_choices(cells: Sequence[Mapping[str, Any]]) -> list[str]:
     names = list(dict.fromkeys(cell["model"] for cell in cells))
     return [*names, BEST_BASELINE] if any(cell["model_fingerprint"] in BASELINES for cell in cells) else names
-
-
-def _resolve_models(models: Models) -> list[ModelRef]:
-    named = models if isinstance(models, Mapping) else {str(model): model for model in one_or_many(models)}
-    if not named:
-        raise UserError("Give at least one --model.")
-    model_refs: dict[str, ModelRef] = {}
-    for name, model in named.items():
-        if model == "baselines":
-            model_refs |= {each: ModelRef(each, each, each) for each in BASELINES}
-        elif model in BASELINES:
-            model_refs[name] = ModelRef(name, str(model), str(model))
-        else:
-            model_refs[name] = resolve_model_ref(name, model)
-    return list(model_refs.values())
 
 
 def _entry(job: EvalJob) -> dict[str, Any]:
@@ -201,20 +253,22 @@ def _measure_missing_costs(jobs: Sequence[EvalJob], store: Store) -> None:
                 logger.log(NOTICE, f"The costs of {model.name} could not be measured: {error}")
 
 
-def _run_missing(jobs: Sequence[EvalJob], store: Store, workers: int | None) -> list[dict[str, str]]:
-    """Returns a record of each failure."""
-    missing = list({job.key: job for job in jobs if store.load("cells", job.key) is None}.values())
-    if not missing:
+def _run_all(
+    title: str, jobs: Sequence[EvalJob], workers: int | None, save: Callable[[str, Result], None] | None = None
+) -> list[dict[str, str]]:
+    """Give each result to `save` with its key, and return a record of each failure."""
+    if not jobs:
         return []
-    gpus = [] if all(job.model_ref.is_baseline for job in missing) else visible_gpus()
-    workers = min(workers or default_workers((job.weight_bytes for job in missing), gpus), len(missing))
+    gpus = [] if all(job.model_ref.is_baseline for job in jobs) else visible_gpus()
+    workers = min(workers or default_workers((job.weight_bytes for job in jobs), gpus), len(jobs))
     failures = []
-    with closing(run_jobs("Benchmark", missing, workers, gpus)) as finished:
+    with closing(run_jobs(title, jobs, workers, gpus)) as finished:
         for job, outcome in finished:
             if isinstance(outcome, Failure):
                 failures.append({"cell": str(job), "key": job.key, **asdict(outcome)})
-            else:
-                store.save("cells", job.key, outcome)
-                collapsed = " (collapsed)" if outcome.get("collapsed") else ""
-                logger.info(f"  {job}: {outcome['headline']} {headline_score(outcome):.1f}{collapsed}")
+                continue
+            if save:
+                save(job.key, outcome)
+            collapsed = " (collapsed)" if outcome.get("collapsed") else ""
+            logger.info(f"  {job}: {outcome['headline']} {headline_score(outcome):.1f}{collapsed}")
     return failures

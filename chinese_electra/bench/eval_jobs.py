@@ -1,11 +1,12 @@
 """What `bench` runs. A suite lists tasks, and an evaluation job is one model on one of them with one seed."""
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from chinese_electra.bench.workers import stored_weight_bytes
 from chinese_electra.common.errors import UserError, require_positive
@@ -29,11 +30,13 @@ from chinese_electra.tasks.settings import (
     settings_from,
 )
 from chinese_electra.tasks.subsets import TUNE, with_short_passages, with_split, without_leaks
-from chinese_electra.tasks.task_file import SHIPPED_FOLDER
+from chinese_electra.tasks.task_file import SHIPPED_FOLDER, TaskFile
 
 if TYPE_CHECKING:
     from chinese_electra.finetuning.runner import ModelRunner
     from chinese_electra.finetuning.training import ExperimentResult
+
+_SHIPPED_SUITES = "benchmarks/suites"
 
 
 @dataclass(frozen=True)
@@ -202,6 +205,22 @@ def no_progress(amount: float = 1, note: str = "") -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SubmissionFormat:
+    """How a leaderboard takes a task's test predictions."""
+
+    files: dict[str, str]
+    """The name of each file to write, and its test file under the data folder. One test file is enough."""
+    field: str = "label"
+    """The part of a prediction that is submitted."""
+    form: Literal["lines", "mapping"] = "lines"
+    """A line of `{"id": ..., "label": ...}` for each example, or one JSON object from ids to answers."""
+
+    def __post_init__(self) -> None:
+        if not self.files or not all(re.fullmatch(r"\w[\w.-]*", name) for name in self.files):
+            raise UserError(f"submission.files should map plain file names to test files; found {list(self.files)}.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class SuiteTask:
     task: str
     """A shipped task's name, or a YAML file relative to the suite's."""
@@ -218,6 +237,7 @@ class SuiteTask:
     """For a size, or a family and size, as in a task's own settings."""
     search: str | None = None
     """Run each model at the defaults that it carries. Every model must have them from the search of this name."""
+    submission: SubmissionFormat | None = None
 
     @property
     def name(self) -> str:
@@ -240,13 +260,21 @@ class Suite:
 
     def __post_init__(self) -> None:
         names = [entry.name for entry in self.tasks]
+        require_positive("seeds", self.seeds)
         if not names or len(set(names)) < len(names):
             raise UserError(f"tasks should list one task or more, each once; found {names}.")
 
 
 def load_suite(name: str | Path) -> tuple[Path, Suite]:
-    path = find_yaml("suite", "benchmarks/suites", name)
-    return path, build(Suite, read_yaml(path), path)
+    """A single task, by its name or its file, is a suite of one. Where both have a name, it means the suite."""
+    is_shipped_task = str(name) in shipped_files(SHIPPED_FOLDER).keys() - shipped_files(_SHIPPED_SUITES).keys()
+    path = find_yaml("suite", SHIPPED_FOLDER if is_shipped_task else _SHIPPED_SUITES, name)
+    values = read_yaml(path)
+    if "kind" in values and "tasks" not in values:
+        spec = TaskFile.open(path).spec
+        entry = SuiteTask(task=path.stem if is_shipped_task else path.name)
+        return path, Suite(tasks=[entry], description=spec.description, description_zh=spec.description_zh)
+    return path, build(Suite, values, path)
 
 
 def task_location(suite_path: Path, entry: SuiteTask) -> str | Path:

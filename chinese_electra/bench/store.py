@@ -5,6 +5,7 @@ cells/KEY/           one model fine-tuned on one task with one seed: cell.json a
 costs/FINGERPRINT/   a model's size, speed and memory
 runs/KEY/            a study's pretraining run: its settings, cost and held-out metrics
 probes/KEY/          a study's probe
+predictions/KEY/     a cell's predictions for withheld test sets, from `bench --submit`
 packed/*.zip         cells, runs and probes that `Store.pack` has archived, under the same paths
 """
 

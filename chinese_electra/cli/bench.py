@@ -3,18 +3,32 @@ from typing import Annotated
 
 import typer
 
+from chinese_electra.cli import shared
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.log import NOTICE, logger
 
 
 def command(
-    suite: Annotated[str, typer.Option(help="A suite's name, or its YAML file.")],
     model: Annotated[
-        list[str], typer.Option(help="A folder, a hub name, a baseline or `baselines`. NAME=MODEL names it.")
+        list[str],
+        typer.Option(
+            help="A folder, a hub name, a run (RUN or RUN@STEP), a baseline or `baselines`. NAME=MODEL names it."
+        ),
     ],
-    out: Annotated[Path, typer.Option(help="The folder for results. The same command again resumes.")],
     more: Annotated[list[str] | None, typer.Argument(metavar="[MODEL]...", help="Further models.")] = None,
-    seeds: Annotated[int | None, typer.Option(help="How many. By default, the suite's number.")] = None,
+    suite: Annotated[str | None, typer.Option(help="A suite or a single task: its name, or its YAML file.")] = None,
+    train: Annotated[Path | None, typer.Option(help="Your own labelled file, in place of --suite.")] = None,
+    dev: Annotated[Path | None, typer.Option(help="The file to score on. By default, a tenth of --train.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for results, by default runs/bench-NAME. The same command resumes.")
+    ] = None,
+    kind: shared.Kind = None,
+    text_column: shared.TextColumn = None,
+    pair_column: shared.PairColumn = None,
+    label_column: shared.LabelColumn = None,
+    encoding: shared.Encoding = None,
+    offsets: shared.Offsets = None,
+    seeds: Annotated[int | None, typer.Option(help="How many. By default, the suite's number, or 3.")] = None,
     first_seed: Annotated[int, typer.Option(help="Where seeds are counted from, to share them among machines.")] = 0,
     task: Annotated[list[str] | None, typer.Option(help="Run only this task of the suite. May be repeated.")] = None,
     baseline: Annotated[str | None, typer.Option(help="The model that the others are compared with.")] = None,
@@ -24,10 +38,13 @@ def command(
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A fine-tuning setting, for every model.")
     ] = None,
+    submit: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="With --suite clue: also write the test-set files to upload.")
+    ] = None,
 ) -> None:
-    """Fine-tune models on a suite of tasks over several seeds, and rank them.
+    """Fine-tune models on a suite of tasks or on your own file, over several seeds, and rank them.
 
-    Example: chinese-electra bench --suite cpu --model runs/tiny-export --model bert-base-chinese --out runs/bench
+    Example: chinese-electra bench --train comments.csv --model runs/export bert-base-chinese baselines --out runs/bench
     """
     from chinese_electra.bench.bench import bench
     from chinese_electra.bench.summary import format_leaderboard
@@ -39,6 +56,14 @@ def command(
         suite,
         models,
         out=out,
+        train=train,
+        dev=dev,
+        kind=kind,
+        text_column=text_column,
+        pair_column=pair_column,
+        label_column=label_column,
+        encoding=encoding,
+        offsets=offsets,
         seeds=seeds,
         first_seed=first_seed,
         tasks=task or (),
@@ -47,14 +72,13 @@ def command(
         split=split,
         settings=settings,
         costs=costs,
+        submit=submit,
     )
     print(format_leaderboard(result.summary))
     logger.info(f"Wrote {result.results_csv} and {result.page}.")
     if result.failures:
-        logger.log(
-            NOTICE,
-            f"{len(result.failures)} cells failed; see {out / 'bench.json'}. The same command again retries them.",
-        )
+        record = result.page.with_name("bench.json")
+        logger.log(NOTICE, f"{len(result.failures)} cells failed; see {record}. The same command again retries them.")
         raise typer.Exit(1)
 
 

@@ -9,7 +9,9 @@ from chinese_electra.common.log import NOTICE, logger
 
 
 def command(
-    folders: Annotated[list[Path] | None, typer.Argument(metavar="DIR...", help="Folders written by `bench`.")] = None,
+    folders: Annotated[
+        list[Path] | None, typer.Argument(metavar="DIR...", help="Folders of `bench`, or of `study` for its claims.")
+    ] = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="NAME", help="The model to compare with. By default, the best baseline.")
     ] = None,

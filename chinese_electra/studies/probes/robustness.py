@@ -143,7 +143,7 @@ class Robustness(Probe):
         return short_digest(self.swaps)
 
     def task_configs(self, task_configs: Sequence[TaskConfig]) -> list[TaskConfig]:
-        return [config for config in task_configs if config.task.kind.predicts != "token"]
+        return [config for config in task_configs if not config.task.kind.labels_are_offsets]
 
     def measure(self, subject: Subject, task_configs: Sequence[TaskConfig]) -> dict[str, float]:
         rewrites: dict[str, Callable[[str], str]] = {
@@ -161,7 +161,7 @@ class Robustness(Probe):
                         task.kind.score(side, runner.predict(side))[task.spec.headline]
                         for side in zip(*changed, strict=True)
                     )
-                    drops[f"{name} drop on questions" if task.kind.predicts == "span" else f"{name} drop"].append(
+                    drops[f"{name} drop on questions" if task.kind.extracts_answers else f"{name} drop"].append(
                         before - after
                     )
                     metrics[f"{task.name}: examples with a {name}"] = float(len(changed))
