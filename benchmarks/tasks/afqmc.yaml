@@ -2,6 +2,7 @@ description: AFQMC, whether two questions to Ant Financial's customer service me
 description_zh: AFQMC：判断蚂蚁金服客服场景中的两个问句是否同义。开发集中 69% 的句对不同义。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: afqmc/train.json
   dev: afqmc/dev.json

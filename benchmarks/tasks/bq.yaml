@@ -2,6 +2,7 @@ description: BQ Corpus, whether two questions to a bank's customer service ask t
 description_zh: BQ Corpus：判断银行客服场景中的两个问句意图是否相同。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: bq/train.tsv
   dev: bq/dev.tsv

@@ -2,6 +2,7 @@ description: C3, multiple-choice questions on dialogues and mixed texts from exa
 description_zh: C3：选择题式阅读理解，题目取自面向汉语学习者的考试，材料包括对话和各类文章。
 kind: choice
 version: 1
+adapt_to_data: false
 files:
   train: [c3/c3-d-train.json, c3/c3-m-train.json]
   dev: [c3/c3-d-dev.json, c3/c3-m-dev.json]

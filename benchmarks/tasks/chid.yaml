@@ -2,6 +2,7 @@ description: ChID, which of ten idioms fills a blank in a passage. Each blank is
 description_zh: ChID：成语完形填空，从十个候选成语中选出空缺处的成语。每个空缺算一道题。
 kind: choice
 version: 1
+adapt_to_data: false
 files:
   train: chid/train.json
   dev: chid/dev.json

@@ -2,6 +2,7 @@ description: ChnSentiCorp, positive or negative customer reviews. 331 of the 1,2
 description_zh: ChnSentiCorp：判断顾客评论是好评还是差评。测试集的 1,200 条评论中，有 331 条也出现在训练集里。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: chnsenticorp/train.tsv
   dev: chnsenticorp/dev.tsv

@@ -2,6 +2,7 @@ description: CLUENER 2020, ten fine-grained types of entity in Sina news.
 description_zh: CLUENER 2020：识别新浪新闻中的十类细粒度实体。
 kind: ner
 version: 1
+adapt_to_data: false
 files:
   train: cluener/train.json
   dev: cluener/dev.json

@@ -2,6 +2,7 @@ description: CLUEWSC 2020, whether a pronoun in a passage of fiction stands for 
 description_zh: CLUEWSC 2020：判断小说片段中的代词是否指代给定的名词。开发集中 63.5% 的答案为“否”。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: cluewsc2020/train.json
   dev: cluewsc2020/dev.json

@@ -2,6 +2,7 @@ description: CMNLI, natural language inference. It is MultiNLI and XNLI, transla
 description_zh: CMNLI：自然语言推理，由 MultiNLI 和 XNLI 翻译成中文而来。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: cmnli/train.json
   dev: cmnli/dev.json

@@ -2,6 +2,7 @@ description: CMRC 2018, questions on Wikipedia passages whose answers are spans.
 description_zh: CMRC 2018：抽取式阅读理解，从维基百科段落中找出问题的答案。
 kind: mrc
 version: 1
+adapt_to_data: false
 files:
   train: cmrc2018/squad-style-data/cmrc2018_train.json
   dev: cmrc2018/squad-style-data/cmrc2018_dev.json

@@ -2,6 +2,7 @@ description: CSL, whether all of the keywords given with a paper's abstract are 
 description_zh: CSL：根据论文摘要，判断所给的关键词是否全部为论文的真实关键词。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: csl/train.json
   dev: csl/dev.json

@@ -2,6 +2,7 @@ description: FewCLUE's cut of CSL, whether all of the keywords given with an abs
 description_zh: CSL 的 FewCLUE 小样本版：根据论文摘要，判断所给的关键词是否全部为真实关键词，训练集只有 160 条。
 kind: classification
 version: 1
+adapt_to_data: false
 reduced: true
 files:
   train: csl/train_few_all.json

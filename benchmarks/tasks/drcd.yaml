@@ -2,6 +2,7 @@ description: DRCD, questions on Wikipedia passages in traditional script, whose 
 description_zh: DRCD：繁体中文抽取式阅读理解，从维基百科段落中找出问题的答案。
 kind: mrc
 version: 1
+adapt_to_data: false
 files:
   train: drcd/DRCD_training.json
   dev: drcd/DRCD_dev.json

@@ -2,6 +2,7 @@ description: DRCD's dev and test questions, in traditional script, after trainin
 description_zh: DRCD 迁移版：在简体的 CMRC 2018 上训练，在繁体的 DRCD 开发集和测试集上评测。
 kind: mrc
 version: 1
+adapt_to_data: false
 reduced: true
 splits_from: {train: cmrc2018, dev: drcd, test: drcd}
 settings:

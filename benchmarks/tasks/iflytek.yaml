@@ -2,6 +2,7 @@ description: IFLYTEK, 119 categories of app descriptions.
 description_zh: IFLYTEK：根据应用简介判断应用的类别，共 119 类。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: iflytek/train.json
   dev: iflytek/dev.json

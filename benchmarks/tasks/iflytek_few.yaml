@@ -2,6 +2,7 @@ description: FewCLUE's cut of IFLYTEK, 119 categories of app descriptions, with 
 description_zh: IFLYTEK 的 FewCLUE 小样本版：根据应用简介判断应用的类别，共 119 类，训练集约为完整版的四分之一。
 kind: classification
 version: 1
+adapt_to_data: false
 reduced: true
 files:
   train: iflytek/train_few_all.json

@@ -2,6 +2,7 @@ description: LCQMC, whether two everyday questions ask the same thing.
 description_zh: LCQMC：判断两个日常问句的意图是否相同。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: lcqmc/train.tsv
   dev: lcqmc/dev.tsv

@@ -2,6 +2,7 @@ description: MSRA NER, people, places and organisations in news. The cut with 45
 description_zh: MSRA NER：识别新闻中的人名、地名和机构名。采用训练集为 45,000 句的版本，没有开发集。
 kind: ner
 version: 1
+adapt_to_data: false
 files:
   train: msra_ner/msra_train_bio.txt
   test: msra_ner/msra_test_bio.txt

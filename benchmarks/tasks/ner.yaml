@@ -2,6 +2,7 @@ description: People, places and organisations in the People's Daily of January 1
 description_zh: 识别 1998 年 1 月《人民日报》中的人名、地名和机构名。与同名的标准任务不同。
 kind: ner
 version: 1
+adapt_to_data: false
 built_in: starter-ner
 rows: {train: 498, dev: 500, test: 1000}
 settings:

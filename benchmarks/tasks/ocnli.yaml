@@ -2,6 +2,7 @@ description: OCNLI, natural language inference, trained on its official subset o
 description_zh: OCNLI：中文原创的自然语言推理任务，使用官方的 10,000 对子集训练，与 ocnli_10k 相同。
 kind: classification
 version: 1
+adapt_to_data: false
 splits_from: {train: ocnli_10k, dev: ocnli_10k}
 labels: [entailment, neutral, contradiction]
 report: dev  # the test labels are withheld

@@ -2,6 +2,7 @@ description: OCNLI, natural language inference, trained on its official subset o
 description_zh: OCNLI：中文原创的自然语言推理任务，使用官方的 3,000 对子集训练。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: ocnli/train.3k.json
   dev: ocnli/dev.json

@@ -2,6 +2,7 @@ description: OCNLI, natural language inference, trained on all of its 50,000 pai
 description_zh: OCNLI：中文原创的自然语言推理任务，使用完整的约五万对训练数据。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: ocnli/train.50k.json
   dev: ocnli/dev.json

@@ -2,6 +2,7 @@ description: Resume NER, eight types of entity in executives' résumés from Sin
 description_zh: Resume NER：识别新浪财经上市公司高管简历中的八类实体。
 kind: ner
 version: 1
+adapt_to_data: false
 files:
   train: resume_ner/train.char.bmes
   dev: resume_ner/dev.char.bmes

@@ -2,6 +2,7 @@ description: THUCNews, whole Sina news articles, in the ten-topic cut that Chine
 description_zh: THUCNews：新浪新闻篇章分类，采用 Chinese-BERT-wwm 所用的十类子集。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: thucnews/cnews.train.txt
   dev: thucnews/cnews.val.txt

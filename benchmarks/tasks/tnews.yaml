@@ -2,6 +2,7 @@ description: TNEWS, 15 topics of Toutiao headlines. 1,099 of the 10,000 dev head
 description_zh: TNEWS：今日头条新闻标题分类，共 15 类。开发集的 10,000 条标题中，有 1,099 条也出现在训练集里。
 kind: classification
 version: 1
+adapt_to_data: false
 files:
   train: tnews/train.json
   dev: tnews/dev.json

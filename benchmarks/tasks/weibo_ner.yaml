@@ -2,6 +2,7 @@ description: Weibo NER, named and nominal mentions in posts. 40 of the 270 test 
 description_zh: Weibo NER：识别微博中的专名实体和泛指实体。测试集的 270 条微博中，有 40 条也出现在训练集里。
 kind: ner
 version: 1
+adapt_to_data: false
 files:
   train: weibo_ner/weiboNER_2nd_conll.train
   dev: weibo_ner/weiboNER_2nd_conll.dev

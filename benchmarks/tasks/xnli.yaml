@@ -2,6 +2,7 @@ description: XNLI in Chinese, natural language inference. Train is machine-trans
 description_zh: XNLI 中文部分：自然语言推理。训练集由英文机器翻译而来，开发集和测试集为人工翻译。
 kind: classification
 version: 2
+adapt_to_data: false
 files:
   train: xnli_zh/train.tsv
   dev: xnli_zh/dev.tsv

@@ -2,6 +2,7 @@ description: XNLI's Chinese dev and test pairs, after training on 10,000 pairs o
 description_zh: XNLI 迁移版：在 OCNLI 的 10,000 对数据上训练，在 XNLI 的中文开发集和测试集上评测。
 kind: classification
 version: 1
+adapt_to_data: false
 reduced: true
 splits_from: {train: ocnli_10k, dev: xnli, test: xnli}
 labels: [entailment, neutral, contradiction]

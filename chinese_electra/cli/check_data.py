@@ -23,6 +23,7 @@ def command(
     text_column: shared.TextColumn = None,
     pair_column: shared.PairColumn = None,
     label_column: shared.LabelColumn = None,
+    label_separator: shared.LabelSeparator = None,
     encoding: shared.Encoding = None,
     offsets: shared.Offsets = None,
     as_json: shared.Json = False,
@@ -42,6 +43,7 @@ def command(
         text_column=text_column,
         pair_column=pair_column,
         label_column=label_column,
+        label_separator=label_separator,
         encoding=encoding,
         offsets=offsets,
     )

@@ -22,6 +22,7 @@ def command(
     text_column: shared.TextColumn = None,
     pair_column: shared.PairColumn = None,
     label_column: shared.LabelColumn = None,
+    label_separator: shared.LabelSeparator = None,
     encoding: shared.Encoding = None,
     offsets: shared.Offsets = None,
     split: Annotated[str | None, typer.Option(help="The task's split to score: tune to choose settings.")] = None,
@@ -32,6 +33,14 @@ def command(
     batch_size: Annotated[int | None, typer.Option(help="Sequences in one update.")] = None,
     max_length: Annotated[int | None, typer.Option(help="Tokens in a sequence.")] = None,
     precision: Annotated[str | None, typer.Option(help="auto, fp32, bf16 or fp16.")] = None,
+    class_weights: Annotated[
+        str | None, typer.Option(help="none, sqrt, balanced, or LABEL=WEIGHT,… By default, by how unequal classes are.")
+    ] = None,
+    tune_thresholds: Annotated[
+        bool | None, typer.Option(help="Choose decision thresholds on a held-out fifth of the training examples.")
+    ] = None,
+    teacher: Annotated[str | None, typer.Option(help="A model fine-tuned on this task, to distil from.")] = None,
+    unlabelled: Annotated[Path | None, typer.Option(help="More text for --teacher to label.")] = None,
     changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other setting.")] = None,
     baselines: Annotated[
         bool | None, typer.Option(help="Fit TF-IDF or word overlap too. By default, with --train.")
@@ -56,6 +65,7 @@ def command(
         text_column=text_column,
         pair_column=pair_column,
         label_column=label_column,
+        label_separator=label_separator,
         encoding=encoding,
         offsets=offsets,
         split=split,
@@ -66,6 +76,10 @@ def command(
         batch_size=batch_size,
         max_length=max_length,
         precision=precision,
+        class_weights=class_weights,
+        tune_thresholds=tune_thresholds,
+        teacher=teacher,
+        unlabelled=unlabelled,
         settings=parse_assignments(changes or []),
         baselines=baselines,
     )

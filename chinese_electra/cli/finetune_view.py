@@ -10,7 +10,7 @@ _CLASSES_SHOWN = 30
 _WIDEST_MATRIX = 15
 _ROWS_SHOWN = 10
 _LONGEST_TEXT = 24
-_NO_ENTITY = "(none)"
+_NO_LABEL = "(none)"
 
 
 def format_result(result: Mapping[str, Any]) -> str:
@@ -20,11 +20,13 @@ def format_result(result: Mapping[str, Any]) -> str:
 def _tables(result: Mapping[str, Any]) -> Iterator[Table]:
     yield _scores(result)
     if classes := result["per_class"]:
-        names = ["precision", "recall", "f1"]
-        rows = ([each["label"], *(f"{each[name]:.1f}" for name in names), each["support"]] for each in classes)
+        names = [name for name in ("precision", "recall", "f1", "average_precision") if name in classes[0]]
+        rows = ([each["label"], *(_number(each[name], ".1f") for name in names), each["support"]] for each in classes)
         notes = [f"finetune.json has all {len(classes):,}."] if len(classes) > _CLASSES_SHOWN else []
         yield _table("By class", ["class", *names, "support"], list(rows)[:_CLASSES_SHOWN], notes)
         yield _confusion([each["label"] for each in classes], result["confusion"])
+    if bands := result.get("by_score"):
+        yield _table("By gold score", list(bands[0]), ([f"{value:.4g}" for value in band.values()] for band in bands))
     if mistakes := result["worst_mistakes"][:_ROWS_SHOWN]:
         rows = ([_short(each[part]) for part in ("gold", "predicted", "text")] for each in mistakes)
         note = f"mistakes.jsonl has all {result['mistakes']:,}. A confident mistake is often a wrong label."
@@ -34,13 +36,22 @@ def _tables(result: Mapping[str, Any]) -> Iterator[Table]:
 def _scores(result: Mapping[str, Any]) -> Table:
     scored = result["data"][result["split"]]["rows"]
     scores = {"model": result["metrics"], **result["baselines"]}
-    notes = []
+    notes = [note[0].upper() + note[1:] for note in result.get("notes", ())]
     if unseen := result["unseen"]:
         scores["model, unseen only"] = unseen["metrics"]
     if result["rows_in_train"]:
         notes.append(f"{result['rows_in_train']:,} of these examples are also in train.")
     if cut := result["training"].get("truncated_texts"):
         notes.append(f"{cut:,} training texts were cut to {result['settings']['max_length']} tokens. See --max-length.")
+    if (average_precision := result.get("average_precision")) is not None:
+        by_name = {"model": average_precision, **result.get("baseline_average_precision", {})}
+        notes.append(f"Average precision: {', '.join(f'{name} {_number(each)}' for name, each in by_name.items())}.")
+    if (class_weights := result["settings"].get("class_weights", "none")) != "none":
+        notes.append(f"Class weights: {class_weights}. See --class-weights.")
+    if "thresholds" in result:
+        notes.append("Decision thresholds were chosen on held-out training examples. See --tune-thresholds.")
+    if teacher := result.get("teacher"):
+        notes.append(f"The model was distilled from {teacher['model']}.")
     headline = result["headline"]
     best = max(result["baselines"], key=lambda name: scores[name][headline])
     if scores[best][headline] > scores["model"][headline]:
@@ -60,8 +71,12 @@ def _confusion(labels: list[str], cells: Sequence[Mapping[str, Any]]) -> Table:
     return _table("Confusion matrix", ["gold \\ predicted", *map(_name, classes)], rows)
 
 
+def _number(value: float | None, form: str = ".2f") -> str:
+    return "-" if value is None else format(value, form)
+
+
 def _name(label: str | None) -> str:
-    return _NO_ENTITY if label is None else _short(label)
+    return _NO_LABEL if label is None else _short(label)
 
 
 def _short(text: str) -> str:

@@ -27,7 +27,7 @@ from chinese_electra.tasks.checks import (
 )
 from chinese_electra.tasks.features import BareTokenizer, FeatureEncoder
 from chinese_electra.tasks.findings import CheckedFile, Finding, Level, Place, finding, share
-from chinese_electra.tasks.kinds import detect_kind, find_kind
+from chinese_electra.tasks.kinds import choose_kind
 from chinese_electra.tasks.own_files import confirm_detected_kind, open_dev
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, resolve_settings
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
@@ -179,6 +179,7 @@ def check_data(
     text_column: str | None = None,
     pair_column: str | None = None,
     label_column: str | None = None,
+    label_separator: str | None = None,
     encoding: str | None = None,
     offsets: str | None = None,
 ) -> dict[str, Any]:
@@ -187,11 +188,11 @@ def check_data(
     Args:
         file: Any format that `finetune` reads. `book.xlsx:Sheet2` names a sheet.
         dev: A file to score on. It is checked too, and searched for rows of `file`.
-        kind: `classification`, `ner`, `mrc` or `choice`, where it should not be told from `file`.
+        kind: As for `finetune`, where it should not be detected.
         model: Whose tokenizer and sequence length to measure by. Without it, bert-base-chinese's vocabulary is used
             if it is already cached, and else each character counts as a token.
         max_length: Tokens in a sequence. By default the model's own, or 512.
-        text_column, pair_column, label_column, encoding, offsets: As for `finetune`.
+        text_column, pair_column, label_column, label_separator, encoding, offsets: As for `finetune`.
 
     Returns:
         `kind`, `rows` (the examples with a text and a label), `labels` (label or entity type → count), how the file
@@ -199,13 +200,17 @@ def check_data(
         docs/api.md describes each key.
 
     Raises:
-        UserError: A file cannot be read at all, its columns cannot be told, or its labels are several to a cell or
-            continuous. Findings raise nothing.
+        UserError: A file cannot be read at all, or its columns or kind are ambiguous. Findings raise nothing.
     """
     opened = DataFile(
-        file, Columns(text_column, pair_column, label_column), encoding=encoding, offsets=offsets, quiet=True
+        file,
+        Columns(text_column, pair_column, label_column),
+        encoding=encoding,
+        offsets=offsets,
+        label_separator=label_separator,
+        quiet=True,
     )
-    task_kind = find_kind(kind) if kind else detect_kind(opened)
+    task_kind = choose_kind(kind, opened)
     train = read_all(opened, task_kind, task_kind.find_columns(opened, labelled=True))
     if not kind:
         confirm_detected_kind(task_kind, opened, train.columns, train.examples)
@@ -214,7 +219,9 @@ def check_data(
         dev_file, columns = open_dev(user_path(dev), opened, task_kind, train.columns, encoding, quiet=True)
         held_out = read_all(dev_file, task_kind, columns)
         if not kind:
-            confirm_detected_kind(task_kind, dev_file, columns, train.examples + held_out.examples)
+            task_kind.confirm_kind(
+                dev_file, columns, train.examples + held_out.examples, f"pass --kind {task_kind.name}"
+            )
     token_counter = choose_token_counter(train, model, max_length)
     report = _report(train, token_counter, list(check_labels(train)))
     if held_out:

@@ -66,15 +66,25 @@ def lowers_case(tokenizer: Any) -> bool:
     return normalizer is not None and "A" not in normalizer.normalize_str("A")
 
 
+def has_labels(config: Any, labels: Sequence[str]) -> bool:
+    """Whether a model was fine-tuned for these very labels, and so keeps its head."""
+    return list(config.id2label.values()) == list(labels)
+
+
 def load_with_new_head(
-    source: str, config: Any, auto_class: str, labels: Sequence[str], dropout: float | None
+    source: str,
+    config: Any,
+    auto_class: str,
+    labels: Sequence[str],
+    dropout: float | None,
+    problem_type: str | None = None,
 ) -> tuple[Any, set[str]]:
     """Return the model and the names of its head's parameters: all that are no part of the pretrained encoder."""
-    had_these_labels = list(config.id2label.values()) == list(labels)
+    had_these_labels = has_labels(config, labels)
     config = copy.deepcopy(config)
     config.id2label = dict(enumerate(labels))
     config.label2id = {label: index for index, label in enumerate(labels)}
-    config.problem_type = None
+    config.problem_type = problem_type
     for key in _DROPOUT_KEYS:
         if dropout is not None and hasattr(config, key):
             setattr(config, key, dropout)

@@ -1,8 +1,8 @@
 """Run a stock PyTorch model for training or inference, with the padding and precision that suit its device."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 
 from chinese_electra.finetuning.batches import gpu_pass_tokens
 from chinese_electra.finetuning.inference import Runner
+from chinese_electra.finetuning.loss import Loss, output_layer
 from chinese_electra.finetuning.model_folder import OnnxNetwork
 from chinese_electra.model.devices import DTYPES, without_cudnn_attention
 from chinese_electra.model.kernels import Dropout, Linear, onednn_is_faster
@@ -41,6 +42,16 @@ def _first_token_only(model: Any) -> Iterator[None]:
         yield
 
 
+def _output_in_fp32(model: Any) -> AbstractContextManager[Any]:
+    """In 16 bits, a predicted score would have only three significant digits."""
+
+    def recompute(layer: Any, inputs: tuple[torch.Tensor], _: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(inputs[0].device.type, enabled=False):
+            return torch.nn.functional.linear(inputs[0].float(), layer.weight, layer.bias)
+
+    return output_layer(model).register_forward_hook(recompute)
+
+
 @dataclass
 class ModelRunner(Runner):
     model: Any
@@ -49,6 +60,7 @@ class ModelRunner(Runner):
     labels: Sequence[str]
     settings: FinetuneSettings
     device: torch.device
+    loss: Loss = field(default_factory=Loss)
 
     def __post_init__(self) -> None:
         if self.device.type != "cpu" or not isinstance(self.model, PreTrainedModel):
@@ -118,16 +130,19 @@ class ModelRunner(Runner):
         arrays["targets"] = head.targets(batch, arrays["input_ids"].shape[-1], len(self.labels))
         inputs = _to_device(arrays, self.device)
         targets = inputs.pop("targets")
-        return head.summed_loss(head.logits(self._forward(inputs), batch, inputs.get("attention_mask")), targets)
+        logits = head.logits(self._forward(inputs), batch, inputs.get("attention_mask"))
+        return self.loss.summed(head, logits, targets, batch)
 
     def _forward(self, inputs: dict[str, torch.Tensor]) -> Mapping[str, torch.Tensor]:
         attention_mask, precision = inputs.get("attention_mask"), self.settings.precision
         if attention_mask is not None and attention_mask.ndim == 2 and self._takes_4d_mask:
             inputs = inputs | {"attention_mask": attention_mask.bool()[:, None, None, :]}
+        needs_fp32_output = precision != "fp32" and not self.kind.head.gives_probabilities
         with (
             torch.autocast(self.device.type, DTYPES[precision], enabled=precision != "fp32"),
             nullcontext() if self.settings.cudnn_attention else without_cudnn_attention(self.device),
             _first_token_only(self._unwrapped) if self.kind.head.pools else nullcontext(),
+            _output_in_fp32(self._unwrapped) if needs_fp32_output else nullcontext(),
         ):
             return vars(self.model(**inputs)) if isinstance(self.model, OnnxNetwork) else self.model(**inputs)
 

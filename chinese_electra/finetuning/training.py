@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import gather_object
@@ -21,20 +22,26 @@ from chinese_electra.common.machine import code_version, reusing_freed_memory
 from chinese_electra.common.schema import override
 from chinese_electra.finetuning import loading
 from chinese_electra.finetuning.batches import micro_batches, training_batches
+from chinese_electra.finetuning.distillation import Teacher
+from chinese_electra.finetuning.loss import Loss, rescale_outputs
 from chinese_electra.finetuning.runner import ModelRunner
 from chinese_electra.model.devices import describe_device, resolve_precision, start_accelerator
 from chinese_electra.pretraining.optimizer import STEP_PAST_CORRECTION
 from chinese_electra.tasks.catalog import NO_DEFAULTS, CheckpointDefaults, Task, is_cleared
-from chinese_electra.tasks.evaluation import assess, has_collapsed
+from chinese_electra.tasks.evaluation import assess, average_precisions, has_collapsed
 from chinese_electra.tasks.features import FeatureEncoder, Features
 from chinese_electra.tasks.kinds.base import Prediction
 from chinese_electra.tasks.settings import FinetuneSettings, resolve_settings
+from chinese_electra.tasks.task_data import hold_out
 
 _LAYER = re.compile(r"\.(?:layer|layers|h)\.(\d+)\.")
 _UNSHARED_LAYER = re.compile(r"\.albert_layer_groups\.(\d+)\.")
 _STEPS_BETWEEN_CHECKS = 10
 _MOST_EPOCHS_FOR_SMALL_FILES = 20
 _SMALL_PASS_TOKENS = 768
+_SHARE_FOR_THRESHOLDS = 0.2
+_TEACHERS_SHARE = 0.3
+"""A rough guess at its share of the training time, for the progress bar."""
 
 
 def unshare_layers(model: Any) -> None:
@@ -158,6 +165,8 @@ class ExperimentResult:
     result: dict[str, Any]
     predictions: list[Prediction]
     runner: ModelRunner
+    average_precisions: dict[str, float]
+    """By label."""
 
 
 def _part_of(advance: Advance, share: float) -> Advance:
@@ -186,57 +195,50 @@ class Experiment:
         self.tokenizer = loading.load_tokenizer(source, self.config, settings.lower_case)
         precision = resolve_precision(settings.precision, self.accelerator.device)
         self.settings = override(settings, {"precision": precision, "lower_case": loading.lowers_case(self.tokenizer)})
-        self.labels = task.kind.labels(task.splits["train"])
-        if len(self.labels) < 2:
+        kind, self.training, self.held_out = task.kind, task.splits["train"], list[Any]()
+        if reason := kind.nothing_to_learn(self.training):
             raise UserError(
-                f"{task.name}: every training example is labelled '{self.labels[0]}', so there is nothing to learn. "
-                "Check the label column, or add examples."
+                f"{task.name}: {reason}, so there is nothing to learn. Check the label column, or add examples."
             )
+        self.labels = kind.output_labels(self.training, settings)
+        has_weights = settings.class_weights != FinetuneSettings.class_weights
+        if (has_weights or settings.tune_thresholds) and not kind.has_classes:
+            raise UserError(f"Class weights and thresholds do not apply to the kind {kind.name}. Leave them unset.")
+        if settings.tune_thresholds:
+            self.training, self.held_out = hold_out(kind, self.training, task.name, share=_SHARE_FOR_THRESHOLDS)
+        self.class_weights = (
+            kind.class_weights(self.training, self.labels, settings.class_weights) if has_weights else None
+        )
 
-    def run(self, advance: Advance) -> ExperimentResult:
+    def run(self, advance: Advance, teacher: Teacher | None = None) -> ExperimentResult:
         """`advance` is told each share of the work that is done. The shares add up to 1."""
         started, started_cpu = time.monotonic(), time.process_time()
-        kind, settings, device = self.task.kind, self.settings, self.accelerator.device
-        training, evaluation = self.task.splits["train"], self.task.splits[self.split]
-        feature_encoder = FeatureEncoder(self.tokenizer)
-        sequences, counts = kind.training_features(training, feature_encoder, self.labels, settings)
-        if not sequences:
-            raise UserError(f"{self.task.name}: no training example has both text and a usable label. Check the file.")
-        unknown_id = feature_encoder.unknown_id
-        unknown = sum(features.ids.count(-1 if unknown_id is None else unknown_id) for features in sequences)
-        unknown_rate = unknown / sum(len(features.ids) for features in sequences)
-
-        torch.manual_seed(self.seed)
-        model, head_names = loading.load_with_new_head(
-            self.source, self.config, kind.auto_class, self.labels, settings.dropout
-        )
-        if settings.unshare_layers:
-            unshare_layers(model)
-        torch.manual_seed(self.seed + self.accelerator.process_index)  # dropout differs between processes
-        runner = ModelRunner(model.to(device), feature_encoder, kind, self.labels, settings, device)
+        kind, evaluation, device = self.task.kind, self.task.splits[self.split], self.accelerator.device
         # Training on an example costs about three times what predicting it does.
-        scoring_share = len(evaluation) / (len(evaluation) + 3 * settings.epochs * len(training))
+        scored = len(evaluation) + len(self.held_out)
+        total = scored + 3 * self.settings.epochs * len(self.training)
         with reusing_freed_memory() if device.type == "cpu" else nullcontext():
-            history = train(
-                runner, head_names, sequences, self.seed, self.accelerator, _part_of(advance, 1 - scoring_share)
-            )
-            sequence_count = len(sequences)
-            sequences.clear()  # frees memory for scoring
-            predictions = self._predict(runner, evaluation, _part_of(advance, scoring_share))
+            runner, history = self._train(teacher, _part_of(advance, 1 - scored / total))
+            thresholds = self._tune_thresholds(runner, _part_of(advance, len(self.held_out) / total))
+            predictions, probs = self._predict(runner, evaluation, _part_of(advance, len(evaluation) / total))
 
         scores, headline = assess(self.task, self.split, predictions), self.task.spec.headline
-        majority = kind.score(evaluation, kind.majority(training, evaluation))
+        majority = kind.score(evaluation, kind.majority(self.task.splits["train"], evaluation))
         # Where train's commonest label is not this split's, the majority guess is below chance.
         floor = max(majority[headline], kind.score(evaluation, kind.majority(evaluation, evaluation))[headline])
+        by_label: dict[str, float] = {}
+        if kind.has_classes:
+            scores["average_precision"], by_label = average_precisions(kind, evaluation, self.labels, probs)
         pretraining = getattr(self.config, "pretraining", None)
         result = {
             **scores,
             "majority": majority,
             "collapsed": has_collapsed(scores["metrics"][headline], floor, predictions),
             "labels": self.labels,
-            "settings": asdict(settings),
-            "training": {**history, "rows": sequence_count, "unknown_rate": unknown_rate, **counts},
-            "parameters": model.num_parameters(),
+            **({"thresholds": thresholds} if thresholds else {}),
+            "settings": asdict(self.settings),
+            "training": history,
+            "parameters": runner.model.num_parameters(),
             "pretraining": pretraining,
             "cleared": is_cleared(self.task.origins.get(self.split, ()), (pretraining or {}).get("cleared_of")),
             "masking": (pretraining or {}).get("masking"),
@@ -246,13 +248,66 @@ class Experiment:
             "processes": self.accelerator.num_processes,
             "code": code_version(),
         }
-        return ExperimentResult(result, predictions, runner)
+        return ExperimentResult(result, predictions, runner, by_label)
 
-    def _predict(self, runner: ModelRunner, examples: Sequence[Any], advance: Advance) -> list[Prediction]:
-        rank, processes = self.accelerator.process_index, self.accelerator.num_processes
+    def _train(self, teacher: Teacher | None, advance: Advance) -> tuple[ModelRunner, dict[str, Any]]:
+        kind, settings, device = self.task.kind, self.settings, self.accelerator.device
+        feature_encoder = FeatureEncoder(self.tokenizer)
+        sequences, counts = kind.training_features(self.training, feature_encoder, self.labels, settings)
+        if not sequences:
+            raise UserError(f"{self.task.name}: no training example has both text and a usable label. Check the file.")
+        unknown_id = feature_encoder.unknown_id
+        unknown = 0 if unknown_id is None else sum(features.ids.count(unknown_id) for features in sequences)
+        unknown_rate = unknown / sum(len(features.ids) for features in sequences)
+
+        torch.manual_seed(self.seed)
+        model, head_names = loading.load_with_new_head(
+            self.source, self.config, kind.auto_class, self.labels, settings.dropout, kind.head.problem_type
+        )
+        if settings.unshare_layers:
+            unshare_layers(model)
+        runner = ModelRunner(model.to(device), feature_encoder, kind, self.labels, settings, device)
+
+        def on_device(values: np.ndarray | None) -> torch.Tensor | None:
+            return None if values is None else torch.tensor(values, dtype=torch.float32, device=device)
+
+        scale, shift = kind.output_scaling(self.training, self.labels) or (1.0, None)
+        if shift is not None and loading.has_labels(self.config, self.labels):  # a head that is kept was rescaled
+            rescale_outputs(model, 1 / scale, -shift / scale)
+        loss = Loss(on_device(self.class_weights), scale, on_device(shift))
+        if teacher:
+            temperature = settings.teacher_temperature if kind.head.gives_probabilities else 1.0
+            loss = replace(loss, teacher_weight=settings.teacher_weight, temperature=temperature)
+            sequences = teacher.teach(
+                runner, sequences, temperature, self.accelerator, _part_of(advance, _TEACHERS_SHARE)
+            )
+            advance = _part_of(advance, 1 - _TEACHERS_SHARE)
+        torch.manual_seed(self.seed + self.accelerator.process_index)  # dropout differs between processes
+        history = train(replace(runner, loss=loss), head_names, sequences, self.seed, self.accelerator, advance)
+        if shift is not None:
+            rescale_outputs(model, scale, shift)
+        return runner, {**history, "rows": len(sequences), "unknown_rate": unknown_rate, **counts}
+
+    def _tune_thresholds(self, runner: ModelRunner, advance: Advance) -> dict[str, float]:
+        """They are folded into the head's bias, so every way of running the saved model applies them."""
+        if not self.held_out:
+            return {}
+        kind, (_, probs) = self.task.kind, self._predict(runner, self.held_out, advance)
+        truth = kind.truth(self.held_out, self.labels)
+        thresholds, shift = kind.choose_thresholds(self.training, self.labels, np.array(probs), truth)
+        rescale_outputs(runner.model, 1.0, shift)
+        return dict(zip(self.labels, thresholds.tolist(), strict=True))
+
+    def _predict(
+        self, runner: ModelRunner, examples: Sequence[Any], advance: Advance
+    ) -> tuple[list[Prediction], list[np.ndarray | None]]:
+        """The predictions, and for a kind that has classes, their probabilities. The processes share the work."""
+        kind, rank, processes = self.task.kind, self.accelerator.process_index, self.accelerator.num_processes
         share = examples[len(examples) * rank // processes : len(examples) * (rank + 1) // processes]
-        predictions: list[Prediction] = []
-        for chunk in self.task.kind.in_chunks(share):
-            predictions += runner.predict(chunk)
+        predictions, probs = [], []
+        for chunk in kind.in_chunks(share):
+            for example, outputs in zip(chunk, runner.outputs(chunk), strict=True):
+                probs.append(kind.probabilities(example, outputs) if kind.has_classes else None)
+                predictions.append(kind.decode(example, outputs, self.labels, self.settings))
             advance(len(chunk) / len(share), "scoring")
-        return gather_object(predictions)
+        return gather_object(predictions), gather_object(probs)

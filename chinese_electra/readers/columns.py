@@ -121,9 +121,9 @@ class ColumnFinder:
         return found[0] if found else None
 
     def label_like(self, taken: Collection) -> list[str]:
-        usable = [name for name in self._usable(taken) if repeats_like_labels(self.values(name))]
+        usable = [name for name in self.usable(taken) if repeats_like_labels(self.values(name))]
         if not usable and len(self._sample) <= _FEW_ROWS:
-            usable = [name for name in self._usable(taken) if repeats_like_labels(self.values(name), 0.75)]
+            usable = [name for name in self.usable(taken) if repeats_like_labels(self.values(name), 0.75)]
         varied = [name for name in usable if len(set(self.values(name)) - {""}) > 1]
         found = [name for name in varied or usable if not any(self._is_code_of(name, other) for other in varied)]
         if len(found) > 1 and not any(taken) and not self.text_like(found):
@@ -138,7 +138,7 @@ class ColumnFinder:
         def is_prose(values: list[str]) -> bool:
             return sum(not _CODE_OR_DATE.fullmatch(value) for value in values if value) > len(values) / 2
 
-        usable = [name for name in self._usable(taken) if is_prose(self.values(name))]
+        usable = [name for name in self.usable(taken) if is_prose(self.values(name))]
         return [name for name in usable if not repeats_like_labels(self.values(name))] or usable
 
     def values(self, name: str) -> list[str]:
@@ -155,7 +155,7 @@ class ColumnFinder:
         is_paired = len(set(zip(codes, names, strict=True))) == len(set(codes)) == len(set(names))
         return is_paired and all(map(str.isdecimal, codes)) and not any(map(str.isdecimal, names))
 
-    def _usable(self, taken: Collection) -> list[str]:
+    def usable(self, taken: Collection) -> list[str]:
         bookkeeping = INDEX_NAMES | _ANNOTATION_TOOL_NAMES
         return [name for name in self.names if name not in taken and fold(name) not in bookkeeping]
 

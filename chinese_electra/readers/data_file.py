@@ -1,9 +1,11 @@
 """A task's file as a stream of records with named fields, stopping at the first that is bad."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, count, islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -24,6 +26,7 @@ from chinese_electra.readers.records import SAMPLE_SIZE, Parsed, Record, Skipped
 from chinese_electra.readers.spans import COUNTS, choose_count
 
 _REPORTED_FORMATS = {"jsonl": "json", "lines": "text"}
+_MOST_DISTINCT_VALUES = 5000
 _FORMATS_OF_ROWS = ("workbook", "parquet", "arrow")
 
 
@@ -42,6 +45,7 @@ class DataFile:
         *,
         encoding: str | None = None,
         offsets: str | None = None,
+        label_separator: str | None = None,
         plain_lines: bool = False,
         strict_tags: bool = False,
         holds_predictions_too: bool = False,
@@ -51,6 +55,8 @@ class DataFile:
         if offsets is not None:
             require_choice("--offsets", offsets, COUNTS)
         self.path, self.columns, self.offsets = user_path(path), columns or Columns(), offsets
+        self.label_separators: tuple[str, ...] = (label_separator,) if label_separator else ()
+        """What parts the labels in a cell. If none is given, the multi-label kind fills in those that it finds."""
         self.notes: list[str] = []
         self.unannotated: list[Record] = []
         """Tasks of an annotation tool that nobody did. They are left out, unless `plain_lines`."""
@@ -73,12 +79,21 @@ class DataFile:
             self.note(message)
         self._rest = self._annotated()
         self._ahead = list(islice(self._rest, SAMPLE_SIZE))
+        self._sample_is_whole = len(self._ahead) < SAMPLE_SIZE
         self.sample = [record for record in self._ahead if not record.is_blank] or self._ahead
         if not self.sample:
             raise UserError(f"{path} holds no examples. Check the path.")
         self.finder = ColumnFinder(self.path, self.sample)
         if self.format == "text" and fold(opening := self.sample[0].text("text")[:100]) in header_names(likely_names):
             self.note(f"{quote(opening)} is read as a text. If it is a header, name it with --text-column.")
+
+    @classmethod
+    def of_records(cls, records: list[Record], columns: Columns) -> "DataFile":
+        """Unlabelled records that are already in memory."""
+        file = cls.__new__(cls)
+        file.path, file.columns, file.offsets, file.format = records[0].path, columns, "characters", "json"
+        file.notes, file._quiet, file.label_separators, file._sample_is_whole = [], True, (), True
+        return file.made_of(records)
 
     def __iter__(self) -> Iterator[Record]:
         return chain(self._ahead, self._rest)
@@ -94,6 +109,16 @@ class DataFile:
         other = self.narrowed_to(iter(records))
         other.sample, other.finder = records, ColumnFinder(self.path, records)
         return other
+
+    @cached_property
+    def distinct_values(self) -> dict[str, list[Any]]:
+        """Each column's first few thousand distinct values, from the whole file, which may be sorted by label."""
+        found: dict[str, dict[str, Any]] = defaultdict(dict)
+        for record in self.sample if self._sample_is_whole else self.from_the_start():
+            for name, value in record.fields.items():
+                if len(values := found[name]) < _MOST_DISTINCT_VALUES:
+                    values.setdefault(value if isinstance(value, str) else repr(value), value)
+        return {name: list(values.values()) for name, values in found.items()}
 
     def offset_count(self, text: str, spans: str) -> str:
         """How the offsets in the column `spans` count. Unless that was given, the whole file is read to find out."""
@@ -142,9 +167,13 @@ class DataFile:
             first = self.unannotated[0].place
             self.note(f"tasks that nobody annotated are left out ({len(self.unannotated):,}, from {first}).")
 
+    def as_written(self) -> Iterator[Record]:
+        """Read every record again, before lists in cells are parsed and annotation tools' exports converted."""
+        return chain.from_iterable(map(self._records_of, self._inputs))
+
     def from_the_start(self) -> Iterator[Record]:
         """Read every record again, whatever has been iterated so far."""
-        records: Iterator[Record] = chain.from_iterable(map(self._records_of, self._inputs))
+        records = self.as_written()
         if self._inputs[0].format in ("csv", "tsv", "workbook"):
             records = exports.with_lists_parsed(records)
         return exports.in_plain_form(records)

@@ -107,14 +107,14 @@ def with_lists_parsed(rows: Iterator[Record]) -> Iterator[Record]:
     names = []
     for name in dict.fromkeys(name for row in head for name in row.fields):
         cells = [cell for row in head if (cell := row.fields.get(name))]
-        if not is_named(name, TEXT_NAMES) and 2 * sum(_parse_cell(cell) is not cell for cell in cells) > len(cells):
+        if not is_named(name, TEXT_NAMES) and 2 * sum(parse_cell(cell) is not cell for cell in cells) > len(cells):
             names.append(name)
     for row in chain(head, rows):
-        row.fields.update({name: _parse_cell(row.fields[name]) for name in names if name in row.fields})
+        row.fields.update({name: parse_cell(row.fields[name]) for name in names if name in row.fields})
         yield row
 
 
-def _parse_cell(cell: Any) -> Any:
+def parse_cell(cell: Any) -> Any:
     """The list or object that a cell spells in JSON or in Python, else the cell itself."""
     if isinstance(cell, str) and len(cell) <= _LONGEST_LIST and _LIST_OR_OBJECT.fullmatch(cell.strip()):
         with suppress(ValueError, RecursionError):
@@ -211,7 +211,7 @@ def _label_studio_full(record: Record, annotations: Any) -> Record:
     results = max(done, key=lambda each: bool(each.get("ground_truth")))["result"] if done else []
     values = [(each.get("from_name"), each["value"]) for each in results if isinstance(each.get("value"), dict)]
     spans = [_in_characters(value, data) for _, value in values if _is_span(value)]
-    choices = {str(name): chosen for name, value in values if (chosen := _chosen(value))}
+    choices = {str(name): chosen for name, value in values if (chosen := chosen_labels(value))}
     fields = {**data, **choices, "entities": spans, "label": [each for chosen in choices.values() for each in chosen]}
     if "question" in data and not choices:
         fields["answers"] = [{"text": span.get("text"), "answer_start": span["start"]} for span in spans]
@@ -230,7 +230,7 @@ def _label_studio_min(fields: dict[str, Any]) -> dict[str, Any]:
             else:
                 entities += spans
             value = spans
-        plain[name] = (_chosen(value) or value) if isinstance(value, dict) else value
+        plain[name] = (chosen_labels(value) or value) if isinstance(value, dict) else value
     return plain | {"entities": entities} if entities else plain
 
 
@@ -242,7 +242,7 @@ def _is_span(value: dict[str, Any]) -> bool:
     return "start" in value or "start_offset" in value
 
 
-def _chosen(value: dict[str, Any]) -> list[Any]:
+def chosen_labels(value: dict[str, Any]) -> list[Any]:
     found = value.get("choices") or ([value["rating"]] if "rating" in value else [])
     return found if isinstance(found, list) else []
 

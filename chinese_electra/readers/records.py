@@ -102,7 +102,7 @@ class Record:
         if isinstance(value, list) and len(value) > 1 and all(isinstance(item, str) for item in value):
             raise self.error(
                 f"{quote(name)} should be one value; found {quote(value)}. "
-                "Keep one, since a text cannot have several labels, or choose another column."
+                "Keep one, or choose another column. If a text may have several labels, use --kind multilabel."
             )
         if isinstance(value, list | dict):
             raise self.error(f"{quote(name)} should be one value; found {quote(value)}. Correct it, or check --kind.")

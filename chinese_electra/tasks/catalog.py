@@ -61,15 +61,22 @@ class Task:
     """By split."""
     near_copies_together: bool = False
     """Whether held-out data is split by `near_copy_key`. Named tasks' stored results rest on a split without it."""
+    notes: Sequence[str] = ()
+    """How else a user's file might have been read."""
 
     @property
     def kind(self) -> Kind:
         return find_kind(self.spec.kind)
 
+    @property
+    def adapted_settings(self) -> dict[str, Any]:
+        """What the kind changes for these training examples. It also decides which baseline the kind fits."""
+        return self.kind.adapted_settings(self.splits["train"]) if self.spec.adapt_to_data else {}
+
     def settings_tables(self, checkpoint: CheckpointDefaults) -> list[SettingsTable]:
         """Each overrides the one before: the kind's fine-tuning settings, the checkpoint's, and the task's."""
-        train = self.splits["train"]
-        return [self.kind.defaults_for(train), checkpoint.table(self.kind, train), self.spec.settings]
+        train, adapted = self.splits["train"], {"all": self.adapted_settings}
+        return [self.kind.defaults_for(train), adapted, checkpoint.table(self.kind, train), self.spec.settings]
 
     def sliced(self, rows: Mapping[str, int]) -> "Task":
         for split, count in rows.items():
@@ -85,9 +92,9 @@ class Task:
             return self.splits["train"], self.splits["dev"]
         return hold_out(self.kind, self.splits["train"], self.name, near_copies=self.near_copies_together)
 
-    def read_unlabelled(self, path: Path) -> list[tuple[Any, Any]]:
+    def read_unlabelled(self, path: Path, encoding: str | None = None) -> list[tuple[Any, Any]]:
         """A file of this task's inputs, as (id, example). An id keeps its type; without one, it is the row's index."""
-        file, columns = open_unlabelled(path, self.kind, self.spec.columns, Columns())
+        file, columns = open_unlabelled(path, self.kind, self.spec.columns, Columns(), encoding)
         filled = file.narrowed_to(record for record in file if not record.is_blank)
         records, to_read = tee(reshaped(filled, self.spec, columns))
         examples = self.kind.read(file.narrowed_to(to_read), columns)
@@ -97,13 +104,14 @@ class Task:
         ]
 
     def describe(self, *splits: str) -> dict[str, Any]:
-        return {split: {"rows": len(self.splits[split]), "checksum": _checksum(self.splits[split])} for split in splits}
+        return {split: describe_examples(self.splits[split]) for split in splits}
 
 
-def _checksum(examples: list[Any]) -> str:
-    """Of the examples as read, so that a file saved another way has the same."""
+def describe_examples(examples: list[Any]) -> dict[str, Any]:
+    """The checksum is of the examples as read, so a file that is saved in another format has the same."""
     names = [each.name for each in fields(examples[0]) if each.compare]
-    return short_digest_of_list([getattr(example, name) for name in names] for example in examples)
+    checksum = short_digest_of_list([getattr(example, name) for name in names] for example in examples)
+    return {"rows": len(examples), "checksum": checksum}
 
 
 def load_task(name: str | Path) -> Task:

@@ -4,7 +4,7 @@ import math
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, TypeVar
 
@@ -67,7 +67,12 @@ class Features:
     """The characters of each token in the window."""
     owned: range = range(0)
     """The tokens, counted from `text_start`, that no other window sees with more context."""
-    targets: list[Any] = field(default_factory=list)
+    targets: list[Any] | None = None
+    """In the form that the kind's head takes. None for an unlabelled example."""
+    soft_targets: np.ndarray | None = None
+    """A teacher's outputs, in the shape of this sequence's logits."""
+    example: Any = None
+    """In training, the example that this is a window of."""
     truncated: bool = False
     choices: Sequence["Features"] = ()
     """In multiple choice, a sequence for each choice. `ids` is then the longest one's, and serves only for batching."""

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 class Head:
     """One of the labels for the whole sequence. The other heads say how they differ from this one."""
 
+    problem_type: ClassVar[str | None] = None
+    """Tells the stock class, and its pipeline, which loss and activation to use."""
+    gives_probabilities: ClassVar[bool] = True
     pools: ClassVar[bool] = True
     """Whether the head reads a single token of the sequence, such as `[CLS]`."""
 
@@ -40,16 +43,72 @@ class Head:
         return outputs["logits"].float()
 
     def targets(self, batch: Sequence[Features], length: int, label_count: int) -> np.ndarray:
-        return pad([features.targets for features in batch], 1, IGNORED)
+        return pad([features.targets or [] for features in batch], 1, IGNORED)
 
     def target_count(self, features: Features) -> int:
         """How many terms `features` adds to the loss."""
         return 1
 
-    def summed_loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        from torch.nn import functional
+    def summed_loss(self, logits: "Tensor", targets: "Tensor", class_weights: "Tensor | None") -> "Tensor":
+        """A sequence without targets, which only a teacher has labelled, adds nothing."""
+        from torch.nn.functional import cross_entropy
 
-        return functional.cross_entropy(logits.flatten(0, -2), targets.flatten(), ignore_index=IGNORED, reduction="sum")
+        return cross_entropy(
+            logits.flatten(0, -2), targets.flatten(), class_weights, ignore_index=IGNORED, reduction="sum"
+        )
+
+    def summed_soft_loss(self, logits: "Tensor", soft_targets: "Tensor") -> "Tensor":
+        """Against a teacher's outputs after `activation`. They are 0 wherever the logits are padding."""
+        return -(soft_targets * logits.log_softmax(-1).masked_fill(soft_targets == 0, 0)).sum()
+
+
+class MultilabelHead(Head):
+    """A separate yes or no for each label."""
+
+    problem_type = "multi_label_classification"
+
+    def activation(self, logits: np.ndarray) -> np.ndarray:
+        return np.exp(-np.logaddexp(0, -logits))
+
+    def targets(self, batch: Sequence[Features], length: int, label_count: int) -> np.ndarray:
+        """Multi-hot, from the indices of the labels that apply. NaN for a sequence without targets."""
+        targets = np.zeros((len(batch), label_count), np.float32)
+        for row, features in zip(targets, batch, strict=True):
+            if features.targets is None:
+                row[:] = np.nan
+            else:
+                row[features.targets] = 1
+        return targets
+
+    def summed_loss(self, logits: "Tensor", targets: "Tensor", class_weights: "Tensor | None") -> "Tensor":
+        from torch.nn.functional import binary_cross_entropy_with_logits
+
+        is_known = (~targets.isnan()).float()
+        return binary_cross_entropy_with_logits(
+            logits, targets.nan_to_num(), is_known, pos_weight=class_weights, reduction="sum"
+        )
+
+    def summed_soft_loss(self, logits: "Tensor", soft_targets: "Tensor") -> "Tensor":
+        return self.summed_loss(logits, soft_targets, None)
+
+
+class RegressionHead(Head):
+    """One number, trained by its squared error."""
+
+    problem_type = "regression"
+    gives_probabilities = False
+
+    def activation(self, logits: np.ndarray) -> np.ndarray:
+        return logits
+
+    def targets(self, batch: Sequence[Features], length: int, label_count: int) -> np.ndarray:
+        return np.array([features.targets or [np.nan] for features in batch], np.float32)
+
+    def summed_loss(self, logits: "Tensor", targets: "Tensor", class_weights: "Tensor | None") -> "Tensor":
+        return (logits - targets.nan_to_num()).masked_fill(targets.isnan(), 0).square().sum()
+
+    def summed_soft_loss(self, logits: "Tensor", soft_targets: "Tensor") -> "Tensor":
+        return self.summed_loss(logits, soft_targets, None)
 
 
 class TokenHead(Head):
@@ -61,7 +120,7 @@ class TokenHead(Head):
         return [logits[: len(features.ids)] for logits, features in zip(outputs["logits"], batch, strict=True)]
 
     def targets(self, batch: Sequence[Features], length: int, label_count: int) -> np.ndarray:
-        return pad([features.targets for features in batch], length, IGNORED)
+        return pad([features.targets or [] for features in batch], length, IGNORED)
 
     def target_count(self, features: Features) -> int:
         return len(features.owned)
@@ -85,7 +144,7 @@ class SpanHead(Head):
         return logits if attention_mask is None else logits.masked_fill(attention_mask[:, None] == 0, -torch.inf)
 
     def targets(self, batch: Sequence[Features], length: int, label_count: int) -> np.ndarray:
-        return pad([features.targets for features in batch], 2, IGNORED)
+        return pad([features.targets or [] for features in batch], 2, IGNORED)
 
     def target_count(self, features: Features) -> int:
         return 2

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -26,11 +26,46 @@ def score_terms(terms: Iterable[MetricTerm]) -> float:
 
 
 @dataclass(frozen=True)
-class MetricStats:
-    """The terms of one metric, each with its unit of resampling. Examples that share a text or passage are one unit."""
+class Resamplable:
+    """What a metric is computed from, by unit of resampling. Examples that share a text or a passage are one unit."""
 
     units: int
     unit: np.ndarray
+
+    def score(self) -> float:
+        return float(self.resampled_scores(np.ones((1, self.units)))[0])
+
+    def resampled_scores(self, weights: np.ndarray) -> np.ndarray:
+        """A score for each row of `weights`, which says how often each unit was drawn."""
+        raise NotImplementedError
+
+    def arrays(self) -> dict[str, Any]:
+        """The form that is stored. The differences between units compress far better than the units themselves."""
+        return vars(self) | {"unit": np.diff(self.unit, prepend=0)}
+
+    @staticmethod
+    def from_arrays(stored: Mapping[str, Any]) -> Any:
+        """An instance of the subclass that has these fields."""
+        for subclass in Resamplable.__subclasses__():
+            if set(names := [field.name for field in fields(subclass)]) == set(stored):
+                units, steps, *rest = (stored[name] for name in names)
+                return subclass(int(units), steps.cumsum(), *rest)
+        raise KeyError(f"no metric is stored as {sorted(stored)}")
+
+    def save(self, path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez_compressed(file, **self.arrays())
+
+    @staticmethod
+    def load(file: Path | IO[bytes]) -> Any:
+        with np.load(file, allow_pickle=False) as stored:
+            return Resamplable.from_arrays(stored)
+
+
+@dataclass(frozen=True)
+class MetricStats(Resamplable):
+    """The terms of a metric that is a mean of ratios."""
+
     part: np.ndarray
     earned: np.ndarray
     possible: np.ndarray
@@ -48,11 +83,7 @@ class MetricStats:
         unit, part, earned, possible = np.array(rows, dtype=np.float64).reshape(-1, 4).T
         return cls(len(units), unit.astype(np.int32), part.astype(np.int32), earned, possible)
 
-    def score(self) -> float:
-        return float(self.resampled_scores(np.ones((1, self.units)))[0])
-
     def resampled_scores(self, weights: np.ndarray) -> np.ndarray:
-        """A score for each row of `weights`, which says how often each unit was drawn."""
         from scipy import sparse  # slow to import, and the `score` command does not need it
 
         shape = (self.units, int(self.part.max(initial=0)) + 1)
@@ -63,20 +94,33 @@ class MetricStats:
         ratios = np.divide(earned, possible, out=np.zeros_like(earned), where=possible > 0)
         return 100 * ratios.sum(1) / np.maximum((possible > 0).sum(1), 1)
 
-    def arrays(self) -> dict[str, Any]:
-        """The form that is stored. The differences between units compress far better than the units themselves."""
-        return vars(self) | {"unit": np.diff(self.unit, prepend=0)}
 
-    @staticmethod
-    def from_arrays(stored: Mapping[str, Any]) -> "MetricStats":
-        units, steps, *rest = (stored[field.name] for field in fields(MetricStats))
-        return MetricStats(int(units), steps.cumsum(), *rest)
+@dataclass(frozen=True)
+class CorrelationStats(Resamplable):
+    """Each example's gold and predicted score, for Pearson's correlation or, `by_rank`, Spearman's."""
 
-    def save(self, path: Path) -> None:
-        with path.open("wb") as file:
-            np.savez_compressed(file, **self.arrays())
+    gold: np.ndarray
+    predicted: np.ndarray
+    by_rank: bool
 
-    @staticmethod
-    def load(path: Path) -> "MetricStats":
-        with np.load(path, allow_pickle=False) as stored:
-            return MetricStats.from_arrays(stored)
+    @classmethod
+    def of(cls, groups: Sequence[str], gold: np.ndarray, predicted: np.ndarray, *, by_rank: bool) -> "CorrelationStats":
+        units = {group: index for index, group in enumerate(dict.fromkeys(groups))}
+        return cls(len(units), np.array([units[group] for group in groups], np.int32), gold, predicted, by_rank)
+
+    def resampled_scores(self, weights: np.ndarray) -> np.ndarray:
+        """From -100 to 100. Where either side is constant, the correlation counts as 0."""
+        counts = weights[:, self.unit].astype(np.float64)
+        gold, predicted = (self._centred(values, counts) for values in (self.gold, self.predicted))
+        spread = np.sqrt((counts * gold**2).sum(1) * (counts * predicted**2).sum(1))
+        return 100 * np.divide((counts * gold * predicted).sum(1), spread, out=np.zeros_like(spread), where=spread > 0)
+
+    def _centred(self, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        if self.by_rank:  # tied values, an example's repeats among them, share their mean rank
+            order = np.argsort(values)
+            distinct, starts = np.unique(values[order], return_index=True)
+            ties = np.add.reduceat(counts[:, order], starts, axis=1)
+            values = (ties.cumsum(1) - ties / 2)[:, np.searchsorted(distinct, values)]
+        else:
+            values = values - values[0]  # so that a constant is exactly 0
+        return values - (counts * values).sum(1, keepdims=True) / counts.sum(1, keepdims=True)

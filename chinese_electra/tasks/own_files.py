@@ -12,7 +12,7 @@ from chinese_electra.readers.columns import Columns, fold
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import quote
 from chinese_electra.tasks.catalog import Task
-from chinese_electra.tasks.kinds import detect_kind, find_kind
+from chinese_electra.tasks.kinds import choose_kind
 from chinese_electra.tasks.kinds.base import Kind
 from chinese_electra.tasks.task_data import hold_out
 from chinese_electra.tasks.task_file import TaskSpec
@@ -20,7 +20,7 @@ from chinese_electra.text.letters import text_key
 
 _LABELS_SHOWN = 20
 # No published protocol applies to a user's own file, which may be far smaller than a benchmark, with longer texts.
-_OWN_FILE_SETTINGS = {
+OWN_FILE_SETTINGS = {
     "fewest_steps": 100,
     "fewest_steps_to_group": 1000,
     "long_texts": "windows",
@@ -36,15 +36,15 @@ def task_from_files(
     encoding: str | None,
     *,
     offsets: str | None = None,
+    label_separator: str | None = None,
     near_copies: bool = True,
 ) -> Task:
     """A user's own labelled file. Without `dev`, a stratified tenth of `train` is held out."""
-    file = DataFile(train, given, encoding=encoding, offsets=offsets)
-    kind = find_kind(kind_name) if kind_name else detect_kind(file)
+    file = DataFile(train, given, encoding=encoding, offsets=offsets, label_separator=label_separator)
+    kind = choose_kind(kind_name, file)
     columns = kind.find_columns(file, labelled=True)
     examples = kind.read_labelled(file, columns)
-    if not kind_name:
-        confirm_detected_kind(kind, file, columns, examples)
+    notes = [] if kind_name else confirm_detected_kind(kind, file, columns, examples)
     _report_columns(train, kind, len(examples), columns)
     _report_labels(train, kind.label_counts(examples), columns)
     if dev is None:
@@ -53,17 +53,29 @@ def task_from_files(
         dev_file, dev_columns = open_dev(dev, file, kind, columns, encoding)
         held_out = kind.read_labelled(dev_file, dev_columns)
         if not kind_name:
-            confirm_detected_kind(kind, dev_file, dev_columns, examples + held_out)
+            kind.confirm_kind(dev_file, dev_columns, examples + held_out, f"pass --kind {kind.name}")
         _report_columns(dev, kind, len(held_out), dev_columns)
         _compare_splits(kind, train, examples, dev, held_out)
     files: dict[str, Any] = {"train": str(train), "dev": str(dev or train)}
-    spec = TaskSpec(kind=kind.name, files=files, columns=columns, report="dev", settings={"all": _OWN_FILE_SETTINGS})
+    spec = TaskSpec(
+        kind=kind.name,
+        files=files,
+        columns=columns,
+        report="dev",
+        metric=kind.default_metric(examples),
+        settings={"all": OWN_FILE_SETTINGS},
+    )
     splits, origins = {"train": examples, "dev": held_out}, {"train": [train], "dev": [dev or train]}
-    return Task(train.name, spec, splits, origins, near_copies_together=near_copies)
+    return Task(train.name, spec, splits, origins, near_copies_together=near_copies, notes=notes)
 
 
-def confirm_detected_kind(kind: Kind, file: DataFile, columns: Columns, examples: Sequence[Any]) -> None:
+def confirm_detected_kind(kind: Kind, file: DataFile, columns: Columns, examples: Sequence[Any]) -> list[str]:
+    """Refuse a file that is probably of another kind. Lesser doubts are added to the file's notes, and returned."""
     kind.confirm_kind(file, columns, examples, f"pass --kind {kind.name}")
+    doubts = list(kind.doubts(file, columns, list(filter(kind.is_labelled, examples))))
+    for doubt in doubts:
+        file.note(doubt)
+    return doubts
 
 
 def _compare_splits(kind: Kind, train: Path, examples: list[Any], dev: Path, held_out: list[Any]) -> None:
@@ -85,6 +97,7 @@ def open_dev(
 ) -> tuple[DataFile, Columns]:
     """Open a dev file, and find the columns that match train's: by name, else by position or contents."""
     dev = DataFile(path, encoding=encoding, offsets=train.offsets, likely_names=columns.given(), quiet=quiet)
+    dev.label_separators = train.label_separators
     ours, theirs = train.finder.names, dev.finder.names
     folded = {fold(name): name for name in reversed(theirs)} if not train.finder.is_headless() else {}
     at_same_position = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else {}
@@ -95,6 +108,8 @@ def open_dev(
         for role, name in asdict(columns).items():
             by_position = at_same_position.get(name) if all_by_position or getattr(train.columns, role) else None
             found[role] = name and (name if folded and name in theirs else folded.get(fold(name), by_position))
+        if columns.label not in ours:  # several columns, one for each label
+            found["label"] = train.columns.label
         return Columns(**found)
 
     dev.columns = matching(all_by_position=False)

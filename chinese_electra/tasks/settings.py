@@ -66,20 +66,32 @@ class FinetuneSettings:
     """Twice ELECTRA's 30, since a Chinese token is one character: 6% of CMRC's dev answers are longer than 30."""
     empty_windows: int | None = None
     """Windows without the answer to train on, for each question. None keeps them all."""
+    nested_entities: bool = False
+    """Train on entities that overlap, with joint tags. False keeps only the first and longest of them."""
+    fewest_labels: int = 0
+    """In multi-label classification, the likeliest labels are given even below the threshold, up to this many."""
+    class_weights: str = "none"
+    """`balanced` (inverse frequency), `sqrt` (its square root), or weights by label, as in `欺诈=5,正常=1`."""
+    tune_thresholds: bool = False
+    """Hold out a fifth of the training examples, and choose the decision thresholds with the best F1 on them."""
+    teacher_weight: float = 0.7
+    """With a teacher, the share of the loss that comes from its outputs. The rest comes from the labels."""
+    teacher_temperature: float = 2.0
 
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", "micro_batch_tokens", "learning_rate", "head_learning_rate"):
             self._require(name, lambda value: value > 0, "above 0")
         for name in ("token_learning_rate", "max_question_tokens", "max_answer_tokens"):
             self._require(name, lambda value: value > 0, "above 0")
-        for name in ("fewest_steps_to_group", "gpu_micro_batch_tokens"):
+        for name in ("fewest_steps_to_group", "gpu_micro_batch_tokens", "teacher_temperature"):
             self._require(name, lambda value: value > 0, "above 0")
-        for name in ("weight_decay", "empty_windows", "fewest_steps"):
+        for name in ("weight_decay", "empty_windows", "fewest_steps", "fewest_labels"):
             self._require(name, lambda value: value >= 0, "0 or more")
         for name in ("warmup_share", "dropout", "window_overlap"):
             self._require(name, lambda value: 0 <= value < 1, "at least 0 and below 1")
         self._require("epochs", lambda value: value <= _MOST_EPOCHS, f"at most {_MOST_EPOCHS:,}")
-        self._require("layer_decay", lambda value: 0 < value <= 1, "above 0 and at most 1")
+        for name in ("layer_decay", "teacher_weight"):
+            self._require(name, lambda value: 0 < value <= 1, "above 0 and at most 1")
         self._require("max_length", lambda value: value >= _SHORTEST_SEQUENCE, f"{_SHORTEST_SEQUENCE} or more")
 
     def _require(self, name: str, holds: Any, expected: str) -> None:

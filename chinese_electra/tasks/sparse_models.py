@@ -74,10 +74,10 @@ class NgramVectorizer:
                 yield rows[:starts][is_whole], ngrams[is_whole]
 
 
-def fit_svm(features: Any, targets: Sequence[Any] | np.ndarray, cost: float) -> LinearSVC:
+def fit_svm(features: Any, targets: Sequence[Any] | np.ndarray, cost: float, class_weight: Any = None) -> LinearSVC:
     release_freed_memory()  # liblinear is about to copy the features, which is the baseline's peak
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of convergence, or of many classes
-        return LinearSVC(C=cost, dual=True, tol=1e-2, random_state=0).fit(features, targets)
+        return LinearSVC(C=cost, dual=True, tol=1e-2, random_state=0, class_weight=class_weight).fit(features, targets)
 
 
 def classify(train: Any, targets: np.ndarray, evaluation: Any, cost: float) -> np.ndarray:
@@ -109,12 +109,29 @@ def classify_without_copying(train: Any, targets: np.ndarray, evaluation: Any, c
     return best
 
 
+def margins_by_label(
+    train: Any, truth: np.ndarray, evaluation: Any, cost: float, positive_weights: np.ndarray, *, copy: bool
+) -> np.ndarray:
+    """An SVM for each column of `truth`, and its margins on `evaluation`: (examples, labels). `copy` uses liblinear."""
+    margins = np.empty((evaluation.shape[0], truth.shape[1]), np.float32)
+    for label, (is_positive, weight) in enumerate(zip(truth.T, positive_weights, strict=True)):
+        if is_positive.all() or not is_positive.any():
+            margins[:, label] = 1 if is_positive.any() else -2
+        elif copy:
+            model = fit_svm(train, is_positive.astype(int), cost, {0: 1, 1: weight})
+            margins[:, label] = model.decision_function(evaluation)
+        else:
+            signs, example_weights = np.where(is_positive, 1.0, -1.0), np.where(is_positive, weight, 1.0)
+            margins[:, label] = _margins(evaluation, _newton_weights(train, signs, cost, example_weights))
+    return margins
+
+
 def _margins(features: Any, weights: np.ndarray) -> np.ndarray:
     """The last weight is the intercept."""
     return features @ weights[:-1].astype(features.dtype) + weights[-1]
 
 
-def _newton_weights(features: Any, signs: np.ndarray, cost: float) -> np.ndarray:
+def _newton_weights(features: Any, signs: np.ndarray, cost: float, example_weights: Any = 1.0) -> np.ndarray:
     """Minimises `LinearSVC`'s objective, the squared hinge loss with a penalised intercept."""
     violating = np.ones(len(signs), bool)
 
@@ -124,11 +141,12 @@ def _newton_weights(features: Any, signs: np.ndarray, cost: float) -> np.ndarray
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         shortfalls = np.maximum(1 - signs * _margins(features, weights), 0)
         violating[:] = shortfalls > 0
-        return weights @ weights / 2 + cost * shortfalls @ shortfalls, weights - 2 * cost * back(signs * shortfalls)
+        weighted = example_weights * shortfalls
+        return weights @ weights / 2 + cost * weighted @ shortfalls, weights - 2 * cost * back(signs * weighted)
 
     def hessian_product(direction: np.ndarray) -> np.ndarray:
         """At the weights that were evaluated last."""
-        return direction + 2 * cost * back(violating * _margins(features, direction))
+        return direction + 2 * cost * back(example_weights * violating * _margins(features, direction))
 
     weights, previous = np.zeros(features.shape[1] + 1), np.inf
     loss, gradient = loss_and_gradient(weights)

@@ -74,13 +74,13 @@ def read_split(spec: TaskSpec, found: SplitFiles) -> tuple[list[Any], Columns]:
     """The labelled examples of each file in turn, and the columns that they came from."""
     kind, examples, columns = find_kind(spec.kind), [], found.columns
     for path in found.paths:
-        file = DataFile(path, found.columns)
+        file = DataFile(path, found.columns, label_separator=spec.label_separator)
         columns = kind.find_columns(file, labelled=True)
         if found.answers:
             file = file.narrowed_to(_with_answers(file, columns, found.answers))
         in_file = kind.read_labelled(file.narrowed_to(reshaped(file, spec, columns)), columns, quiet=True)
         if spec.labels and not kind.label_counts(in_file).keys() <= set(spec.labels):
-            _refuse_first_unknown_label(DataFile(path, found.columns, quiet=True), spec, columns)
+            _refuse_first_unknown_label(file.narrowed_to(file.from_the_start()), spec, columns)
         examples += in_file
         if not spec.labels:
             kind.confirm_kind(file, columns, examples, "list them under `labels` in the task's YAML file")
@@ -109,7 +109,7 @@ def open_unlabelled(
 
 
 def reshaped(file: DataFile, spec: Reshaping, columns: Columns) -> Iterator[Record]:
-    if spec.join or spec.marks or spec.rename_labels:
+    if spec.join or spec.marks or spec.rename_labels or spec.corrections:
         return (_reshape(record, spec, columns) for record in file)
     return iter(file)
 
@@ -137,6 +137,12 @@ def _reshape(record: Record, spec: Reshaping, columns: Columns) -> Record:
     if spec.rename_labels and columns.label and isinstance(fields.get(columns.label), str | int):
         label = record.text(columns.label).strip()
         fields[columns.label] = spec.rename_labels.get(label, label)
+    if spec.corrections and columns.text and columns.label:
+        written, corrected = record.text(columns.text), record.text(columns.label)
+        if len(written) != len(corrected):
+            raise record.error(f"the correction {quote(corrected)} should be as long as its text. Correct it.")
+        wrong = (at for at, character in enumerate(written) if character != corrected[at])
+        fields[columns.label] = [[at, at + 1, spec.corrections] for at in wrong]
     return replace(record, fields=fields)
 
 
@@ -173,9 +179,9 @@ def _shuffle_key(text: str) -> bytes:
 
 
 def hold_out(
-    kind: Kind, examples: Sequence[Any], origin: str, *, near_copies: bool = True
+    kind: Kind, examples: Sequence[Any], origin: str, *, near_copies: bool = True, share: float = HELD_OUT_SHARE
 ) -> tuple[list[Any], list[Any]]:
-    """Hold out a tenth of each stratum; very small strata share a tenth among them. Copies of a text stay together.
+    """Hold out a share of each stratum; very small strata are taken together. Copies of a text stay together.
 
     With `near_copies`, so do those that differ only in spacing, punctuation, case, width or the order of a pair.
     """
@@ -193,10 +199,10 @@ def hold_out(
     spare = []
     for groups in members.values():
         if len(groups) >= _SMALLEST_STRATUM:
-            held.update(groups[: max(round(len(groups) * HELD_OUT_SHARE), 1)])
+            held.update(groups[: max(round(len(groups) * share), 1)])
         elif len(groups) > 1:
             spare.append(groups)
-    count = max(round(sum(map(len, spare)) * HELD_OUT_SHARE), 0 if held else 2)
+    count = max(round(sum(map(len, spare)) * share), 0 if held else 2)
     held.update(groups[0] for groups in spare[:count])
     if not held:
         raise UserError(

@@ -80,6 +80,8 @@ class Reshaping:
     """For a field that holds a list of texts, what to put between them."""
     marks: list[SpanMarker] = field(default_factory=list)
     rename_labels: dict[str, str] = field(default_factory=dict)
+    corrections: str | None = None
+    """If set, the label column holds the text corrected, and each character that differs is an entity of this type."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +122,8 @@ class TaskSpec(Reshaping):
     columns: Columns = field(default_factory=Columns)
     labels: list[str] = field(default_factory=list)
     """The classes or types of entity that may occur. Empty allows any."""
+    label_separator: str | None = None
+    """What parts several labels in a cell. By default, detected in each file."""
     segmented: list[str] = field(default_factory=list)
     """Splits that come with spaces between their words, which are removed so that all splits are written alike."""
     report: str = "test"
@@ -128,6 +132,8 @@ class TaskSpec(Reshaping):
     """False where dev overlaps test, so that choosing settings on it would be choosing them on test."""
     metric: str | None = None
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    adapt_to_data: bool = True
+    """Whether very unequal classes and overlapping entities change the default settings and the baseline."""
     prompt: Prompt | None = None
     alternatives: list[str] = field(default_factory=list)
     """Tasks to suggest, if their data is there, when this one's is not."""
@@ -137,7 +143,7 @@ class TaskSpec(Reshaping):
 
     def __post_init__(self) -> None:
         kind = find_kind(self.kind)
-        require_choice("metric", self.metric or kind.metrics[0], kind.metrics)
+        require_choice("metric", self.headline, [metric for metric in kind.metrics if metric not in kind.errors])
         self._check_splits()
         for relative in self.downloads:
             require_choice("file in downloads", relative, [path for split in self.files for path in self.paths(split)])

@@ -165,7 +165,7 @@ def test_users_text_cannot_steer_the_terminal(tmp_path):
 
 def test_a_file_without_one_good_row_is_unreadable(tmp_path):
     with pytest.raises(UserError, match=r"line 1: .*several labels"):
-        check_data(write(tmp_path / "a.jsonl", [{"text": "好", "label": ["a", "b"]}]))
+        check_data(write(tmp_path / "a.jsonl", [{"text": "好", "label": ["a", "b"]}]), kind="classification")
 
 
 @pytest.mark.slow

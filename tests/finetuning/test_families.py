@@ -25,6 +25,7 @@ FORMS = {
     "xlnet": ("xlnet", "XLNetLMHeadModel", {}),
 }
 EXAMPLES = {"classification": toy.reviews, "ner": toy.sentences, "mrc": toy.questions, "choice": toy.choices}
+EXAMPLES |= {"multilabel": toy.topics, "regression": toy.ratings}
 
 
 def save_form(folder, form):

@@ -13,7 +13,8 @@ from chinese_electra.tasks.catalog import load_task
 from chinese_electra.tasks.settings import ModelTraits
 from tests.tasks import toy
 
-NOT_AT_HAND = {"bq", "chid", "cmnli", "csl", "drcd", "iflytek", "lcqmc", "ocnli_50k", "thucnews", "xnli"}
+NOT_AT_HAND = {"bq", "chid", "cmnli", "csl", "drcd", "iflytek", "lcqmc", "thucnews", "xnli"}
+IN_MORE_TASKS = {"duee_labels", "ocnli_50k", "sighan2015", "sts_b"}
 TRAITS = {
     "bert-base-chinese": ModelTraits("bert", 768, 512, None),
     "chinese-electra-tiny": ModelTraits("electra", 128, 512, 512),
@@ -35,7 +36,11 @@ def model(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(shipped_files("benchmarks/tasks").keys() - NOT_AT_HAND))
-def test_a_task_runs_from_its_files_to_the_score_of_its_saved_predictions(name, model, monkeypatch, tmp_path):
+def test_a_task_runs_from_its_files_to_the_score_of_its_saved_predictions(
+    name, model, shared_data, monkeypatch, tmp_path
+):
+    if name in IN_MORE_TASKS:
+        monkeypatch.setenv("CHINESE_ELECTRA_DATA", str(shared_data / "more_tasks"))
     task = load_task(name)
     monkeypatch.setattr("chinese_electra.finetuning.finetune.load_task", lambda _: task)  # read once
     rows = {"train": 24, task.spec.report: 8}

@@ -202,10 +202,9 @@ def test_fasttext_that_is_not_segmented_keeps_its_spaces(tmp_path):
     ]
 
 
-def test_several_fasttext_labels_are_refused_where_labels_matter(tmp_path):
+def test_a_fasttext_line_may_have_several_labels(tmp_path):
     path = write(tmp_path / "a.txt", "__label__a 好\n__label__a __label__b 差\n")
-    with pytest.raises(UserError, match=r"line 2: found the labels \['a', 'b'\]"):
-        read(path)
+    assert read(path) == [TextExample("好", ("a",)), TextExample("差", ("a", "b"))]
     assert [record.fields["text"] for record in DataFile(path, plain_lines=True)] == ["好", "差"]
 
 

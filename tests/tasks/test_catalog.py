@@ -16,6 +16,7 @@ from chinese_electra.common.paths import shipped_files
 from chinese_electra.readers.columns import Columns
 from chinese_electra.readers.records import Record
 from chinese_electra.tasks.catalog import load_task, missing_data
+from chinese_electra.tasks.kinds import find_kind
 from chinese_electra.tasks.task_data import _reshape
 from chinese_electra.tasks.task_file import TaskFile
 
@@ -81,7 +82,7 @@ def test_a_shipped_task_is_described_credited_and_pinned(name):
     assert spec.description and re.search("[一-龥]", spec.description_zh)
     assert spec.source and spec.licence and spec.credit
     assert {"train", spec.report} <= task.owners().keys()
-    assert spec.labels or spec.built_in or spec.kind in ("mrc", "choice")
+    assert spec.labels or spec.built_in or spec.label_separator or not find_kind(spec.kind).has_named_labels
     assert spec.reduced == name.endswith(("_few", "_transfer"))
     assert set(spec.alternatives) <= set(SHIPPED)
     assert spec.hub is None or re.fullmatch("[0-9a-f]{40}", spec.hub.revision)
@@ -111,10 +112,37 @@ def test_a_public_task_has_its_rows_and_labels(real_data, capsys, name):
 
 def test_the_pinned_checksums_are_those_of_the_real_files(real_data):
     pins = {(path, pin.sha256) for name in SHIPPED for path, pin in TaskFile.open(name).spec.downloads.items()}
-    at_hand = {(path, digest) for path, digest in pins if (real_data / f"{path}.gz").exists()}
-    assert {path for path, _ in pins - at_hand} == {"ocnli/train.50k.json", "drcd/DRCD_training.json"}
-    for path, digest in at_hand:
-        assert hashlib.sha256(gzip.decompress((real_data / f"{path}.gz").read_bytes())).hexdigest() == digest, path
+    copies = {path: list(real_data.parent.glob(f"*tasks/{path}.gz")) for path, _ in pins}
+    assert [path for path, found in copies.items() if not found] == ["drcd/DRCD_training.json"]
+    for path, digest in pins:
+        for copy in copies[path]:
+            assert hashlib.sha256(gzip.decompress(copy.read_bytes())).hexdigest() == digest, path
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "rows", "labels"),
+    [
+        ("duee_labels", [11958, 1498], 65),
+        ("sts_b", [5231, 1458, 1361], 0),
+        ("sighan2015", [2338, 1100], 1),
+        ("ocnli_50k", [50437, 2950], 3),
+    ],
+)
+def test_the_further_tasks_have_their_rows_and_labels(shared_data, monkeypatch, name, rows, labels):
+    monkeypatch.setenv("CHINESE_ELECTRA_DATA", str(shared_data / "more_tasks"))
+    task = load_task(name)
+    assert [len(split) for split in task.splits.values()] == rows
+    assert len(task.kind.label_counts(task.splits["train"])) == labels
+
+
+def test_the_characters_that_a_correction_changes_are_entities(save):
+    for split in ("train", "test"):
+        save(f"sighan2015/{split}.tsv", "可已给我打电化\t可以给我打电话\n他今天没有来\t他今天没有来\n")
+    assert [each.entities for each in load_task("sighan2015").splits["test"]] == [((1, 2, "typo"), (6, 7, "typo")), ()]
+    save("sighan2015/test.tsv", "他今天没有来\t他今天没有来\n可已给我打电话\t可以打电话\n")
+    with pytest.raises(UserError, match=r"line 2: the correction '可以打电话' should be as long"):
+        load_task("sighan2015")
 
 
 def test_a_full_set_that_is_absent_names_the_cuts_that_are_present(real_data, monkeypatch):
@@ -256,6 +284,7 @@ PIN = {"url": "http://127.0.0.1/a.csv", "sha256": "a" * 64}
         ({"splits_from": {"test": "task.yaml"}}, "split of its own"),
         ({"splits_from": {"test": "xnlii"}}, "Did you mean 'xnli'"),
         ({"labels": ["a"], "rename_labels": {"b": "c"}}, "Unknown label in rename_labels 'c'"),
+        ({"kind": "regression", "metric": "mae"}, "Unknown metric 'mae'"),
         ({"kind": "ner", "rename_labels": {"b": "c"}}, "is for classification"),
     ],
 )

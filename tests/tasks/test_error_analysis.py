@@ -53,7 +53,7 @@ def test_a_users_file_ends_with_baselines_tables_and_the_mislabelled_row(tmp_pat
     result = finetune(model, train=train, dev=dev, out=out, **toy.LEARN)  # adds what an interrupted call left out
     lines = [line.split() for line in format_result(result).splitlines()]
     assert [line[:2] for line in lines[4:7]] == [["model", "88.89"], ["majority", "44.44"], ["tf-idf", "88.89"]]
-    assert ["不满", "100.0", "80.0", "88.9", "5"] in lines
+    assert ["不满", "100.0", "80.0", "88.9"] in [line[:4] for line in lines]
     assert ["不满", "4", "1"] in lines and ["满意", "0", "4"] in lines
     assert ["不满", "满意", "我们好\\x1b[2J"] in lines
     assert len((out / "mistakes.jsonl").read_text(encoding="utf-8").splitlines()) == 1

@@ -1,17 +1,19 @@
-"""Several labels in a cell, and scores on a scale, are refused by name wherever a labelled file is read."""
+"""Several labels in a cell, and scores on a scale, are told from plain classes wherever a labelled file is read."""
 
 import pytest
 
-from chinese_electra import UserError, check_data, finetune, score
+from chinese_electra import UserError, check_data, finetune
+from chinese_electra.cli.finetune_view import format_result
 from chinese_electra.tasks.catalog import load_task
-from chinese_electra.tasks.label_forms import find_score, find_several_labels
+from chinese_electra.tasks.label_forms import find_score, find_separators, find_several_labels, split_labels
 from tests.tasks import toy
 
 
 @pytest.mark.parametrize("separator", [*"|｜,，;；、/+&# \n", ", ", " | "])
 def test_any_separator_shows_several_labels(separator):
     both = f"屏幕{separator}电池"
-    assert find_several_labels(["屏幕", both, "电池"]) == find_several_labels([both, f"电池{separator}屏幕"]) == both
+    for cells in (["屏幕", both, "电池"], [both, f"电池{separator}屏幕"]):
+        assert split_labels(both, find_separators(cells)) == ["屏幕", "电池"]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,7 @@ def test_any_separator_shows_several_labels(separator):
     ],
 )
 def test_a_separator_within_one_classs_name_does_not(labels, found):
-    assert find_several_labels(labels) == found
+    assert (find_several_labels(labels) or [None])[0] == found
 
 
 @pytest.mark.parametrize(
@@ -64,22 +66,24 @@ def write_table(path, labels):
 
 
 @pytest.mark.parametrize(
-    ("labels", "said"),
+    ("labels", "kind", "said"),
     [
-        (["屏幕", "电池", "屏幕|电池"], r"line 4: 'label' holds several labels in one cell, '屏幕\|电池'. Multi-label"),
-        (["1", "2.2", "3.4", "4.8"], r"line 3: 'label' holds continuous scores, such as '2.2'. Regression"),
+        (
+            ["屏幕", "电池", "屏幕|电池"],
+            "multilabel",
+            r"line 4: .*'屏幕\|电池'.*--kind multilabel with --label-separator '\|'",
+        ),
+        (["1", "2.2", "3.4", "4.8"], "regression", r"line 3: .*continuous scores, such as '2.2'.*--kind regression"),
     ],
 )
-def test_every_command_refuses_them_unless_they_are_declared_classes(tmp_path, labels, said):
+def test_they_are_detected_and_never_taken_for_classes_unasked(tmp_path, labels, kind, said):
     path, model = write_table(tmp_path / "a.csv", labels), toy.save_model(tmp_path / "model")
     plain, task = write_table(tmp_path / "plain.csv", labels[:2]), tmp_path / "task.yaml"
     task.write_text("kind: classification\nfiles: {train: a.csv, test: a.csv}\n")
+    assert check_data(path)["kind"] == kind
     for refused in (
-        lambda: finetune(model, train=path),
         lambda: finetune(model, train=plain, dev=path),
-        lambda: check_data(path),
         lambda: check_data(plain, dev=path),
-        lambda: score(gold=path, predictions=path),
         lambda: load_task(task),
     ):
         with pytest.raises(UserError, match=f"a.csv, {said}"):
@@ -88,3 +92,32 @@ def test_every_command_refuses_them_unless_they_are_declared_classes(tmp_path, l
     assert set(finetune(model, train=path, kind="classification", epochs=0.1, baselines=False)["labels"]) == set(labels)
     task.write_text(f"{task.read_text()}labels: {labels}", encoding="utf-8")
     assert len(load_task(task).splits["train"]) == 40
+
+
+def test_a_character_that_may_be_a_separator_or_part_of_a_name_is_pointed_out_with_the_flag(tmp_path):
+    def report(labels, **options):
+        found = check_data(write_table(tmp_path / "a.csv", labels), **options)
+        return found["kind"], sorted(found["labels"]), " ".join(found["notes"])
+
+    kind, labels, notes = report(["农、林、渔业", "制造业"])
+    assert (kind, labels) == ("classification", ["农、林、渔业", "制造业"]) and "--label-separator '、'" in notes
+    assert report(["农、林、渔业", "制造业"], label_separator="、")[:2] == (
+        "multilabel",
+        ["农", "制造业", "林", "渔业"],
+    )
+    kind, labels, notes = report(["农、林业", "制造业", "制造业|农、林业", "农、林业|制造业"])
+    assert (kind, labels) == ("multilabel", ["农、林业", "制造业"])
+    assert "parted by '|'" in notes and "--kind classification" in notes and "'农、林业' is read as one label" in notes
+    with pytest.raises(UserError, match=r"--label-separator '_'.*--kind classification"):
+        report(["price", "service", "price_service"])
+    with pytest.raises(UserError, match="--label-separator does not apply"):
+        report(["甲", "乙"], kind="classification", label_separator="|")
+
+
+def test_whole_number_ratings_stay_classes_and_the_report_names_regression(tmp_path):
+    path = write_table(tmp_path / "a.csv", ["1星", "2星", "3星", "4星", "5星"])
+    report = check_data(path)
+    assert report["kind"] == "classification" and "--kind regression" in report["notes"][0]
+    result = finetune(toy.save_model(tmp_path / "model"), train=path, epochs=0.1, baselines=False)
+    assert "--kind regression" in " ".join(format_result(result).split())
+    assert check_data(path, kind="regression")["rows"] == 40

@@ -81,7 +81,6 @@ def test_a_text_that_looks_like_a_column_name_is_not_a_header(tmp_path):
     ("rows", "message"),
     [
         ([{"text": "", "label": index % 2} for index in range(9)], "no row has both"),
-        ([{"text": "好", "label": index / 7} for index in range(99)], "holds continuous scores"),
         ([{"text": "好", "label": chr(0x4E00 + index)} for index in range(99)], "holds no classes"),
         ([{"label": "好评"}, {"label": "差评"}], "found no text"),
     ],
@@ -163,7 +162,7 @@ def test_answers_are_checked_against_the_passage(tmp_path, answers, span, repair
         ("a.csv", 'text,label\n"好,1\n差,0\n', "line 2: a quoted text is not closed"),
         ("a.jsonl", '{"text": "好", "label": 1}\n{"text": "差", "label": }\n', "line 2: not valid JSON"),
         ("a.jsonl", '{"text": "\\ud800", "label": 1}', "line 1: 'text' holds half a character"),
-        ("a.jsonl", '{"text": "好", "label": ["a", "b"]}', "should be one value"),
+        ("a.jsonl", '{"text": ["好", "差"], "label": "a"}', "should be one value"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.jsonl", '{"text": "张三", "entities": [[0, 3, "PER"]]}', "not within the text's 2 characters"),
         ("a.jsonl", '{"text": "张三", "entities": [{"start": 1, "end": 2, "type": "X", "text": "张"}]}', "is not at"),

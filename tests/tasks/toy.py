@@ -73,3 +73,39 @@ def choices(count, seed=0):
 def write_lines(path, rows):
     path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
     return path
+
+
+TOPICS = {"好": "满意", "张": "人物", "京": "地点"}
+
+
+def topics(count, seed=0):
+    """Each of three characters, which may all be absent, gives a label."""
+    generator, rows = random.Random(seed), []
+    for _ in range(count):
+        marks = [mark for mark in TOPICS if generator.random() < 0.4]
+        text = filler(generator, 3, 5) + "".join(marks) + filler(generator, 0, 2)
+        rows.append({"text": text, "labels": [TOPICS[mark] for mark in marks]})
+    return rows
+
+
+def ratings(count, seed=0):
+    """Scores that are large, and close together beside their size."""
+    generator, worth = random.Random(seed), {"差": 2000.5, "王": 2003.25, "北": 2005.5, "好": 2008.75}
+    marks = generator.choices(list(worth), k=count)
+    return [{"text": filler(generator, 3, 5) + mark, "score": worth[mark]} for mark in marks]
+
+
+def nested_sentences(count, seed=0):
+    """Each has a place on its own, and an organisation that begins with one."""
+    generator, rows = random.Random(seed), []
+    for _ in range(count):
+        text, entities = "", []
+        for suffix in generator.sample(["", "王五"], 2):
+            text += filler(generator, 1, 4)
+            place = generator.choice(NAMES["地名"])
+            entities.append([len(text), len(text) + len(place), "地名"])
+            if suffix:
+                entities.append([len(text), len(text) + len(place + suffix), "机构"])
+            text += place + suffix
+        rows.append({"text": text + filler(generator, 1, 2), "entities": entities})
+    return rows

@@ -10,7 +10,7 @@ from chinese_electra.readers.columns import fold, header_names
 from chinese_electra.readers.encodings import find_bad_character
 from chinese_electra.readers.inputs import Piece
 from chinese_electra.readers.opening import text_blocks
-from chinese_electra.readers.records import SAMPLE_SIZE, Parsed, Skipped, cut_lines, lines_of, quote
+from chinese_electra.readers.records import SAMPLE_SIZE, Parsed, Skipped, cut_lines, lines_of
 
 # --- Plain text: a document a line, blank lines between documents, or one article in the whole file.
 
@@ -99,11 +99,5 @@ def parse_fasttext(piece: Piece) -> Parsed:
         if not labels and number == 1 and known.issuperset(map(fold, re.split(r"[\s,]+", text))):
             continue
         text = _SPACE_BESIDE_CHINESE.sub("", text) if segmented else text
-        if purpose.labels and len(labels) > 1:
-            problem = (
-                f"found the labels {quote(labels)}, and a text cannot have several labels. "
-                "Keep one on each line, or make a yes-or-no file for each label."
-            )
-            yield number, Skipped("bad_record", text, problem)
-        else:
-            yield number, ({"text": text} if any(texts) else {}) | {"label": labels[0] if labels else ""}
+        label = labels if len(labels) > 1 else "".join(labels)
+        yield number, ({"text": text} if any(texts) else {}) | {"label": label}

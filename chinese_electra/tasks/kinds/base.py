@@ -22,7 +22,7 @@ from chinese_electra.readers.records import Record
 from chinese_electra.tasks.features import FeatureEncoder, Features, chunks
 from chinese_electra.tasks.findings import CheckedFile, Finding
 from chinese_electra.tasks.heads import Head
-from chinese_electra.tasks.metrics import MetricStats, MetricTerm, score_terms
+from chinese_electra.tasks.metrics import MetricStats, MetricTerm, Resamplable, score_terms
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.text.letters import text_key
 
@@ -61,11 +61,12 @@ class Kind(ABC, Generic[Example]):
     auto_class: ClassVar[str]
     """The stock Transformers class that loads a fine-tuned model."""
     head: ClassVar[Head]
-    predicts: ClassVar[str] = "row"
     hub_task: ClassVar[str]
     """The `pipeline_tag` of a model card."""
     metrics: ClassVar[tuple[str, ...]]
     """The first ranks models, unless a task names another."""
+    errors: ClassVar[tuple[str, ...]] = ()
+    """The metrics for which lower is better. They cannot rank models."""
     scoring: ClassVar[str]
     """A description of the metrics, recorded with each result."""
     baseline: ClassVar[str]
@@ -78,6 +79,8 @@ class Kind(ABC, Generic[Example]):
     """The keys of a task's YAML file that only some kinds take, and this one does."""
     has_named_labels: ClassVar[bool] = False
     """Whether the labels are names that the user chose, such as classes or entity types."""
+    has_classes: ClassVar[bool] = False
+    """Whether each label applies to an example or not, and so has a weight, a threshold and an average precision."""
     labels_are_offsets: ClassVar[bool] = False
     """Whether editing an example's text would invalidate its labels."""
     extracts_answers: ClassVar[bool] = False
@@ -115,6 +118,10 @@ class Kind(ABC, Generic[Example]):
     def confirm_kind(self, file: DataFile, columns: Columns, examples: Sequence[Example], remedy: str) -> None:
         """Refuse examples whose labels look like another kind's. `remedy` says how to insist on this kind."""
         return
+
+    def doubts(self, file: DataFile, columns: Columns, examples: Sequence[Example]) -> Iterator[str]:
+        """What to tell a user whose file was detected as this kind, and may have been meant otherwise."""
+        return iter(())
 
     @abstractmethod
     def read_predictions(self, file: DataFile, examples: Sequence[Example]) -> list[Prediction]:
@@ -166,6 +173,14 @@ class Kind(ABC, Generic[Example]):
         """`defaults`, as they suit these training examples."""
         return self.defaults
 
+    def adapted_settings(self, examples: Sequence[Example]) -> dict[str, Any]:
+        """Settings for something particular in these training examples, such as rare classes. Usually none."""
+        return {}
+
+    def default_metric(self, examples: Sequence[Example]) -> str:
+        """The metric that ranks models on a user's own file."""
+        return self.metrics[0]
+
     @property
     def sections(self) -> tuple[str, ...]:
         """This kind's sections of a checkpoint's finetune_defaults.yaml."""
@@ -180,6 +195,15 @@ class Kind(ABC, Generic[Example]):
     def labels(self, examples: Sequence[Example]) -> list[str]:
         """The names of the head's outputs."""
 
+    def output_labels(self, examples: Sequence[Example], settings: FinetuneSettings) -> list[str]:
+        """`labels`, with any that the settings add."""
+        return self.labels(examples)
+
+    def nothing_to_learn(self, examples: Sequence[Example]) -> str | None:
+        """Why no model can be trained on these examples, if none can."""
+        labels = self.labels(examples)
+        return None if len(labels) > 1 else f"every training example is labelled '{labels[0]}'"
+
     @abstractmethod
     def encode(
         self, examples: Sequence[Example], feature_encoder: FeatureEncoder, settings: FinetuneSettings
@@ -191,7 +215,10 @@ class Kind(ABC, Generic[Example]):
     ) -> Iterator[tuple[Example, list[Features]]]:
         """Each example with its windows, tokenizing one chunk at a time."""
         for chunk in self.in_chunks(examples):
-            yield from zip(chunk, self.encode(chunk, feature_encoder, settings), strict=True)
+            for example, windows in zip(chunk, self.encode(chunk, feature_encoder, settings), strict=True):
+                for window in windows:
+                    window.example = example
+                yield example, windows
 
     def in_chunks(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
         return chunks(examples, lambda example: len(self.input_of(example)), _CHUNK_CHARACTERS, _CHUNK_EXAMPLES)
@@ -210,6 +237,21 @@ class Kind(ABC, Generic[Example]):
     ) -> tuple[list[Features], dict[str, int]]:
         """Sequences with their targets, and counts of what could not be encoded as given."""
 
+    def output_scaling(self, examples: Sequence[Example], labels: Sequence[str]) -> tuple[float, np.ndarray] | None:
+        """A scale and a shift for a new head's outputs in training. They are folded into its weights afterwards."""
+        return None
+
+    def soft_targets(
+        self,
+        example: Example,
+        teacher: Outputs,
+        windows: Sequence[Features],
+        labels: Sequence[str],
+        feature_encoder: FeatureEncoder,
+    ) -> list[np.ndarray]:
+        """A teacher's outputs, laid out for each of the student's `windows`. The two may tokenize differently."""
+        return [teacher[0][1] for _ in windows]
+
     @abstractmethod
     def decode(
         self, example: Example, outputs: Outputs, labels: Sequence[str], settings: FinetuneSettings
@@ -223,11 +265,33 @@ class Kind(ABC, Generic[Example]):
     def stock_example(self, *, paired: bool) -> str:
         """Python that runs a fine-tuned model in stock Transformers, for its card."""
 
+    # For a kind that `has_classes`
+
+    def classes_of(self, example: Example) -> Sequence[str]:
+        raise NotImplementedError
+
+    def truth(self, examples: Sequence[Example], labels: Sequence[str]) -> np.ndarray:
+        """Whether each label applies to each example, of shape (examples, labels)."""
+        truth, label_ids = np.zeros((len(examples), len(labels)), bool), {name: at for at, name in enumerate(labels)}
+        for row, example in zip(truth, examples, strict=True):
+            row[[label_ids[label] for label in self.classes_of(example) if label in label_ids]] = True
+        return truth
+
+    def class_weights(self, examples: Sequence[Example], labels: Sequence[str], rule: str) -> np.ndarray:
+        """The weights that the head's loss takes, by the setting `class_weights`."""
+        raise NotImplementedError
+
+    def choose_thresholds(
+        self, train: Sequence[Example], labels: Sequence[str], probs: np.ndarray, truth: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From held-out examples: each label's threshold, and the shift of the logits that applies it."""
+        raise NotImplementedError
+
     # Evaluation
 
-    @abstractmethod
     def metric_terms(self, metric: str, example: Example, prediction: Prediction) -> Iterable[MetricTerm]:
-        """What one example adds to a metric."""
+        """What one example adds to a metric. A kind with other metrics overrides `score` and `metric_stats`."""
+        raise NotImplementedError
 
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
         pairs = list(zip(examples, predictions, strict=True))
@@ -236,12 +300,16 @@ class Kind(ABC, Generic[Example]):
             for metric in self.metrics
         }
 
-    def metric_stats(self, metric: str, examples: Sequence[Example], predictions: Sequence[Prediction]) -> MetricStats:
+    def metric_stats(self, metric: str, examples: Sequence[Example], predictions: Sequence[Prediction]) -> Resamplable:
         terms = [self.metric_terms(metric, *pair) for pair in zip(examples, predictions, strict=True)]
         return MetricStats.of([self.group(example) for example in examples], terms)
 
     @abstractmethod
     def compare(self, example: Example, prediction: Prediction) -> Comparison: ...
+
+    def analysis(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, Any]:
+        """Further tables for the error analysis, each a list of rows under its name."""
+        return {}
 
     def shown_text(self, example: Example) -> str:
         """What stands for an example in the list of mistakes."""
@@ -278,6 +346,11 @@ def id_of(example: Any) -> Prediction:
 def has_content(text: str) -> bool:
     """False for a text of nothing but spaces, zero-width marks and control characters, which tokenizers drop."""
     return any(not character.isspace() and unicodedata.category(character) not in ("Cc", "Cf") for character in text)
+
+
+def repeats(found: str, gold: str) -> bool:
+    """Whether a file of predictions has the gold's text. In CSV, `predict` guards a formula with an apostrophe."""
+    return found == gold or (found.startswith("'") and found[1:] == gold)
 
 
 def as_records(file: DataFile, examples: Sequence[Any]) -> DataFile:

@@ -17,7 +17,16 @@ from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks import word_overlap
 from chinese_electra.tasks.features import FeatureEncoder, Features, split_into_windows
 from chinese_electra.tasks.heads import ChoiceHead
-from chinese_electra.tasks.kinds.base import BaselineResult, Comparison, Kind, Outputs, Prediction, as_records, match
+from chinese_electra.tasks.kinds.base import (
+    BaselineResult,
+    Comparison,
+    Kind,
+    Outputs,
+    Prediction,
+    as_records,
+    match,
+    repeats,
+)
 from chinese_electra.tasks.kinds.texts import TextKind
 from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings
@@ -110,7 +119,6 @@ class Choice(Kind[ChoiceQuestion]):
     head = ChoiceHead()
     hub_task = "multiple-choice"
     baseline = "word-overlap"
-    predicts = "choice"
     mistake_headings = ("gold", "predicted", "question")
     metrics = ("accuracy",)
     scoring = "accuracy of the chosen answer's text"
@@ -166,7 +174,7 @@ class Choice(Kind[ChoiceQuestion]):
             raise file.sample[0].error(f"found no 'answer' in {quote(file.sample[0].fields)}. Name that column so.")
         predictions = []
         for example, record in match(list(file), examples, self.is_labelled):
-            if "question" in record.fields and record.text("question").strip() != example.question:
+            if "question" in record.fields and not repeats(record.text("question").strip(), example.question):
                 raise record.error(f"the gold file asks {quote(example.question)} here. Keep the same order.")
             is_position = name in ("label", "prediction") and type(record.fields.get(name or "")) is int
             choices = [""] * len(example.choices) if is_position else example.choices

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -11,11 +11,26 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.readers.columns import LABEL_NAMES, Columns
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
+from chinese_electra.tasks import rare_classes
 from chinese_electra.tasks.findings import CheckedFile, Finding, finding
 from chinese_electra.tasks.heads import Head
 from chinese_electra.tasks.kinds.base import BaselineResult, Comparison, Outputs, Prediction, as_records
-from chinese_electra.tasks.kinds.texts import MISSING, TextExample, TextKind, are_pairs, normalise_label, sorted_labels
-from chinese_electra.tasks.label_forms import find_score, find_several_labels
+from chinese_electra.tasks.kinds.texts import (
+    MISSING,
+    TextExample,
+    TextKind,
+    are_pairs,
+    normalise_label,
+    read_probabilities,
+    sorted_labels,
+)
+from chinese_electra.tasks.label_forms import (
+    LIST_SEPARATORS,
+    find_score,
+    find_several_labels,
+    read_number,
+    split_labels,
+)
 from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings
 
@@ -26,6 +41,8 @@ _MAY_BE_MISSING = ("NA", "None")
 """R and Python write these for no value, and relation extraction uses them for the class of no relation."""
 # Among these, `nan` is the ISO 639-3 code of Min Nan.
 _LANGUAGE_CODE = re.compile(r"(cmn|yue|wuu|hak|gan|hsn|cjy|cdo|cpx|mnp|lzh|zho|zh|eng|en|jpn|ja|kor|ko)([-_]\w+)*")
+_RARE_CLASS_SETTINGS: dict[str, Any] = {"class_weights": "balanced"}
+"""The best in benchmarks/experiments/rare_classes.py."""
 _FEWEST_GIVEAWAYS = 3
 _GIVEAWAY_PRECISION = 0.95
 
@@ -46,6 +63,7 @@ class Classification(TextKind):
     no_prediction: ClassVar[Prediction] = {"text": "", "label": None, "score": None, "truncated": False}
     task_keys = ("rename_labels", "segmented", "prompt")
     has_named_labels = True
+    has_classes = True
 
     def recognises(self, file: DataFile) -> bool:
         return True
@@ -68,23 +86,36 @@ class Classification(TextKind):
     def confirm_kind(self, file: DataFile, columns: Columns, examples: Sequence[TextExample], remedy: str) -> None:
         """Several labels in a cell, or scores, would train without complaint, with a class for each distinct value."""
         column, labels = columns.label or "", list(self.label_counts(examples))
-        if label := find_several_labels(labels):
-            problem = f"several labels in one cell, {quote(label)}. Multi-label classification is not supported"
-            advice = "Make a yes-or-no column for each label, and train on each"
-        elif label := find_score(labels, column):
-            problem = f"continuous scores, such as {quote(label)}. Regression is not supported"
-            advice = "Group the scores into a few named classes"
+        if several := find_several_labels(labels):
+            label, separator = several
+            flags = f"--kind multilabel with --label-separator {separator!r}"
+            problem = f"several labels in one cell, {quote(label)}. If so, use {flags}"
+        elif label := find_score(labels, column) or "":
+            problem = f"continuous scores, such as {quote(label)}. If so, use --kind regression"
         else:
             return
-        message = f"{quote(column)} holds {problem}. {advice}. If each value really is one class, {remedy}."
+        message = f"{quote(column)} seems to hold {problem}. If each value really is one class, {remedy}."
         record = next((each for each in file.from_the_start() if str(each.fields.get(column)).strip() == label), None)
         raise record.error(message) if record else UserError(f"{file.path}: {message}")
+
+    def doubts(self, file: DataFile, columns: Columns, examples: Sequence[TextExample]) -> Iterator[str]:
+        labels = self.labels(examples)
+        if len(labels) > 2 and all(read_number(label) is not None for label in labels):
+            yield "the labels are numbers, and each is read as a class. For ratings on a scale, pass --kind regression."
+            return
+        for separator in (each for family in LIST_SEPARATORS for each in family):
+            if label := next((label for label in labels if len(split_labels(label, separator)) > 1), None):
+                yield (
+                    f"{quote(label)} is read as one class, with {quote(separator)} as part of its name. If it is "
+                    f"several labels, pass --kind multilabel or --label-separator {separator!r}."
+                )
+                return
 
     def read_predictions(self, file: DataFile, examples: Sequence[TextExample]) -> list[Prediction]:
         file, labels = as_records(file, examples), self.labels(examples)
         name = self.prediction_column(file, "label", LABEL_NAMES)
         predictions = [
-            {"label": _read_label(record, name, is_language="nan" in labels)}
+            {"label": _read_label(record, name, is_language="nan" in labels)} | read_probabilities(record)
             for record in self.matched_records(file, examples)
         ]
         if {prediction["label"] for prediction in predictions}.isdisjoint(labels):
@@ -99,6 +130,13 @@ class Classification(TextKind):
 
     def label_counts(self, examples: Sequence[TextExample]) -> Counter[str]:
         return Counter(example.label for example in examples if example.label is not None)
+
+    def adapted_settings(self, examples: Sequence[TextExample]) -> dict[str, Any]:
+        return _RARE_CLASS_SETTINGS if rare_classes.are_very_unequal(self.label_counts(examples).values()) else {}
+
+    def default_metric(self, examples: Sequence[TextExample]) -> str:
+        """With very unequal classes, a model that never predicts the rare ones has a high accuracy."""
+        return "macro_f1" if self.adapted_settings(examples) else "accuracy"
 
     @property
     def sections(self) -> tuple[str, ...]:
@@ -124,6 +162,22 @@ class Classification(TextKind):
         label, score = labels[int(probs.argmax())], round(float(probs.max()), 4)
         return self.echo(example) | {"label": label, "score": score, "truncated": outputs[0][0].truncated}
 
+    def classes_of(self, example: TextExample) -> Sequence[str]:
+        return [example.label]
+
+    def class_weights(self, examples: Sequence[TextExample], labels: Sequence[str], rule: str) -> np.ndarray:
+        """Their mean over the examples is 1, so that the loss keeps its scale."""
+        counts = self.counts_in_order(examples, labels)
+        weights = rare_classes.weights_by_rule(rule, labels, 1 / counts.clip(min=1))
+        return weights * counts.sum() / (weights @ counts)
+
+    def choose_thresholds(
+        self, train: Sequence[TextExample], labels: Sequence[str], probs: np.ndarray, truth: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The thresholds add up to 1, and the class with the highest ratio of probability to threshold wins."""
+        offsets = rare_classes.best_offsets(np.log(probs.clip(min=1e-30)), truth, self.counts_in_order(train, labels))
+        return self.head.activation(-offsets), offsets
+
     def metric_terms(self, metric: str, example: TextExample, prediction: Prediction) -> list[MetricTerm]:
         is_right = example.label == prediction["label"]
         if metric == "accuracy":
@@ -141,15 +195,24 @@ class Classification(TextKind):
     def fit_baseline(self, task: "Task", split: str) -> BaselineResult:
         from chinese_electra.tasks import tf_idf  # scikit-learn is slow to import
 
+        if task.adapted_settings:
+            return tf_idf.fit_rare_classes(task, split)
         return tf_idf.fit_and_predict(tf_idf.Classifier, task, split)
 
     def check_training_data(self, checked: CheckedFile) -> Iterator[Finding]:
         counts = self.label_counts(checked.examples)
-        if len(counts) > 1:
-            return self._check_giveaways(checked, counts)
-        place = checked.place(checked.items[0].record, quote(checked.examples[0].label))
-        remedy = "There is nothing to learn. Check --label-column and --kind."
-        return finding("one_label", "warning", [place], "Rows, all with one and the same label", remedy, counts.total())
+        yield from self._check_giveaways(checked, counts) if len(counts) > 1 else self.check_for_one_label(checked)
+        if rare_classes.are_very_unequal(counts.values()):
+            (_, most), *_, (rarest, fewest) = counts.most_common()
+            record = next(item.record for item in checked.items if item.example.label == rarest)
+            yield from finding(
+                "unequal_classes",
+                "note",
+                [checked.place(record, quote(rarest))],
+                f"Rows of the rarest class, against {most:,} of the commonest",
+                "finetune then aims for macro F1, not accuracy. See its --class-weights and --tune-thresholds.",
+                fewest,
+            )
 
     def _check_giveaways(self, checked: CheckedFile, counts: Counter[str]) -> Iterator[Finding]:
         """A label gives itself away if half of its texts contain it, and hardly any other texts do."""

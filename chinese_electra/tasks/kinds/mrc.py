@@ -91,7 +91,6 @@ class Mrc(Kind[Question]):
     head = SpanHead()
     hub_task = "question-answering"
     baseline = "word-overlap"
-    predicts = "span"
     mistake_headings = ("gold", "predicted", "question")
     extracts_answers = True
     metrics = ("f1", "em")
@@ -259,6 +258,30 @@ class Mrc(Kind[Question]):
             "answers_not_in_the_passage": sum(example.span is None for example in examples),
             "answers_in_no_one_window": too_long,
         }
+
+    def soft_targets(
+        self,
+        example: Question,
+        teacher: Outputs,
+        windows: Sequence[Features],
+        labels: Sequence[str],
+        feature_encoder: FeatureEncoder,
+    ) -> list[np.ndarray]:
+        """The teacher's probabilities go by way of characters. What falls outside a window goes to its `[CLS]`."""
+        by_character = np.zeros((2, len(example.passage) + 1))
+        for window, probs in teacher:
+            edges = np.array([trim_span(example.passage, *offset) for offset in window.offsets], int).reshape(-1, 2)
+            for side, characters in enumerate((edges[:, 0], edges[:, 1] - 1)):
+                np.maximum.at(by_character[side], characters, probs[side, window.text_start :][: len(edges)])
+        before = np.cumsum(by_character, axis=1) - by_character
+        found = []
+        for window in windows:
+            starts, ends = np.array(list(window.offsets), int).reshape(-1, 2).T
+            targets = np.zeros((2, len(window.ids)), np.float32)
+            targets[:, window.text_start :][:, : len(starts)] = (before[:, ends] - before[:, starts]).clip(min=0)
+            targets[:, feature_encoder.cls_position(window)] = (1 - targets.sum(1)).clip(min=0)
+            found.append(targets / targets.sum(1, keepdims=True))
+        return found
 
     def decode(
         self, example: Question, outputs: Outputs, labels: Sequence[str], settings: FinetuneSettings

@@ -1,12 +1,18 @@
-"""Named entities, as spans of characters. The model tags tokens with `B-`, `I-` and `O`."""
+"""Named entities, as spans of characters. The model tags tokens with `B-`, `I-` and `O`.
 
+Entities that overlap are put in layers, the outermost first, and a token that has tags in several layers gets one joint
+tag, such as `I-ORG|B-LOC` (Alex et al. 2007). The model is then still a stock token classifier. To decode, the joint
+tags' probabilities are summed into each layer's own tags.
+"""
+
+import re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import pairwise
+from functools import lru_cache, partial
+from itertools import pairwise, product, zip_longest
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -37,6 +43,7 @@ from chinese_electra.tasks.kinds.base import (
     as_records,
     id_of,
     match,
+    repeats,
 )
 from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
@@ -44,6 +51,8 @@ from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 if TYPE_CHECKING:
     from chinese_electra.tasks.catalog import Task
 
+_MOST_LAYERS = 4
+_BETWEEN_LAYERS = re.compile(r"\|(?=[BI]-|O\|)")
 _STOCK_EXAMPLE = """\
 from transformers import pipeline
 
@@ -96,6 +105,61 @@ def tag_tokens(example: TaggedText, offsets: Sequence[tuple[int, int]]) -> list[
     return tags
 
 
+def in_layers(example: TaggedText) -> list[TaggedText]:
+    """Copies of an example, each with entities that do not overlap. Each entity is in the first that has room."""
+    layers: list[list[Span]] = [[]]
+    for span in sorted(example.entities, key=lambda span: (span[0], -span[1], span[2])):
+        if (layer := next((each for each in layers if not each or each[-1][1] <= span[0]), None)) is None:
+            layers.append(layer := [])
+        layer.append(span)
+    return [replace(example, entities=tuple(layer)) for layer in layers[:_MOST_LAYERS]]
+
+
+def _joint_tag(tags: Sequence[str]) -> str:
+    depth = max((layer + 1 for layer, tag in enumerate(tags) if tag != "O"), default=1)
+    return "|".join(tags[:depth])
+
+
+def _joint_tags_of(example: TaggedText) -> Iterator[str]:
+    """Every joint tag that any tokenizer could need: each stack of types, with `B-` or `I-` in each layer."""
+    if len(layers := in_layers(example)) == 1:
+        return
+    characters = [(index, index + 1) for index in range(len(example.text))]
+    for stack in set(zip(*([tag[2:] for tag in tag_tokens(layer, characters)] for layer in layers), strict=True)):
+        if any(stack[1:]):
+            yield from map(_joint_tag, product(*([f"B-{name}", f"I-{name}"] if name else ["O"] for name in stack)))
+
+
+def _tag_with_layers(example: TaggedText, offsets: Offsets, known: Container[str]) -> list[str]:
+    """A token across the edges of several entities may have a stack with no joint tag. It keeps its outer tag."""
+    stacks = zip(*(tag_tokens(layer, offsets) for layer in in_layers(example)), strict=True)
+    return [tag if (tag := _joint_tag(stack)) in known else stack[0] for stack in stacks]
+
+
+def _split_layers(tags: Iterable[str]) -> list[tuple[str, ...]]:
+    """From a joint tag for each position, each layer's tag for each position."""
+    return list(zip_longest(*map(_split_joint_tag, tags), fillvalue="O"))
+
+
+@lru_cache(maxsize=4096)
+def _split_joint_tag(tag: str) -> tuple[str, ...]:
+    return tuple(_BETWEEN_LAYERS.split(tag))
+
+
+@lru_cache(maxsize=8)
+def _layer_matrices(labels: tuple[str, ...]) -> list[np.ndarray]:
+    """For each layer, the matrix that sums the labels' probabilities into those of the plain tags, which come first."""
+    plain = [label for label in labels if len(_split_joint_tag(label)) == 1]
+    return [np.equal.outer(np.array(layer), np.array(plain)).astype(np.float32) for layer in _split_layers(labels)]
+
+
+@lru_cache(maxsize=8)
+def _continuation_matrix(labels: tuple[str, ...]) -> np.ndarray:
+    """Moves the probability of each `B-` to its `I-`, in every layer."""
+    inside = ["|".join(re.sub("^B-", "I-", tag) for tag in _split_joint_tag(label)) for label in labels]
+    return np.equal.outer(np.array(inside), np.array(labels)).astype(np.float32)
+
+
 def tagged_spans(text: str, offsets: Sequence[tuple[int, int]], tags: Sequence[str]) -> list[Span]:
     spans = [
         (*trim_span(text, offsets[first][0], offsets[stop - 1][1]), entity_type)
@@ -109,7 +173,7 @@ def entity_prediction(text: str, spans: Iterable[Span]) -> Prediction:
     return {"text": text, "entities": entities}
 
 
-def _predicted_spans(prediction: Prediction) -> set[Span]:
+def predicted_spans(prediction: Prediction) -> set[Span]:
     return {(entity["start"], entity["end"], entity["type"]) for entity in prediction["entities"]}
 
 
@@ -131,8 +195,8 @@ class Ner(Kind[TaggedText]):
     head = TokenHead()
     hub_task = "token-classification"
     baseline = "tf-idf"
-    predicts = "token"
     mistake_headings = ("missed", "wrongly found", "text")
+    task_keys = ("corrections",)
     has_named_labels = True
     labels_are_offsets = True
     metrics = ("f1", "precision", "recall", "mention_macro_f1")
@@ -183,7 +247,7 @@ class Ner(Kind[TaggedText]):
         find_count = partial(file.offset_count, text_name or "", name)
         predictions = []
         for example, record in match(list(file), examples, self.is_labelled):
-            if text_name and (text := record.text(text_name)) != example.text:
+            if text_name and not repeats(text := record.text(text_name), example.text):
                 raise record.error(
                     f"found {quote(text)} where the gold file has {quote(example.text)}. "
                     "Keep the same texts in the same order."
@@ -207,8 +271,15 @@ class Ner(Kind[TaggedText]):
     def label_counts(self, examples: Sequence[TaggedText]) -> Counter[str]:
         return Counter(entity_type for example in examples for _, _, entity_type in example.entities)
 
+    def adapted_settings(self, examples: Sequence[TaggedText]) -> dict[str, Any]:
+        return {"nested_entities": True} if any(map(_first_overlap, examples)) else {}
+
     def labels(self, examples: Sequence[TaggedText]) -> list[str]:
         return ["O", *(f"{role}-{entity_type}" for entity_type in sorted(self.label_counts(examples)) for role in "BI")]
+
+    def output_labels(self, examples: Sequence[TaggedText], settings: FinetuneSettings) -> list[str]:
+        joint = {tag for example in examples for tag in _joint_tags_of(example)} if settings.nested_entities else ()
+        return [*self.labels(examples), *sorted(joint)]
 
     def encode(
         self, examples: Sequence[TaggedText], feature_encoder: FeatureEncoder, settings: FinetuneSettings
@@ -227,34 +298,64 @@ class Ner(Kind[TaggedText]):
         sequences, inexact, windowed = [], 0, 0
         for example, windows in self.encoded(examples, feature_encoder, settings):
             offsets = _owned_offsets(windows)
-            tags = tag_tokens(example, offsets)
-            inexact += len(set(example.entities) - set(tagged_spans(example.text, offsets, tags)))
+            if settings.nested_entities and _first_overlap(example):
+                tags = _tag_with_layers(example, offsets, label_ids)
+                layers: Sequence[Sequence[str]] = _split_layers(tags)
+            else:
+                layers = [tags := tag_tokens(example, offsets)]
+            encoded = {span for layer in layers for span in tagged_spans(example.text, offsets, layer)}
+            inexact += len(set(example.entities) - encoded)
             windowed += len(windows) > 1
             remaining = iter(tags)
             for window in windows:
-                window.targets = [IGNORED] * len(window.ids)
+                window.targets = targets = [IGNORED] * len(window.ids)
                 for index in window.owned:
-                    window.targets[window.text_start + index] = label_ids[next(remaining)]
+                    targets[window.text_start + index] = label_ids[next(remaining)]
             sequences += [window for window in windows if window.owned]
         return sequences, {"windowed_texts": windowed, "entities_that_overlap_or_split_a_token": inexact}
+
+    def soft_targets(
+        self,
+        example: TaggedText,
+        teacher: Outputs,
+        windows: Sequence[Features],
+        labels: Sequence[str],
+        feature_encoder: FeatureEncoder,
+    ) -> list[np.ndarray]:
+        """A token takes the tags of the teacher's token at its first character. Inside that token, `B-` is `I-`."""
+        probs, offsets = _owned_probs(teacher), _owned_offsets(window for window, _ in teacher)
+        starts, ends = np.array([trim_span(example.text, *offset) for offset in offsets], int).reshape(-1, 2).T
+        found = []
+        for window in windows:
+            own = np.array([trim_span(example.text, *offset)[0] for offset in _owned_offsets([window])])
+            targets = np.zeros((len(window.ids), len(labels)), np.float16)
+            if len(probs):
+                source = np.searchsorted(ends, own, "right").clip(max=len(probs) - 1)
+                mapped, is_inside = probs[source], starts[source] < own
+                mapped[is_inside] = mapped[is_inside] @ _continuation_matrix(tuple(labels))
+                targets[window.text_start :][window.owned.start : window.owned.stop] = mapped
+            found.append(targets)
+        return found
 
     def decode(
         self, example: TaggedText, outputs: Outputs, labels: Sequence[str], settings: FinetuneSettings
     ) -> Prediction:
-        probs = _owned_probs(outputs)
-        if settings.constrain_tags:
-            best = likeliest_well_formed(np.log(probs.clip(min=1e-30, out=probs), out=probs))
-        else:
-            best = probs.argmax(-1).tolist()
-        tags = [labels[index] for index in best]
-        offsets = _owned_offsets(window for window, _ in outputs)
-        return id_of(example) | entity_prediction(example.text, tagged_spans(example.text, offsets, tags))
+        joint_probs, matrices = _owned_probs(outputs), _layer_matrices(tuple(labels))
+        offsets, spans = _owned_offsets(window for window, _ in outputs), []
+        for matrix in matrices:
+            probs = joint_probs @ matrix if len(matrices) > 1 else joint_probs
+            if settings.constrain_tags:
+                best = likeliest_well_formed(np.log(probs.clip(min=1e-30, out=probs), out=probs))
+            else:
+                best = probs.argmax(-1).tolist()
+            spans += tagged_spans(example.text, offsets, [labels[index] for index in best])
+        return id_of(example) | entity_prediction(example.text, sorted(set(spans)) if len(matrices) > 1 else spans)
 
     def stock_example(self, *, paired: bool) -> str:
         return _STOCK_EXAMPLE
 
     def metric_terms(self, metric: str, example: TaggedText, prediction: Prediction) -> list[MetricTerm]:
-        gold, predicted = set(example.entities), _predicted_spans(prediction)
+        gold, predicted = set(example.entities), predicted_spans(prediction)
         if metric == "mention_macro_f1":
             sides = [{(span[2], example.text[span[0] : span[1]]) for span in spans} for spans in (gold, predicted)]
             shared = sides[0] & sides[1]
@@ -266,7 +367,7 @@ class Ner(Kind[TaggedText]):
 
     def compare(self, example: TaggedText, prediction: Prediction) -> Comparison:
         """A missed entity is confused with a spurious one at the same offsets, and else with nothing."""
-        gold, predicted = set(example.entities), _predicted_spans(prediction)
+        gold, predicted = set(example.entities), predicted_spans(prediction)
         missed, spurious = sorted(gold - predicted), sorted(predicted - gold)
         confusions: list[Confusion] = [(entity_type, entity_type) for *_, entity_type in gold & predicted]
         unmatched = list(spurious)
@@ -288,7 +389,7 @@ class Ner(Kind[TaggedText]):
     def fit_baseline(self, task: "Task", split: str) -> BaselineResult:
         from chinese_electra.tasks import tf_idf  # scikit-learn is slow to import
 
-        return tf_idf.fit_and_predict(tf_idf.Tagger, task, split)
+        return tf_idf.fit_and_predict(tf_idf.NestedTagger if task.adapted_settings else tf_idf.Tagger, task, split)
 
     def check(self, checked: CheckedFile) -> Iterator[Finding]:
         yield from finding(
@@ -303,10 +404,10 @@ class Ner(Kind[TaggedText]):
         ]
         yield from finding(
             "overlapping_entities",
-            "warning",
+            "note",
             overlaps,
             "Texts with entities that overlap",
-            "A token takes one tag, so only the first is trained on, and all are scored. Keep one of them.",
+            "All are trained on and predicted, as nested entities. If an overlap is a mistake, keep one of them.",
         )
         path = str(checked.file.path)
         yield from finding(

@@ -8,11 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from chinese_electra.readers.columns import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, Columns, repeats_like_labels
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks.features import FeatureEncoder, Features
-from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of, match
+from chinese_electra.tasks.findings import CheckedFile, Finding, finding
+from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of, match, repeats
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.text.letters import text_key
 
@@ -42,6 +45,13 @@ def sorted_labels(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=lambda label: (len(label) if label.isdecimal() else sys.maxsize, label))
 
 
+def read_probabilities(record: Record) -> Prediction:
+    """What `predict --probabilities` added to a prediction, if anything."""
+    found = record.fields.get("probabilities")
+    are_numbers = isinstance(found, dict) and all(isinstance(value, int | float) for value in found.values())
+    return {"probabilities": found} if are_numbers else {}
+
+
 def are_pairs(examples: Iterable[TextExample]) -> bool:
     return any(example.pair is not None for example in examples)
 
@@ -58,8 +68,7 @@ class TextKind(Kind[TextExample]):
 
     def find_columns(self, file: DataFile, *, labelled: bool, paired: bool | None = None) -> Columns:
         finder, given = file.finder, file.columns
-        text = finder.by_name("--text-column", given.text, TEXT_NAMES, given.given())
-        pair = None if paired is False else finder.by_name("--pair-column", given.pair, PAIR_NAMES, given.given())
+        text, pair = self.named_texts(file, paired=paired)
         labels = self.find_label_columns(file, [text, pair]) if labelled else []
         if text is None:
             texts = finder.names if len(finder.names) == 1 and not labelled else finder.text_like([pair, *labels])
@@ -71,6 +80,14 @@ class TextKind(Kind[TextExample]):
         if labelled and not given.text and pair is None:
             _note_unread_texts(file, text, labels)
         return Columns(text, pair, ",".join(labels) or None)
+
+    def named_texts(self, file: DataFile, *, paired: bool | None = None) -> tuple[str | None, str | None]:
+        """The columns of the first and the second text, as far as flags and names identify them."""
+        finder, given = file.finder, file.columns
+        return (
+            finder.by_name("--text-column", given.text, TEXT_NAMES, given.given()),
+            None if paired is False else finder.by_name("--pair-column", given.pair, PAIR_NAMES, given.given()),
+        )
 
     def find_label_columns(self, file: DataFile, taken: Sequence[str | None]) -> list[str]:
         named = file.finder.by_name("--label-column", file.columns.label, LABEL_NAMES, taken)
@@ -94,7 +111,12 @@ class TextKind(Kind[TextExample]):
         repeats_texts = len(file.finder.names) > 1
         for example, record in match(list(file), examples, self.is_labelled):
             for name, text in (("text", example.text), ("text_pair", example.pair)):
-                if repeats_texts and text is not None and name in record.fields and record.text(name).strip() != text:
+                if (
+                    repeats_texts
+                    and text is not None
+                    and name in record.fields
+                    and not repeats(record.text(name).strip(), text)
+                ):
                     raise record.error(f"the gold file has another text here, {quote(text)}. Keep the same order.")
             yield record
 
@@ -155,6 +177,10 @@ class TextKind(Kind[TextExample]):
     @abstractmethod
     def targets(self, example: TextExample, label_ids: Mapping[str, int]) -> list[Any]: ...
 
+    def counts_in_order(self, examples: Sequence[TextExample], labels: Sequence[str]) -> np.ndarray:
+        counts = self.label_counts(examples)
+        return np.array([counts[label] for label in labels])
+
     def echo(self, example: TextExample) -> Prediction:
         """The part of a prediction that repeats the input."""
         return id_of(example) | {"text": example.text} | ({} if example.pair is None else {"text_pair": example.pair})
@@ -166,6 +192,15 @@ class TextKind(Kind[TextExample]):
             'model = "."  # this folder, or its name on the hub\n'
             f'print(pipeline("text-classification", model{options})({text}))'
         )
+
+    def check_for_one_label(self, checked: CheckedFile) -> Iterator[Finding]:
+        if self.nothing_to_learn(checked.examples):
+            place = checked.place(checked.items[0].record, quote(checked.examples[0].label))
+            message, remedy = (
+                "Rows, all with one and the same label",
+                "There is nothing to learn. Check --label-column and --kind.",
+            )
+            yield from finding("one_label", "warning", [place], message, remedy, len(checked.items))
 
 
 def _note_unread_texts(file: DataFile, text: str, labels: Sequence[str]) -> None:
