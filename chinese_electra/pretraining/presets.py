@@ -92,7 +92,7 @@ def _fast(paper: Settings) -> Settings:
 def _inheriting(settings: Settings) -> Settings:
     """The recipe of a student that starts from its teacher's weights. docs/results.md has what each part is worth."""
     distillation = DistillationConfig(
-        layers=12, loss="mse", middle_weight=0.5, pooled_weight=0.3, matching_only_share=0.8, passes=3, inherit=True
+        layers=12, loss="mse", middle_weight=0.5, pooled_weight=0.3, matching_only_share=0.6, passes=3, inherit=True
     )
     return replace(
         settings,
@@ -106,7 +106,7 @@ def _inheriting(settings: Settings) -> Settings:
         optimizer=OptimizerConfig(
             learning_rate=4e-4,
             warmup_steps=settings.steps // 20,
-            muon_learning_rate=2e-3,
+            muon_learning_rate=4e-3,
             generator_learning_rate=2e-3,
             beta2=0.98,
             bias_correction=True,
