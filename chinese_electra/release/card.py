@@ -37,7 +37,7 @@ _MODEL_FILE_PATTERNS = (
 _SHAREABLE_FINETUNING_KEYS = (
     *("kind", "task", "task_version", "split", "data", "seed", "settings", "columns", "reshaping", "labels"),
     *("headline", "metrics", "baselines", "training", "parameters", "pretraining", "seconds", "hardware", "code"),
-    *("hub_model", "licence", "cleared"),
+    *("hub_model", "licence", "cleared", "unlabelled", "thresholds", "average_precision"),
 )
 _FAMILY_NAMES = {"xlnet": "XLNet", "roberta": "RoBERTa", "xlm-roberta": "XLM-RoBERTa"}
 
@@ -71,7 +71,11 @@ def _teacher(settings: Mapping[str, Any]) -> str | None:
 
 
 def shareable_finetuning(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: record[key] for key in _SHAREABLE_FINETUNING_KEYS if key in record}
+    """A fine-tuned model's record without local paths or the user's text."""
+    shared = {key: record[key] for key in _SHAREABLE_FINETUNING_KEYS if key in record}
+    if teacher := record.get("teacher"):
+        shared["teacher"] = teacher | {"model": teacher.get("hub_model") or LOCAL_MODEL}
+    return shared
 
 
 def measured_scores(model: Path, bench_folders: Sequence[Path]) -> list[dict[str, Any]]:
@@ -138,7 +142,7 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
         "finetuning": finetuning,
         "progress": progress,
         "heldout": _heldout_metrics(role, progress),
-        "scores": [score | {"marked": is_marked({"pretraining": pretraining, **score})} for score in scores],
+        "scores": [_for_display(score, pretraining) for score in scores],
         "fp16": "fp16" in record["origin"],
         "onnx": {
             name.as_posix(): record.get("onnx", {}).get(role, {}).get(runtime)
@@ -163,6 +167,11 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
 def _as_markdown(value: Any) -> str:
     """Names, labels and licences are the user's text, so all but a template's `| safe` is escaped onto one line."""
     return value if hasattr(value, "__html__") else escape(" ".join(str(value).split()))
+
+
+def _for_display(score: dict[str, Any], pretraining: Mapping[str, Any] | None) -> dict[str, Any]:
+    is_error = score["metric"] in find_kind(score["kind"]).errors  # in the labels' unit, and not a percentage
+    return score | {"marked": is_marked({"pretraining": pretraining, **score}), "decimals": 3 if is_error else 1}
 
 
 def _pretrained_use(role: str, config: Mapping[str, Any]) -> str:
@@ -216,7 +225,7 @@ def _metadata(facts: Mapping[str, Any]) -> str:
             dataset_split=score["split"],
             metric_type=score["metric"],
             metric_name=f"{score['metric']} (corpus not known to be cleared)" if score["marked"] else None,
-            metric_value=round(score["value"], 2),
+            metric_value=round(score["value"], score["decimals"] + 1),
         )
         for score in facts["scores"]
     ]

@@ -8,30 +8,18 @@ from typing import Any
 
 import safetensors.torch
 import torch
-import transformers
 
+from chinese_electra.bench.run_checkpoint import RunCheckpoint
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.log import logger
 from chinese_electra.common.resolver import locate_model
 from chinese_electra.finetuning import loading
 from chinese_electra.finetuning.model_folder import FINETUNED, read_finished
-from chinese_electra.model.encoder import ResidualEmbeddings
-from chinese_electra.model.networks import Discriminator, MaskedLanguageModel, Network
-from chinese_electra.model.stock import FAMILIES, auto_class, to_stock
-from chinese_electra.objectives.registry import build_objective
-from chinese_electra.pretraining.checkpoints import checkpoint_at, newest_checkpoint
-from chinese_electra.pretraining.cost import RunCost
-from chinese_electra.pretraining.request import stored_settings
-from chinese_electra.pretraining.run_folder import (
-    METRICS_FILE,
-    RUN_RECORD,
-    TOKENIZER_FOLDER,
-    longest_sequence,
-    read_metrics,
-)
+from chinese_electra.model.networks import Discriminator, MaskedLanguageModel
+from chinese_electra.model.stock import auto_class
+from chinese_electra.pretraining.run_folder import METRICS_FILE, RUN_RECORD, read_metrics
 from chinese_electra.release.card import EXPORT_RECORD, model_files, shareable_finetuning, shareable_run
 from chinese_electra.release.verify import SAMPLE_TEXTS, ExpectedOutputs, random_inputs, verify_folders
-from chinese_electra.text.vocabulary import Vocabulary
 
 
 class ExportSource(ABC):
@@ -62,7 +50,7 @@ def open_source(folder: Path, step: int | None, fp16: bool) -> ExportSource:
     if EXPORT_RECORD.exists(folder.parent) and (folder / "config.json").is_file() and not FINETUNED.exists(folder):
         raise UserError(f"{folder} is one part of an export. Give the whole: {folder.parent}")
     if RUN_RECORD.exists(folder) or not (FINETUNED.exists(folder) or EXPORT_RECORD.exists(folder)):
-        return _RunCheckpoint(folder, step, fp16)
+        return _Run(folder, step, fp16)
     if step is not None:
         raise UserError(f"--step chooses among a pretraining run's checkpoints, and {folder} is no run. Leave it out.")
     if FINETUNED.exists(folder):
@@ -82,38 +70,28 @@ def open_source(folder: Path, step: int | None, fp16: bool) -> ExportSource:
     return _StockFolders(parts, record["origin"], history, fp16)
 
 
-class _RunCheckpoint(ExportSource):
+class _Run(ExportSource):
     def __init__(self, run: Path, step: int | None, fp16: bool) -> None:
-        record = RUN_RECORD.read(run)
-        self._settings = settings = stored_settings(run, record)
-        checkpoint = newest_checkpoint(run) if step is None else checkpoint_at(run, step)
-        if checkpoint is None:
-            raise UserError(f"{run} has no checkpoint yet. Run its `pretrain` command again.")
-        if step is None and checkpoint.step < settings.steps:
-            logger.warning(f"{run} is unfinished. Exporting step {checkpoint.step:,} of {settings.steps:,}.")
-        objective = build_objective(settings).eval()
-        checkpoint.load("weights", dict(objective.named_parameters()))
-        self._networks, self._step = objective.networks(), checkpoint.step
-        self._vocabulary = Vocabulary.load(run / TOKENIZER_FOLDER)
+        self._run = RunCheckpoint(run, step)
+        checkpoint, steps = self._run.checkpoint, self._run.settings.steps
+        if step is None and checkpoint.step < steps:
+            logger.warning(f"{run} is unfinished. Exporting step {checkpoint.step:,} of {steps:,}.")
         lines = read_metrics(run) if (run / METRICS_FILE).exists() else []
         progress: dict[str, Any] = next((line for line in reversed(lines) if line["step"] == checkpoint.step), {})
         origin = {"step": checkpoint.step, "weights_sha256": checkpoint.weights_sha256}
-        super().__init__(origin, list(self._networks), {"run": shareable_run(record), "progress": progress}, fp16)
+        history = {"run": shareable_run(self._run.record), "progress": progress}
+        super().__init__(origin, list(self._run.networks), history, fp16)
 
     def _write(self, name: str, folder: Path) -> ExpectedOutputs:
-        network, vocabulary = self._networks[name], self._vocabulary
-        expected = self._own_outputs(network)
-        tokenizer = transformers.BertTokenizer(vocab=dict(vocabulary.ids), do_lower_case=vocabulary.lower_case)
-        parent = self.record["run"].get("parent") or {}
-        defaults = None if name == "generator" else parent.get("finetune_defaults")
-        loading.save_model(self._stock_model(network), tokenizer, self._settings.embeddings.positions, folder, defaults)
+        expected = self._own_outputs(self._run.networks[name])
+        self._run.save(name, folder)
         return expected
 
     def _own_outputs(self, network: Any) -> ExpectedOutputs:
         """From the network and tokenizer that were used in pretraining."""
-        tokenizer, special = self._vocabulary.plain_tokenizer(), self._vocabulary.special
+        tokenizer, special = self._run.vocabulary.plain_tokenizer(), self._run.vocabulary.special
         token_ids = [[special.cls, *tokenizer.encode(text).ids, special.sep] for text in SAMPLE_TEXTS]
-        inputs = random_inputs(len(self._vocabulary), 2, min(self._settings.embeddings.positions, 48))
+        inputs = random_inputs(len(self._run.vocabulary), 2, min(self._run.settings.embeddings.positions, 48))
         ids, token_types = inputs["input_ids"], inputs["token_type_ids"]
         if isinstance(network, Discriminator):
             stock_class, logits = auto_class(network), network(ids, token_types)
@@ -123,37 +101,6 @@ class _RunCheckpoint(ExportSource):
         else:  # it was pretrained as a stock model
             stock_class, logits = type(network).__name__, network(**inputs).logits
         return ExpectedOutputs(stock_class, token_ids, inputs, logits)
-
-    def _stock_model(self, network: Any) -> Any:
-        special, family = self._vocabulary.special, self._settings.stock_family
-        config = {"pad_token_id": special.pad, "pretraining": self._pretraining(), "tokenizer_class": "BertTokenizer"}
-        if family not in FAMILIES:  # their configs default to the ids of an English SentencePiece vocabulary
-            config |= {"bos_token_id": special.cls, "eos_token_id": special.sep}
-        if not isinstance(network, Network):
-            network.config.update(config | {"dropout": 0.1})
-            return network
-        if isinstance(network.encoder.embeddings, ResidualEmbeddings):
-            network.encoder.embeddings = network.encoder.embeddings.summed()
-        return to_stock(network, family, **config)
-
-    def _pretraining(self) -> dict[str, Any]:
-        """Stored in config.json, which keeps it through fine-tuning. After `--init-from`, only this run is counted."""
-        settings, run = self._settings, self.record["run"]
-        cost = RunCost(settings).between(0, self._step)
-        summary = {
-            "preset": settings.preset,
-            "recipe": settings.recipe,
-            "objective": settings.objective,
-            "masking": settings.masking.unit,
-            "steps": self._step,
-            "tokens": cost.tokens,
-            "flops": cost.flops,
-            "longest_row": longest_sequence(run),
-            "continued": settings.init_from is not None,
-        }
-        if run.get("cleared_of") is not None:
-            summary["cleared_of"] = list(run["cleared_of"])
-        return summary
 
 
 class _StockFolders(ExportSource):

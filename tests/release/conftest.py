@@ -4,6 +4,7 @@ from chinese_electra import finetune
 from tests.tasks import toy
 
 EXAMPLES = {"classification": toy.reviews, "ner": toy.sentences, "mrc": toy.questions, "choice": toy.choices}
+EXAMPLES |= {"multilabel": toy.topics, "regression": toy.ratings}
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +17,7 @@ def fine_tuned(tmp_path_factory):
             folder = tmp_path_factory.mktemp(kind)
             data = toy.write_lines(folder / "data.jsonl", EXAMPLES[kind](120))
             model = toy.save_model(folder / "start", num_hidden_layers=1)
-            finetune(model, train=data, out=folder / "tuned", **toy.LEARN)
+            finetune(model, train=data, out=folder / "tuned", kind=kind, **toy.LEARN)
             made[kind] = folder / "tuned", data
         return made[kind]
 

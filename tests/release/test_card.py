@@ -5,7 +5,7 @@ import shutil
 import pytest
 from huggingface_hub import ModelCard
 
-from chinese_electra import UserError, export, pretrain, run_bench
+from chinese_electra import UserError, export, finetune, pretrain, run_bench
 from chinese_electra.pretraining.run_folder import read_metrics
 from chinese_electra.release.card import EXPORT_RECORD, LOCAL_MODEL, model_card
 from tests.tasks import toy
@@ -32,7 +32,15 @@ def test_xlnets_snippet_runs(small_corpus, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("kind", "printed"), [("classification", "满"), ("ner", "地名"), ("mrc", r"\[.*\]"), ("choice", "北京|上海")]
+    ("kind", "printed"),
+    [
+        ("classification", "满"),
+        ("ner", "地名"),
+        ("mrc", r"\[.*\]"),
+        ("choice", "北京|上海"),
+        ("multilabel", r"\d\.\d"),
+        ("regression", r"\d\.\d"),
+    ],
 )
 def test_a_fine_tuned_models_card_has_its_scores_and_a_snippet_that_runs(
     fine_tuned, kind, printed, tmp_path, monkeypatch, capsys
@@ -44,6 +52,20 @@ def test_a_fine_tuned_models_card_has_its_scores_and_a_snippet_that_runs(
     assert {each.metric_type: each.metric_value for each in results} == pytest.approx(metrics, abs=0.01)
     assert re.search(printed, run_snippet(folder, monkeypatch, capsys))
     assert not any(str(tuned.parent).encode() in path.read_bytes() for path in folder.iterdir())
+
+
+def test_a_distilled_model_names_its_teacher_without_its_path(fine_tuned, toy_pair, tmp_path):
+    teacher, data = fine_tuned("regression")
+    options = {"teacher": teacher, "unlabelled": toy.write_lines(tmp_path / "more.jsonl", toy.ratings(30, seed=5))}
+    result = finetune(
+        toy_pair, train=data, kind="regression", out=tmp_path / "student", epochs=1, baselines=False, **options
+    )
+    folder = export(tmp_path / "student", out=tmp_path / "out")["model"]
+    card, count = (folder / "README.md").read_text(encoding="utf-8"), result["unlabelled"]["rows"]
+    assert f"| Teacher | a local model, fine-tuned on this task; it also labelled {count} " in card
+    assert f"| 教师模型 | 本地模型，已在该任务上微调；它还为 {count} 条" in card
+    assert card.count(f"| mae | {result['metrics']['mae']:.3f}") == 2
+    assert not any(str(teacher).encode() in path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))
 
 
 def test_the_card_tells_the_run_in_both_languages(toy_run, toy_pair):
