@@ -59,6 +59,7 @@ def bench(
     text_column: str | None = None,
     pair_column: str | None = None,
     label_column: str | None = None,
+    label_separator: str | None = None,
     encoding: str | None = None,
     offsets: str | None = None,
     seeds: int | None = None,
@@ -82,7 +83,7 @@ def bench(
             `tf-idf`, `word-overlap`, or `baselines` for those three; or a mapping from the names to show to those.
         out: A new or empty folder, or one from an earlier call with this suite. By default `runs/bench-NAME`.
         train: A labelled file, in place of `suite`. It is read, split and fine-tuned on as `finetune` does it.
-        dev, kind, text_column, pair_column, label_column, encoding, offsets: As for `finetune`.
+        dev, kind, text_column, pair_column, label_column, label_separator, encoding, offsets: As for `finetune`.
         seeds: How many. By default, the suite's number, or 3 with `train`.
         first_seed: Where seeds are counted from. Give each machine its own, and merge the folders with `leaderboard`.
         tasks: Only these of the suite's tasks. A table that lacks some is marked as partial.
@@ -102,13 +103,16 @@ def bench(
     settings_from(changes)
     configs: list[TaskConfig] = []
     if suite is not None and train is None:
-        if dev or kind or encoding or offsets or columns.given():
-            raise UserError("--dev, --kind, --encoding, --offsets and the column flags go with --train, not --suite.")
+        if dev or kind or label_separator or encoding or offsets or columns.given():
+            raise UserError(
+                "--dev and the flags that say how to read a file go with --train. A task describes its own."
+            )
         path, loaded = load_suite(suite)
         names = [entry.name for entry in loaded.tasks]
     elif train is not None and suite is None:
         path = user_path(train)
-        task = task_from_files(path, user_path(dev) if dev else None, kind, columns, encoding, offsets=offsets)
+        files = path, user_path(dev) if dev else None
+        task = task_from_files(*files, kind, columns, encoding, offsets=offsets, label_separator=label_separator)
         configs = [TaskConfig(*with_split(task, split), {}, {}, changes)]
         loaded, names = Suite(tasks=[SuiteTask(task=task.name)]), [task.name]
     else:

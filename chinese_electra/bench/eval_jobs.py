@@ -137,7 +137,7 @@ class EvalJob:
     def settings(self) -> dict[str, Any]:
         model, config = self.model_ref, self.task_config
         if model.traits is None:
-            return {}
+            return config.task.adapted_settings  # these decide which baseline is fitted
         tables = config.task.settings_tables(config.defaults_for(model))
         return asdict(resolve_settings(model.traits, tables, config.changes_for(model.traits)))
 

@@ -4,21 +4,32 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from chinese_electra import UserError, finetune, run_bench
+from chinese_electra import UserError, finetune, leaderboard, run_bench
 from chinese_electra.bench.bench import score_checkpoint
 from chinese_electra.bench.eval_jobs import EvalJob, load_suite
 from chinese_electra.bench.models import resolved_models
-from chinese_electra.bench.store import read_results
+from chinese_electra.bench.run_checkpoint import RunCheckpoint
+from chinese_electra.bench.store import Store, read_results
 from chinese_electra.cli.main import app
 from chinese_electra.common.resolver import locate_model
+from chinese_electra.common.schema import override
 from chinese_electra.pretraining.checkpoints import Checkpoint, saved_folders
 from tests.tasks import toy
 
 QUICK = {"settings": {"epochs": 1, "precision": "fp32"}, "workers": 1, "costs": False}
-EXAMPLES = {"classification": toy.reviews, "ner": toy.sentences, "mrc": toy.questions, "choice": toy.choices}
+EXAMPLES = [
+    ("classification", toy.reviews),
+    ("multilabel", toy.topics),
+    ("regression", toy.ratings),
+    ("ner", toy.sentences),
+    ("ner", toy.nested_sentences),
+    ("mrc", toy.questions),
+    ("choice", toy.choices),
+]
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +46,9 @@ def task(tmp_path):
     return tmp_path / "mood.yaml"
 
 
-@pytest.mark.parametrize("kind", EXAMPLES)
-def test_a_file_of_any_kind_is_scored_as_finetune_scores_it(kind, model, tmp_path):
-    train = toy.write_lines(tmp_path / "mine.jsonl", EXAMPLES[kind](60))
+@pytest.mark.parametrize(("kind", "examples"), EXAMPLES)
+def test_a_file_of_any_kind_is_scored_as_finetune_scores_it(kind, examples, model, tmp_path):
+    train = toy.write_lines(tmp_path / "mine.jsonl", examples(60))
     result = run_bench(models={"toy": model, "all": "baselines"}, train=train, out=tmp_path / "out", seeds=2, **QUICK)
     alone = finetune(model, train=train, seed=1, settings=QUICK["settings"])
     stored = {(each["model"], each["seed"]): each for each in read_results(tmp_path / "out")}
@@ -47,6 +58,8 @@ def test_a_file_of_any_kind_is_scored_as_finetune_scores_it(kind, model, tmp_pat
     assert {name: each["metrics"] for (name, _), each in stored.items() if each["baseline"]} == alone["baselines"]
     (row,) = result.summary.query("model == 'toy'").itertuples()
     assert row.seeds == 2 and row.low <= row.difference <= row.high and not result.failures
+    Store(tmp_path / "out").pack()
+    pd.testing.assert_frame_equal(leaderboard(tmp_path / "out"), result.summary)
 
 
 def test_the_command_takes_finetunes_flags_and_needs_no_folder(model, tmp_path, monkeypatch):
@@ -125,3 +138,14 @@ def test_a_checkpoint_that_is_pruned_while_it_is_read_gives_way_to_the_next(toy_
     monkeypatch.setattr(Checkpoint, "load", save_prune_and_load)
     with resolved_models([run]) as (found,):
         assert found.fingerprint == locate_model(toy_pair)[1]
+
+
+def test_a_distilled_run_names_its_teacher_unless_that_is_a_local_path(toy_run):
+    loaded = RunCheckpoint(toy_run, None)
+    assert "teacher" not in loaded._pretraining()
+    loaded.record["parent"] = {"teacher": "its/teacher"}
+    assert loaded._pretraining()["teacher"] == "its/teacher"
+    loaded.settings = override(loaded.settings, {"objective": "distil", "distillation.teacher": "big/model"})
+    assert loaded._pretraining()["teacher"] == "a local model"
+    loaded.record["hub_models"] = ["big/model"]
+    assert loaded._pretraining()["teacher"] == "big/model"
