@@ -75,11 +75,14 @@ def measure(task: Task, model: str, seeds: int) -> Iterator[dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("--problems", nargs="+", help="the first words of their names; by default, all")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     rows = []
     for task in problems():
+        if arguments.problems and task.name.split()[0] not in arguments.problems:
+            continue
         for row in measure(task, arguments.model, arguments.seeds):
             rows.append(row)
             if arguments.out:

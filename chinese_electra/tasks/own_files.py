@@ -108,8 +108,8 @@ def open_dev(
         for role, name in asdict(columns).items():
             by_position = at_same_position.get(name) if all_by_position or getattr(train.columns, role) else None
             found[role] = name and (name if folded and name in theirs else folded.get(fold(name), by_position))
-        if columns.label not in ours:  # several columns, one for each label
-            found["label"] = train.columns.label
+        if columns.label not in ours:  # a column for each label, or else dev has another form
+            found["label"] = columns.label if set(str(columns.label).split(",")) <= set(theirs) else None
         return Columns(**found)
 
     dev.columns = matching(all_by_position=False)

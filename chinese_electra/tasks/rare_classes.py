@@ -10,7 +10,7 @@ from chinese_electra.tasks.label_forms import read_number
 _VERY_UNEQUAL = 10
 """The ratio of the commonest class to the rarest."""
 _FEWEST_FOR_A_CLASS = 5
-"""A label that is rarer than this is more often a typing error than a class."""
+"""Beyond the two commonest, a label that is rarer than this is more often a typing error than a class."""
 _POWERS = {"none": 0.0, "sqrt": 0.5, "balanced": 1.0}
 _CANDIDATES = 101
 _SMOOTHING = 3.0
@@ -19,8 +19,9 @@ _FEWEST_FOR_OWN_CUTOFF = 20
 
 
 def are_very_unequal(counts: Iterable[int]) -> bool:
-    sizes = [count for count in counts if count >= _FEWEST_FOR_A_CLASS]
-    return bool(sizes) and max(sizes) >= _VERY_UNEQUAL * min(sizes)
+    sizes = sorted(counts, reverse=True)
+    sizes = [count for rank, count in enumerate(sizes) if count >= (2 if rank < 2 else _FEWEST_FOR_A_CLASS)]
+    return bool(sizes) and sizes[0] >= _VERY_UNEQUAL * sizes[-1]
 
 
 def weights_by_rule(rule: str, labels: Sequence[str], balanced: np.ndarray) -> np.ndarray:

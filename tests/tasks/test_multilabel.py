@@ -112,9 +112,9 @@ def test_columns_may_be_chosen_and_a_bad_cell_is_named(tmp_path):
     path = indicators(1, 0)(tmp_path / "a.csv")
     assert read(path, columns=Columns(label="价格"))[0] == "classification"
     assert read(path, columns=Columns(label="价格,质量"))[1][3][1] == ("价格", "质量")
-    path.write_text(path.read_text(encoding="utf-8") + "99,末条,1,0,2\n", encoding="utf-8")
-    with pytest.raises(UserError, match=r"line 20: '质量' should be 0 or 1; found '2'"):
-        read(path, columns=Columns(label="价格,质量"))
+    path.write_text(path.read_text(encoding="utf-8") + "98,又一条,1,0,1\n99,末条,1,0,2\n", encoding="utf-8")
+    with pytest.raises(UserError, match=r"line 21: '质量' should be 0 or 1; found '2'"):
+        read(path)
 
 
 def test_an_empty_cell_means_that_no_label_applies_and_a_missing_value_that_nobody_said(tmp_path):
@@ -129,6 +129,9 @@ def test_dev_is_read_with_trains_separator_or_in_a_form_of_its_own(tmp_path):
     train = table(tmp_path / "a.csv", ["text", "label"], rows)
     dev = table(tmp_path / "b.csv", ["text", "label"], [("新的一条", "仓储、物流")])
     assert task_from_files(train, dev, None, Columns(), None).splits["dev"][0].label == ("仓储、物流",)
+    dev = table(tmp_path / "c.csv", ["text", *NAMES[::-1]], [("新的一条", 1, 0, 0)])
+    train = FORMS["zero and one.csv"](tmp_path / "d.csv")
+    assert task_from_files(train, dev, None, Columns(), None).splits["dev"][0].label == ("质量",)
     forms = [FORMS[name](tmp_path / name) for name in ("zero and one.csv", "lists.jsonl")]
     for train, dev in (forms, forms[::-1], forms[:1] * 2):
         splits = task_from_files(train, dev, None, Columns(), None).splits

@@ -32,7 +32,9 @@ def test_balanced_weights_are_scikit_learns_and_others_keep_the_scale_of_the_los
             weights(rule)
 
 
-@pytest.mark.parametrize(("counts", "unequal"), [([980, 20], True), ([500, 500, 1], False), ([300, 40], False)])
+@pytest.mark.parametrize(
+    ("counts", "unequal"), [([980, 20], True), ([196, 4], True), ([500, 500, 1], False), ([300, 40], False)]
+)
 def test_a_stray_label_does_not_make_classes_unequal(counts, unequal):
     assert rare_classes.are_very_unequal(counts) == unequal
 

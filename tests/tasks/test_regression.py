@@ -28,6 +28,7 @@ def write(path, header, pattern, scores=SCORES):
     ("header", "pattern", "paired"),
     [
         ("text,label", "这是第{n}条评论,{score}", False),
+        ("text,score,status", "这是第{n}条评论,{score},已核对", False),
         ("序号,评论,满意度", "{n},这是第{n}条评论,{score}分", False),
         ("sentence1,sentence2,year,score", "这是第{n}句话,那是第{n}句话,{n}012,{score}", True),
         ("", "这是第{n}句话\t那是第{n}句话\t{score}", True),
@@ -40,6 +41,13 @@ def test_continuous_scores_are_detected(tmp_path, header, pattern, paired):
     task = task_from_files(path, path, None, Columns(), None)
     assert (task.kind.name, [each.label for each in task.splits["dev"]]) == ("regression", SCORES)
     assert (task.splits["dev"][0].pair is not None) == paired
+
+
+def test_scores_beside_a_column_of_classes_are_pointed_out(tmp_path):
+    rows = [{"text": f"第{at}条评论", "score": each, "genre": "甲乙"[at % 2]} for at, each in enumerate(SCORES)]
+    path = toy.write_lines(tmp_path / "a.jsonl", rows)
+    assert "For the scores in 'score', use --label-column" in check_data(path)["notes"][0]
+    assert check_data(path, label_column="score")["kind"] == "regression"
 
 
 def test_check_data_finds_what_is_no_number_and_what_is_far_out(tmp_path):

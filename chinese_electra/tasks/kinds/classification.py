@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.readers.columns import LABEL_NAMES, Columns
+from chinese_electra.readers.columns import LABEL_NAMES, Columns, is_named
 from chinese_electra.readers.data_file import DataFile
 from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks import rare_classes
@@ -26,6 +26,7 @@ from chinese_electra.tasks.kinds.texts import (
 )
 from chinese_electra.tasks.label_forms import (
     LIST_SEPARATORS,
+    SCORE_NAMES,
     find_score,
     find_several_labels,
     read_number,
@@ -99,7 +100,11 @@ class Classification(TextKind):
         raise record.error(message) if record else UserError(f"{file.path}: {message}")
 
     def doubts(self, file: DataFile, columns: Columns, examples: Sequence[TextExample]) -> Iterator[str]:
-        labels = self.labels(examples)
+        labels, finder = self.labels(examples), file.finder
+        if not file.columns.label and not is_named(str(columns.label), LABEL_NAMES):
+            for name in filter(SCORE_NAMES.search, finder.usable(columns.given())):
+                if find_score(set(filter(None, finder.values(name))), name):
+                    yield f"{quote(columns.label)} is predicted. For the scores in {quote(name)}, use --label-column."
         if len(labels) > 2 and all(read_number(label) is not None for label in labels):
             yield "the labels are numbers, and each is read as a class. For ratings on a scale, pass --kind regression."
             return

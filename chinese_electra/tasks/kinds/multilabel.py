@@ -37,6 +37,7 @@ _LIST_NAMES = ("tags topics categories aspects 标签列表 主题 话题",)
 _YES_OR_NO = dict.fromkeys(("1", "true", "yes", "y", "是", "√", "✓"), True) | dict.fromkeys(
     ("0", "false", "no", "n", "否", "×", ""), False
 )
+_MOST_STRAY_VALUES = 0.05
 LabelReader = Callable[[Record], list[str] | None]
 """A record's labels, or None if it was not annotated."""
 
@@ -68,19 +69,23 @@ def _cell_labels(record: Record, name: str, value: Any, separators: Sequence[str
     return [label for part in parts if (label := normalise_label(part))]
 
 
+def _is_mostly_yes_or_no(cells: Sequence[str]) -> bool:
+    """A stray value is then reported with its line, and does not make a label's column go unread."""
+    filled = list(filter(None, cells))
+    return sum(_is_yes(cell) is None for cell in filled) <= _MOST_STRAY_VALUES * len(filled)
+
+
 def _indicator_columns(file: DataFile, taken: Sequence[str | None]) -> list[str]:
-    """The columns that hold only yes or no, if at least two of them hold both."""
-    if (
-        sum(
-            len({_is_yes(each) for each in file.finder.values(name)} - {True, False}) == 0 for name in file.finder.names
-        )
-        < 2
-    ):
+    """The columns that hold yes or no, if at least two of them hold both."""
+    finder = file.finder
+    names = [name for name in finder.usable(taken) if is_named(name, LABEL_NAMES) or not names_an_outcome(name)]
+    names = [name for name in names if _is_mostly_yes_or_no(finder.values(name))]
+    if len(names) < 2:  # known from the sample, without reading the whole file
         return []
-    answers = {name: set(map(_is_yes, file.distinct_values[name])) for name in file.finder.usable(taken)}
-    names = [name for name, found in answers.items() if None not in found and any(file.distinct_values[name])]
-    names = [name for name in names if is_named(name, LABEL_NAMES) or not names_an_outcome(name)]
-    return names if sum(len(answers[name]) == 2 for name in names) >= 2 else []
+    answers = {name: set(map(_is_yes, file.distinct_values[name])) for name in names}
+    names = [name for name in names if True in answers[name] or None not in answers[name]]
+    names = [name for name in names if any(file.distinct_values[name])]
+    return names if sum({True, False} <= answers[name] for name in names) >= 2 else []
 
 
 def _looks_like_label_lists(file: DataFile, name: str) -> bool:

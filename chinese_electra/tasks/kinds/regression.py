@@ -68,11 +68,12 @@ class Regression(TextKind):
     no_prediction: ClassVar[Prediction] = {"text": "", "score": None, "truncated": False}
 
     def recognises(self, file: DataFile) -> bool:
-        """Only where the column that classification would take, if there is one, holds continuous scores."""
+        """By the column that classification would take. If there is none, or it is constant, by a numeric one."""
         for find in (super().find_label_columns, self.find_label_columns):
             with suppress(UserError):
                 (name,) = find(file, self.named_texts(file))
-                return _is_numeric(file, name) and bool(find_score(_cells(file.distinct_values[name]), name))
+                if len(cells := _cells(file.distinct_values[name])) > 1:
+                    return _is_numeric(file, name) and bool(find_score(cells, name))
         return False
 
     def find_label_columns(self, file: DataFile, taken: Sequence[str | None]) -> list[str]:
