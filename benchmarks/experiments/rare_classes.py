@@ -9,10 +9,13 @@ shares. No split that the project reports is read. The settings are otherwise th
 import argparse
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from random import Random
 from typing import Any
+
+import pandas as pd
 
 from benchmarks.speed.report import report, store
 from chinese_electra.common.resolver import find_model
@@ -23,7 +26,9 @@ from chinese_electra.tasks.catalog import Task, load_task
 from chinese_electra.tasks.evaluation import average_precisions
 from chinese_electra.tasks.own_files import OWN_FILE_SETTINGS
 
-_CHOICES = list(product(("none", "sqrt", "balanced"), (False, True)))
+_KEYS = ("problem", "learner", "class_weights", "tune_thresholds", "seed")
+_CLASS_WEIGHTS = ("none", "sqrt", "balanced")
+_NETWORK_CHOICES = (*((rule, False) for rule in _CLASS_WEIGHTS), ("none", True))
 _MAX_LENGTH = 48
 
 
@@ -48,45 +53,57 @@ def problems() -> Iterator[Task]:
     yield sampled(tnews, "15 topics, 500 to 9", str, tail, 2)
 
 
-def measure(task: Task, model: str, seeds: int) -> Iterator[dict[str, Any]]:
-    kind, tune, labels = task.kind, task.splits["tune"], task.kind.labels(task.splits["train"])
+def tf_idf_scores(task: Task, class_weights: str, thresholds: bool) -> dict[str, Any]:
+    kind, tune = task.kind, task.splits["tune"]
+    predictions, _ = tf_idf.fit_rare_classes(task, "tune", class_weights, thresholds)
+    margins = [prediction["margins"] for prediction in predictions]
+    precision, _ = average_precisions(kind, tune, kind.labels(task.splits["train"]), margins)
+    return kind.score(tune, predictions) | {"average_precision": precision}
 
-    def row(learner: str, class_weights: str, thresholds: bool, seed: int | None, **scores: Any) -> dict[str, Any]:
-        choice = {"class_weights": class_weights, "tune_thresholds": thresholds, "seed": seed}
-        return {"problem": task.name, "learner": learner, **choice} | {k: round(v, 1) for k, v in scores.items()}
 
-    plain, _ = tf_idf.fit_and_predict(tf_idf.Classifier, replace(task, spec=replace(task.spec, metric=None)), "tune")
-    yield row("tf-idf, as for equal classes", "none", False, None, **kind.score(tune, plain))
-    for class_weights, thresholds in _CHOICES:
-        predictions, _ = tf_idf.fit_rare_classes(task, "tune", class_weights, thresholds)
-        precision, _ = average_precisions(kind, tune, labels, [each["margins"] for each in predictions])
-        yield row(
-            "tf-idf", class_weights, thresholds, None, **kind.score(tune, predictions), average_precision=precision
-        )
-    source = find_model(model)
-    for seed, (class_weights, thresholds) in product(range(100, 100 + seeds), _CHOICES):
-        changes = {"class_weights": class_weights, "tune_thresholds": thresholds}
-        experiment = Experiment(source, task, "tune", seed, changes, load_defaults(source))
-        result = experiment.run(lambda amount=1, note="": None).result
-        scores = result["metrics"] | {"average_precision": result["average_precision"]}
-        yield row(Path(model).name, class_weights, thresholds, seed, **scores) | {"hardware": result["hardware"]}
+def plain_tf_idf_scores(task: Task) -> dict[str, Any]:
+    predictions, _ = tf_idf.fit_and_predict(
+        tf_idf.Classifier, replace(task, spec=replace(task.spec, metric=None)), "tune"
+    )
+    return task.kind.score(task.splits["tune"], predictions)
+
+
+def network_scores(task: Task, source: str, class_weights: str, thresholds: bool, seed: int) -> dict[str, Any]:
+    changes = {"class_weights": class_weights, "tune_thresholds": thresholds}
+    result = (
+        Experiment(source, task, "tune", seed, changes, load_defaults(source))
+        .run(lambda amount=1, note="": None)
+        .result
+    )
+    return result["metrics"] | {"average_precision": result["average_precision"], "hardware": result["hardware"]}
+
+
+def runs(task: Task, model: str, seeds: int) -> Iterator[tuple[tuple[Any, ...], Callable[[], dict[str, Any]]]]:
+    """Each run's values of `_KEYS` after the problem's name, and the function that scores it."""
+    yield ("tf-idf, as for equal classes", "none", False, 0), partial(plain_tf_idf_scores, task)
+    for choice in product(_CLASS_WEIGHTS, (False, True)):
+        yield ("tf-idf", *choice, 0), partial(tf_idf_scores, task, *choice)
+    for seed, choice in product(range(100, 100 + seeds), _NETWORK_CHOICES):
+        yield (Path(model).name, *choice, seed), partial(network_scores, task, find_model(model), *choice, seed)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", metavar="MODEL")
-    parser.add_argument("--problems", nargs="+", help="the first words of their names; by default, all")
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--out", type=Path)
+    parser.add_argument("--out", type=Path, help="runs that this file already holds are not repeated")
     arguments = parser.parse_args()
-    rows = []
+    out = arguments.out
+    rows = pd.read_csv(out).to_dict("records") if out and out.exists() else []
+    done = {tuple(row[name] for name in _KEYS) for row in rows}
     for task in problems():
-        if arguments.problems and task.name.split()[0] not in arguments.problems:
-            continue
-        for row in measure(task, arguments.model, arguments.seeds):
-            rows.append(row)
-            if arguments.out:
-                store(rows, arguments.out)
+        for choice, measure in runs(task, arguments.model, arguments.seeds):
+            if (key := (task.name, *choice)) not in done:
+                scores = {name: round(each, 1) if isinstance(each, float) else each for name, each in measure().items()}
+                rows.append(dict(zip(_KEYS, key, strict=True)) | scores)
+                rows.sort(key=lambda row: [row[name] for name in _KEYS])
+                if out:
+                    store(rows, out)
     report(rows, None)
 
 

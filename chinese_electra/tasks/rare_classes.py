@@ -55,8 +55,11 @@ def best_offsets(scores: np.ndarray, truth: np.ndarray, train_counts: np.ndarray
     """
     rarity = np.log(train_counts.max() / train_counts.clip(min=1))
     direction = rarity / rarity.max() if rarity.any() else np.eye(len(rarity))[-1]
-    reach = float(np.ptp(scores, axis=1).max())
-    return _best_on_a_line(lambda size: macro_f1(scores + size * direction, truth), -reach, reach) * direction
+    # The search covers the sizes at which the rarest class overtakes the commonest. A model that has learnt little
+    # has them all close together. Other classes may need less.
+    gaps = scores[:, direction.argmin()] - scores[:, direction.argmax()]
+    low = gaps.min() if len(direction) == 2 else min(gaps.min(), 0)
+    return _best_on_a_line(lambda size: macro_f1(scores + size * direction, truth), low, gaps.max()) * direction
 
 
 def macro_f1(scores: np.ndarray, truth: np.ndarray) -> float:

@@ -70,6 +70,13 @@ def test_a_chosen_threshold_is_nearly_the_best_on_new_examples():
     assert f1_score(truth[:, 1], decided) > max(best - 0.02, f1_score(truth[:, 1], probs[:, 1] > 0.5) + 0.05)
 
 
+def test_a_threshold_is_found_among_probabilities_that_barely_differ():
+    probs, truth = calibrated(0, 2000)
+    scores = np.log(probs) / 100 + [4, 0]
+    offsets = rare_classes.best_offsets(scores, truth, truth.sum(0))
+    assert f1_score(truth[:, 1], (scores + offsets).argmax(1)) > 0.3
+
+
 def test_a_label_gets_a_cutoff_of_its_own_only_with_enough_examples():
     truth = np.arange(200)[:, None] < [50, 50, 5, 5]
     cutoffs = rare_classes.best_cutoffs(np.where(truth, 1.0, -1.0) + np.array([-3, 3, 0, 0]), truth)
