@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from chinese_electra.finetuning.detect import detect
     from chinese_electra.finetuning.finetune import finetune
     from chinese_electra.finetuning.predict import predict
+    from chinese_electra.finetuning.predictor import Predictor
     from chinese_electra.pretraining.pretrain import pretrain
     from chinese_electra.release.export import export
     from chinese_electra.studies.study import study
@@ -40,6 +41,7 @@ _LOCATIONS = {
     "check_data": "finetuning.check_data:check_data",
     "finetune": "finetuning.finetune:finetune",
     "predict": "finetuning.predict:predict",
+    "Predictor": "finetuning.predictor:Predictor",
     "score": "tasks.evaluation:score",
     "run_bench": "bench.bench:bench",  # `bench` itself is the subpackage's name
     "leaderboard": "bench.leaderboard:leaderboard",
@@ -50,6 +52,7 @@ _LOCATIONS = {
 }
 # Spelt out, because type checkers read it.
 __all__ = [
+    "Predictor",
     "UserError",
     "check_data",
     "detect",

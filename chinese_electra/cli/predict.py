@@ -10,6 +10,14 @@ from chinese_electra.cli.shared import print_json
 def command(
     model: Annotated[Path, typer.Argument(metavar="DIR", help="A folder written by `finetune`, or its export.")],
     file: Annotated[Path, typer.Argument(help="A text on each line, or any format that `finetune` reads.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write the file's columns and the predictions: .csv, .xlsx, .parquet, .jsonl."
+        ),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file in --out.")] = False,
+    probabilities: Annotated[bool, typer.Option("--probabilities", help="Add every class's probability.")] = False,
     text_column: shared.TextColumn = None,
     pair_column: shared.PairColumn = None,
     key_column: Annotated[
@@ -22,9 +30,9 @@ def command(
     ] = None,
     runtime: Annotated[str, typer.Option(help="torch, or an export's onnx or onnx-int8.")] = "torch",
 ) -> None:
-    """Print a fine-tuned model's predictions as JSON Lines, one for each row, in the file's order.
+    """Run a fine-tuned model on every row of a file. Without --out, print the predictions as JSON Lines.
 
-    Example: chinese-electra predict runs/comments new_comments.txt > labels.jsonl
+    Example: chinese-electra predict runs/comments new_comments.xlsx --out labelled.xlsx
     """
     from chinese_electra.finetuning.predict import predict
 
@@ -38,5 +46,8 @@ def command(
         precision=precision,
         long_texts=long_texts,
         runtime=runtime,
+        probabilities=probabilities,
+        out=out,
+        overwrite=overwrite,
     ):
         print_json(prediction)

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.machine import import_extra
 from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE
 from chinese_electra.common.storage import RecordFormat
+from chinese_electra.finetuning.onnx_runner import OnnxSession
 from chinese_electra.tasks.catalog import CheckpointDefaults
 
 FINETUNED = RecordFormat("fine-tuned model", "finetune.json", 1, "chinese-electra finetune")
@@ -26,23 +26,14 @@ ONNX_FILES = {"onnx": Path("onnx/model.onnx"), "onnx-int8": Path("onnx/model_int
 
 
 class OnnxNetwork:
-    """An exported ONNX file, called as the stock model would be."""
+    """An exported ONNX file, called with tensors as the stock model would be, for comparing the two."""
 
     training = False
 
     def __init__(self, path: Path, config: Any) -> None:
         import torch
 
-        runtime = import_extra("onnxruntime", "Running an ONNX file")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()  # it would otherwise ignore OMP_NUM_THREADS
-        options.log_severity_level = 3
-        try:
-            self._session = runtime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-        except Exception as error:  # the runtime's errors have no common base
-            raise UserError(f"{path} cannot be run ({type(error).__name__}). Delete it, and export again.") from error
-        self.config = config
-        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._session, self.config = OnnxSession(path, torch.get_num_threads()), config
 
     def eval(self) -> "OnnxNetwork":
         return self
@@ -50,9 +41,8 @@ class OnnxNetwork:
     def __call__(self, **inputs: Any) -> SimpleNamespace:
         import torch
 
-        inputs.setdefault("attention_mask", torch.ones_like(inputs["input_ids"]))
-        outputs = self._session.run(None, {name: values.contiguous().numpy() for name, values in inputs.items()})
-        return SimpleNamespace(**dict(zip(self._outputs, map(torch.from_numpy, outputs), strict=True)))
+        outputs = self._session.run({name: values.contiguous().numpy() for name, values in inputs.items()})
+        return SimpleNamespace(**{name: torch.from_numpy(values) for name, values in outputs.items()})
 
 
 def load_defaults(source: str) -> CheckpointDefaults:
