@@ -306,13 +306,20 @@ def test_each_choice_has_a_column_of_probabilities(tuned, tmp_path):
         assert probs.index(max(probs)) == row["choice"]
 
 
+def spoilt(row):
+    """An example that the model will get wrong, so that the right score is not 100."""
+    if "choices" in row:
+        return row | {"answer": min(set(row["choices"]) - {"好"})}
+    if "answers" in row:
+        return row | {"answers": [{"text": row["context"][-2:], "answer_start": len(row["context"]) - 2}]}
+    return row | {"text": "@" + "的" * len(row["text"])}
+
+
 @pytest.mark.parametrize("suffix", table_files.WRITERS)
 @pytest.mark.parametrize("kind", EXAMPLES)
 def test_score_reads_the_predictions_and_not_the_gold_beside_them(tuned, tmp_path, kind, suffix):
-    """Half of the examples are spoilt, so that the right score is not 100."""
-    rows = [row | {"text": "@" + "的" * len(row["text"])} if "text" in row else row for row in EXAMPLES[kind][:6]]
-    rows = [row | {"answer": min(set(row["choices"]) - {"好"})} if "choices" in row else row for row in rows]
-    gold = toy.write_lines(tmp_path / "gold.jsonl", rows + EXAMPLES[kind][6:12])
+    rows = EXAMPLES[kind]
+    gold = toy.write_lines(tmp_path / "gold.jsonl", [*map(spoilt, rows[:6]), *rows[6:12]])
     expected = score(gold=gold, predictions=toy.write_lines(tmp_path / "p.jsonl", predict(tuned(kind), gold)))
     predict(tuned(kind), gold, out=tmp_path / f"out{suffix}")
     assert score(gold=gold, predictions=tmp_path / f"out{suffix}") == expected
