@@ -1,4 +1,4 @@
-"""Seconds from starting Python to `Predictor`'s first answer, on each runtime, for a classifier made from MODEL.
+"""CPU seconds from starting Python to `Predictor`'s first answer, on each runtime, for a classifier made from MODEL.
 
 python -m benchmarks.speed.predictor_start [MODEL] [--out benchmarks/results/predictor_start.csv]
 """
@@ -9,12 +9,12 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 from benchmarks.speed.report import report
 from chinese_electra import export, finetune
+from chinese_electra.common.machine import cpu_name
 from chinese_electra.common.paths import SHIPPED_MODEL
 
 _STARTS = {"onnx": 5, "onnx-int8": 5, "torch": 1}
@@ -36,13 +36,12 @@ def _cpu_seconds_of_children() -> float:
 
 
 def measure(folder: Path, runtime: str) -> dict[str, object]:
-    walls, cpus = [], []
+    seconds = []
     for _ in range(_STARTS[runtime]):
-        wall, cpu = time.perf_counter(), _cpu_seconds_of_children()
+        before = _cpu_seconds_of_children()
         subprocess.run([sys.executable, "-c", _FIRST_ANSWER, folder, runtime], check=True)
-        walls.append(time.perf_counter() - wall)
-        cpus.append(_cpu_seconds_of_children() - cpu)
-    return {"runtime": runtime, "seconds": round(median(walls), 2), "cpu_seconds": round(median(cpus), 2)}
+        seconds.append(_cpu_seconds_of_children() - before)
+    return {"runtime": runtime, "cpu_seconds": round(median(seconds), 2), "hardware": cpu_name()}
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -36,6 +36,9 @@ EXAMPLES = {
     "ner": toy.sentences(60),
     "mrc": toy.questions(60),
     "choice": toy.choices(60),
+    "multilabel": toy.topics(120),
+    "regression": toy.ratings(60),
+    "nested": toy.nested_sentences(120),
 }
 TEXT_KEYS = ("text", "context")
 
@@ -48,7 +51,8 @@ def tuned(tmp_path_factory):
     @cache
     def tuned(kind):
         train = toy.write_lines(folder / f"{kind}.jsonl", EXAMPLES[kind])
-        finetune(start, train=train, out=folder / kind, baselines=False, **toy.LEARN)
+        longer = {"epochs": 25} if kind in ("multilabel", "nested") else {}
+        finetune(start, train=train, out=folder / kind, baselines=False, **toy.LEARN | longer)
         return folder / kind
 
     return tuned
@@ -82,7 +86,7 @@ def assert_same(found, expected):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
     else:
-        assert found == (pytest.approx(expected, abs=2e-4) if isinstance(expected, float) else expected)
+        assert found == (pytest.approx(expected, abs=2e-4, rel=1e-6) if isinstance(expected, float) else expected)
 
 
 # --- Predictor
@@ -148,8 +152,9 @@ def test_probabilities_are_those_of_stock_transformers(tuned):
     expected = [{model.config.id2label[index]: prob for index, prob in enumerate(probs)} for probs in stock]
     assert_same([each["probabilities"] for each in found], expected)
     assert empty["probabilities"] is None
-    with pytest.raises(UserError, match="ner has no probability"):
-        Predictor(tuned("ner"))("张三", probabilities=True)
+    for kind in ("ner", "regression"):
+        with pytest.raises(UserError, match=f"{kind} has no probability"):
+            Predictor(tuned(kind))("张三", probabilities=True)
 
 
 @pytest.mark.slow
@@ -297,6 +302,20 @@ def test_parquet_keeps_types_and_columns_that_appear_late(tuned, tmp_path, monke
     ]
 
 
+def test_several_labels_and_nested_entities_fit_in_a_cell(tuned, tmp_path):
+    (source := tmp_path / "a.txt").write_text(f"的一是{''.join(toy.TOPICS)}\n的一是在\n", encoding="utf-8")
+    predict(tuned("multilabel"), source, out=tmp_path / "labels.csv", probabilities=True)
+    header, every_label, no_label = read_csv(tmp_path / "labels.csv")
+    assert header == ["text", "prediction", "scores", "truncated", *sorted(f"prob_{x}" for x in toy.TOPICS.values())]
+    assert set(every_label[1].split("|")) == set(toy.TOPICS.values()) and no_label[1] == ""
+    assert min(map(float, every_label[4:])) > max(map(float, no_label[4:]))
+
+    source.write_text("的一北京王五在南昌市的\n", encoding="utf-8")
+    predict(tuned("nested"), source, out=tmp_path / "entities.csv")
+    entities = json.loads(read_csv(tmp_path / "entities.csv")[1][1])
+    assert {each["text"] for each in entities} == {"北京", "北京王五", "南昌市"}
+
+
 def test_each_choice_has_a_column_of_probabilities(tuned, tmp_path):
     rows = [{"question": "谁？", "choices": list(choices)} for choices in ("好差", "的一是在不好")]
     predict(tuned("choice"), toy.write_lines(tmp_path / "a.jsonl", rows), out=tmp_path / "b.jsonl", probabilities=True)
@@ -320,21 +339,22 @@ def spoilt(row):
 def test_score_reads_the_predictions_and_not_the_gold_beside_them(tuned, tmp_path, kind, suffix):
     rows = EXAMPLES[kind]
     gold = toy.write_lines(tmp_path / "gold.jsonl", [*map(spoilt, rows[:6]), *rows[6:12]])
-    expected = score(gold=gold, predictions=toy.write_lines(tmp_path / "p.jsonl", predict(tuned(kind), gold)))
+    scored = partial(score, gold=gold, kind="regression" if kind == "regression" else None)  # too few rows to detect it
+    expected = scored(predictions=toy.write_lines(tmp_path / "p.jsonl", predict(tuned(kind), gold)))
     predict(tuned(kind), gold, out=tmp_path / f"out{suffix}")
-    assert score(gold=gold, predictions=tmp_path / f"out{suffix}") == expected
-    assert min(expected.values()) < 100
+    assert scored(predictions=tmp_path / f"out{suffix}") == expected
+    assert next(iter(expected.values())) < 100
 
 
 def test_the_input_is_never_replaced_and_another_file_only_if_asked(tuned, table):
     model, before = tuned("classification"), table.read_bytes()
     (link := table.with_name("link.csv")).symlink_to(table)
-    (partial := table.with_name(f"x.csv{PARTIAL_SUFFIX}")).write_bytes(before)
+    (scratch := table.with_name(f"x.csv{PARTIAL_SUFFIX}")).write_bytes(before)
     predict(model, table, out=(book := table.with_name("book.xlsx")))
-    for source, out in ((table, table), (table, link), (partial, table.with_name("x.csv")), (f"{book}:1", book)):
+    for source, out in ((table, table), (table, link), (scratch, table.with_name("x.csv")), (f"{book}:1", book)):
         with pytest.raises(UserError, match="would replace the input"):
             predict(model, source, out=out, overwrite=True)
-    assert table.read_bytes() == partial.read_bytes() == before
+    assert table.read_bytes() == scratch.read_bytes() == before
 
     (out := table.with_name("out.csv")).write_text("mine")
     with pytest.raises(UserError, match=r"already exists.*--overwrite"):
