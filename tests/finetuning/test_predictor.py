@@ -152,6 +152,9 @@ def test_probabilities_are_those_of_stock_transformers(tuned):
     expected = [{model.config.id2label[index]: prob for index, prob in enumerate(probs)} for probs in stock]
     assert_same([each["probabilities"] for each in found], expected)
     assert empty["probabilities"] is None
+    topics = Predictor(tuned("multilabel"))(EXAMPLES["multilabel"], probabilities=True)
+    assert all(each["probabilities"].keys() == set(toy.TOPICS.values()) for each in topics)
+    assert_same([[each["probabilities"][x] for x in each["labels"]] for each in topics], [e["scores"] for e in topics])
     for kind in ("ner", "regression"):
         with pytest.raises(UserError, match=f"{kind} has no probability"):
             Predictor(tuned(kind))("张三", probabilities=True)
@@ -303,17 +306,17 @@ def test_parquet_keeps_types_and_columns_that_appear_late(tuned, tmp_path, monke
 
 
 def test_several_labels_and_nested_entities_fit_in_a_cell(tuned, tmp_path):
-    (source := tmp_path / "a.txt").write_text(f"的一是{''.join(toy.TOPICS)}\n的一是在\n", encoding="utf-8")
-    predict(tuned("multilabel"), source, out=tmp_path / "labels.csv", probabilities=True)
-    header, every_label, no_label = read_csv(tmp_path / "labels.csv")
-    assert header == ["text", "prediction", "scores", "truncated", *sorted(f"prob_{x}" for x in toy.TOPICS.values())]
-    assert set(every_label[1].split("|")) == set(toy.TOPICS.values()) and no_label[1] == ""
-    assert min(map(float, every_label[4:])) > max(map(float, no_label[4:]))
+    def cells_and_answers(kind, key):
+        source = toy.write_lines(tmp_path / f"{kind}.jsonl", EXAMPLES[kind])
+        predict(tuned(kind), source, out=tmp_path / f"{kind}.csv")
+        header, *rows = read_csv(tmp_path / f"{kind}.csv")
+        return [row[header.index("prediction")] for row in rows], [each[key] for each in predict(tuned(kind), source)]
 
-    source.write_text("的一北京王五在南昌市的\n", encoding="utf-8")
-    predict(tuned("nested"), source, out=tmp_path / "entities.csv")
-    entities = json.loads(read_csv(tmp_path / "entities.csv")[1][1])
-    assert {each["text"] for each in entities} == {"北京", "北京王五", "南昌市"}
+    cells, labels = cells_and_answers("multilabel", "labels")
+    assert cells == list(map("|".join, labels)) and {0, 1, 2} <= set(map(len, labels))
+    cells, entities = cells_and_answers("nested", "entities")
+    assert [json.loads(cell or "[]") for cell in cells] == entities
+    assert any(len({each["start"] for each in found}) < len(found) for found in entities)
 
 
 def test_each_choice_has_a_column_of_probabilities(tuned, tmp_path):
