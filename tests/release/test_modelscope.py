@@ -12,7 +12,7 @@ from unittest.mock import patch
 import pytest
 from huggingface_hub import ModelCard
 
-from chinese_electra import UserError, detect, export, finetune, prepare, pretrain, run_bench
+from chinese_electra import UserError, detect, export, finetune, predict, prepare, pretrain, run_bench
 from chinese_electra.common import hub
 from chinese_electra.common.resolver import find_model, locate_model, resolve_name
 from chinese_electra.corpus.shards import Corpus
@@ -154,6 +154,16 @@ def test_finetune_and_bench_give_what_they_do_from_the_folder(published, toy_pai
     assert list(result.summary["model"]) == [NAME]
     card = export(toy_pair, out=tmp_path / "export", scores=[tmp_path / "bench"])["discriminator"] / "README.md"
     assert "| mood |" in card.read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_pushed_fine_tuned_model_predicts_by_its_name(fine_tuned, tmp_path):
+    tuned, data = fine_tuned("classification")
+    os.environ["MODELSCOPE_API_TOKEN"] = TOKEN
+    export(tuned, out=tmp_path / "export", onnx=True, push=NAME)
+    assert list(predict(NAME, data)) == list(predict(tuned, data))
+    labels = [[row["label"] for row in predict(model, data, runtime="onnx")] for model in (NAME, tmp_path / "export")]
+    assert labels[0] == labels[1]
 
 
 @pytest.mark.parametrize("why", ["ModelScope is out of reach", "CHINESE_ELECTRA_OFFLINE is set"])
