@@ -22,8 +22,7 @@ def tutorial(toy_pair, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(toy_pair, tmp_path / "runs" / "release")
     write_comments(tmp_path / "comments.csv")
-    (code,) = blocks(ROOT / "docs" / "releasing.md", "python")
-    return code
+    return blocks(ROOT / "docs" / "releasing.md", "python")[0]
 
 
 def test_the_manuals_tutorial_trains(tutorial, tmp_path):
