@@ -2,13 +2,15 @@
 
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE
 from chinese_electra.common.storage import RecordFormat
 from chinese_electra.finetuning.onnx_runner import OnnxSession
-from chinese_electra.tasks.catalog import CheckpointDefaults
+
+if TYPE_CHECKING:
+    from chinese_electra.tasks.catalog import CheckpointDefaults
 
 FINETUNED = RecordFormat("fine-tuned model", "finetune.json", 1, "chinese-electra finetune")
 
@@ -45,7 +47,8 @@ class OnnxNetwork:
         return SimpleNamespace(**{name: torch.from_numpy(values) for name, values in outputs.items()})
 
 
-def load_defaults(source: str) -> CheckpointDefaults:
+def load_defaults(source: str) -> "CheckpointDefaults":
     from chinese_electra.model.stock_files import read_finetune_defaults  # which imports torch
+    from chinese_electra.tasks.catalog import CheckpointDefaults  # which would slow the start of a Predictor
 
     return CheckpointDefaults.parse(read_finetune_defaults(source), f"{source}/{FINETUNE_DEFAULTS_FILE}")

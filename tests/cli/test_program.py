@@ -37,7 +37,7 @@ def test_each_commands_help_has_an_example_that_it_accepts(name):
 
 def test_each_command_has_a_public_function():
     renamed = {"check-data": "check_data", "tasks": "list_tasks", "bench": "run_bench"}
-    assert set(chinese_electra.__all__) == {"UserError", *(renamed.get(name, name) for name in COMMANDS)}
+    assert set(chinese_electra.__all__) == {"Predictor", "UserError", *(renamed.get(name, name) for name in COMMANDS)}
     assert set(chinese_electra.__all__) < set(dir(chinese_electra))
     for name in chinese_electra.__all__:
         assert callable(getattr(chinese_electra, name)) and getattr(chinese_electra, name).__doc__
