@@ -22,7 +22,7 @@ SHORTER = {
     "prepare": ["--workers", "1"],
     "pretrain": ["--steps", "2", "--batch-size", "2", "--seq-len", "32"],
     "finetune": ["--epochs", "1", "--no-baselines"],
-    "bench": ["--suite", "suite.yaml", "--seeds", "1", "--workers", "1", "--no-costs"],
+    "bench": ["--seeds", "1", "--workers", "1", "--no-costs"],
     "study": ["--suite", "suite.yaml", "--seeds", "1", "--workers", "1", "--budget", "1e-4"],
 }
 RUN_WHOLE_ELSEWHERE = ("quickstart", "pipeline")
@@ -35,7 +35,7 @@ NEEDS = {
     "docs/from-chinese-electra.md": {"runs/corpus": "prepared"},
     "docs/studies.md": {"runs/corpus": "prepared"},
     "docs/finetuning.md": {},
-    "docs/benchmarks.md": {"runs/export": "pair", "results-2": "scores"},
+    "docs/benchmarks.md": {"runs/export": "pair", "runs/tiny": "run", "results-2": "scores"},
     "docs/api.md": {"results": "scores", "results-2": "scores"},
     "docs/corpus.md": {"crawl": "my_text", "books/old": "my_text"},
 }
@@ -59,7 +59,7 @@ def users_files(tmp_path_factory):
         comments[30:].to_excel(book, sheet_name="验证集", index=False)
     task = {"kind": "classification", "files": dict.fromkeys(("train", "dev", "test"), "comments.csv")}
     (folder / "mood.yaml").write_text(json.dumps(task | {"settings": {"all": {"epochs": 1}}}))
-    (folder / "suite.yaml").write_text("tasks: [{task: mood.yaml}]")
+    (folder / "suite.yaml").write_text("tasks: [{task: mood.yaml, submission: {files: {mood.json: comments.csv}}}]")
     prepare([folder / "my_text"], out=folder / "prepared", vocab="build", workers=1, clean=False)
     for objective, run in (("mlm", "bert-run"), ("rtd", "run")):
         pretrain(
@@ -78,7 +78,16 @@ def shortened(name, arguments):
     shape = SMALL_SHAPE if name == "pretrain" and "--init-from" not in arguments and "--set" not in arguments else []
     cleaning = ["--no-clean"] if name == "prepare" and "--set" not in arguments else []
     vocabulary = ["--vocab", "bert"] if name == "prepare" and "--vocab" not in arguments else []
-    return [name, *arguments, *SHORTER.get(name, []), *shape, *cleaning, *vocabulary]
+    tasks = ["--set", "epochs=1"] if "--train" in arguments else ["--suite", "suite.yaml"]
+    return [
+        name,
+        *arguments,
+        *SHORTER.get(name, []),
+        *shape,
+        *cleaning,
+        *vocabulary,
+        *(tasks if name == "bench" else []),
+    ]
 
 
 @pytest.mark.parametrize("page", NEEDS)

@@ -112,5 +112,10 @@ def test_each_readme_lists_every_page_of_its_language():
     assert manual - translated <= {target for target, _ in links(ROOT / "README_zh.md")}
 
 
+def test_the_web_service_shown_is_the_one_that_is_tested():
+    _, service = blocks(ROOT / "docs" / "releasing.md", "python")
+    assert (ROOT / "scripts" / "serve.py").read_text(encoding="utf-8").endswith(f'"""\n\n{service}')
+
+
 def test_every_public_name_is_listed():
     assert set(chinese_electra.__all__) <= set(inline_code(ROOT / "docs" / "api.md"))
