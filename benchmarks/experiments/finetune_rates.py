@@ -1,4 +1,4 @@
-"""Check on dev that the tiny defaults favour no model: scale every learning lr down and up, for each alike.
+"""Check on dev that the tiny defaults favour no model: scale every learning rate down and up, for each alike.
 
 python -m benchmarks.experiments.finetune_rates MODEL...
 """

@@ -21,20 +21,20 @@ from chinese_electra.studies.folder import StudyStore
 STUDIES = Path(__file__).parents[1] / "results" / "studies"
 CHOICES: dict[str, Callable[[Mapping[str, Any]], bool]] = {
     "Muon, against AdamW alone": lambda run: run["optimizer"]["muon_learning_rate"] is not None,
-    "rate 1e-3, against 2e-3": lambda run: run["optimizer"]["learning_rate"] == 1e-3,
+    "learning rate 1e-3, against 2e-3": lambda run: run["optimizer"]["learning_rate"] == 1e-3,
     "warm-up of 200 steps, against 30": lambda run: run["optimizer"]["warmup_steps"] == 200,
-    "rate held to half way, against decay at once": lambda run: run["optimizer"]["hold_share"] > 0,
+    "learning rate held, against decay at once": lambda run: run["optimizer"]["hold_share"] > 0,
     "half batches for half of the steps": lambda run: run["ramp"]["small_batch_share"] > 0,
-    "rows of 32 for 70% of the steps": lambda run: run["ramp"]["short_rows_share"] > 0,
+    "sequences of 32 for 70% of the steps": lambda run: run["ramp"]["short_rows_share"] > 0,
     "masking 30%, against 15%": lambda run: run["masking"]["rate"] == 0.3,
     "whole words, against characters": lambda run: run["masking"]["unit"] == "word",
     "detection weight 10, against 40": lambda run: run["detection"]["weight"] == 10,
-    "disentangled sharing, against a shared table": lambda run: run["detection"]["sharing"] == "disentangled",
+    "disentangled sharing, against plain sharing": lambda run: run["detection"]["sharing"] == "disentangled",
     "generator 1 × 64, against 2 × 32": lambda run: run["generator"]["layers"] == 1,
     "temperature 1.4, against 1": lambda run: run["detection"]["temperature"] > 1,
     "corrective loss": lambda run: run["detection"]["correction_weight"] > 0,
     "a loss on [CLS] for the masked tokens": lambda run: run["detection"]["summary_weight"] > 0,
-    "[CLS] starts as an average of the row": lambda run: run["start"]["pooling_token"],
+    "[CLS] initialised as a mean over the sequence": lambda run: run["start"]["pooling_token"],
 }
 
 

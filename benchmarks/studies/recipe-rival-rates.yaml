@@ -31,7 +31,7 @@ arms:
   mlm-4e-3: {settings: {objective: mlm, optimizer.learning_rate: 4.0e-3}}
   # From the stock initialisation, a short run learns too little to tell two learning rates apart.
   paper-2.5e-4: {recipe: paper, budget: 3, settings: {optimizer.learning_rate: 2.5e-4}}
-  # In a short row, attention has fewer places to search for a token's neighbours.
+  # In a short sequence, attention has fewer places to search for a token's neighbours.
   paper-5e-4-short-rows:
     recipe: paper
     budget: 3

@@ -28,9 +28,9 @@ class ScoreEstimate:
 
     mean: float
     deviations: np.ndarray
-    """How far the mean deviations in each draw of the evaluation units."""
+    """How far the mean moves in each draw of the evaluation units."""
     seed_noise: tuple[tuple[float, int], ...]
-    """Independent variances from the seeds that `deviations` does not hold, each with its degrees of degrees."""
+    """Independent variances from the seeds that `deviations` does not hold, each with its degrees of freedom."""
     one_seed: bool
     """Some of it rests on a single run of a random process, whose variance is unknown and so left out."""
 

@@ -322,7 +322,7 @@ def configure_task(whole: Task, entry: SuiteTask, split: str | None, changes: Ma
 
     is_whole = all(task.splits[name] == whole.splits.get(name) for name in ("train", scored))
     # Published scores are matched by a task's name, which a user's own file may share.
-    is_namesake = entry.task != entry.name and entry.name in shipped_files(SHIPPED_FOLDER)
+    shares_a_name = entry.task != entry.name and entry.name in shipped_files(SHIPPED_FOLDER)
     is_other_copy = any(len(whole.splits.get(name, ())) != count for name, count in spec.rows.items())
-    subset = spec.reduced or is_namesake or is_other_copy or not is_whole
+    subset = spec.reduced or shares_a_name or is_other_copy or not is_whole
     return TaskConfig(task, scored, entry.settings, entry.settings_for, changes, subset, entry.search)

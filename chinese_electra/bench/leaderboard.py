@@ -176,7 +176,7 @@ def _merge_folders(folders: Sequence[Path]) -> tuple[list[Result], list[str]]:
             table.add(result, folder)
     merged: list[Result] = []
     for table in tables:
-        namesakes = sum(other.suite == table.suite for other in tables) > 1
-        name = f"{table.suite} ({table.folder})" if namesakes else table.suite
+        is_ambiguous = sum(other.suite == table.suite for other in tables) > 1
+        name = f"{table.suite} ({table.folder})" if is_ambiguous else table.suite
         merged += ({**result, "table": name} for result in table.cells.values())
     return merged, list(dict.fromkeys(failures))

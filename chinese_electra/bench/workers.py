@@ -72,16 +72,16 @@ def stored_weight_bytes(source: str) -> int:
 
 
 def run_jobs(title: str, jobs: Sequence[AnyJob], workers: int, gpus: Sequence[str]) -> Outcomes[AnyJob]:
-    """`run_cells` with a progress bar and a message for each failure."""
+    """`dispatch` with a progress bar and a message for each failure."""
     logger.info(f"{title}: {len(jobs)} to run, {workers} at a time.")
-    with progress(title, len(jobs)) as advance, closing(run_cells(jobs, workers, advance, gpus)) as finished:
+    with progress(title, len(jobs)) as advance, closing(dispatch(jobs, workers, advance, gpus)) as finished:
         for job, outcome in finished:
             if isinstance(outcome, Failure):
                 logger.log(NOTICE, f"  {job} failed: {outcome.message}")
             yield job, outcome
 
 
-def run_cells(jobs: Sequence[AnyJob], workers: int, advance: Advance, gpus: Sequence[str] = ()) -> Outcomes[AnyJob]:
+def dispatch(jobs: Sequence[AnyJob], workers: int, advance: Advance, gpus: Sequence[str] = ()) -> Outcomes[AnyJob]:
     """Yield jobs as they finish. Each adds 1 in all to `advance`. One that a shared GPU had no room for runs alone."""
     if min(workers, len(jobs)) == 1:
         for position, job in enumerate(jobs, 1):

@@ -19,8 +19,9 @@ from chinese_electra.model.networks import FORWARD, encoder_macs
 Batches = Sequence[tuple[Tensor, Tensor]]
 """Ids and segments. Each batch may have its own sequence length."""
 
+# The basis and the choice of heads and neurons need fewer tokens than the least-squares fits.
 _STATISTICS_TOKENS = 12288
-# For features that outnumber the hidden size, some of which few tokens of the sample activate.
+# Stronger than the default, since the feed-forward neurons are many and some fire on few tokens of the sample.
 _OUTPUT_RIDGE = 1e-2
 # LayerNorm makes these two scales arbitrary. They are those of trained weights, which learning rates assume.
 _EMBEDDING_STD = 0.05
@@ -85,10 +86,10 @@ class _Shrinker:
         self.teacher, self.student, self.batches, self.teacher_ids = teacher, student, batches, teacher_ids
         self.flops = 0
         sizes = torch.tensor([ids.numel() for ids, _ in batches]).cumsum(0)
-        self.few_batches = batches[: int((sizes < _STATISTICS_TOKENS).sum()) + 1]
-        self.few_tokens = int(sizes[len(self.few_batches) - 1])
+        self.statistics_batches = batches[: int((sizes < _STATISTICS_TOKENS).sum()) + 1]
+        self.statistics_tokens = int(sizes[len(self.statistics_batches) - 1])
         covariance = torch.zeros(teacher.config.hidden, teacher.config.hidden)
-        for state in self.teacher_states(self.few_batches):
+        for state in self.teacher_states(self.statistics_batches):
             covariance += self._covariance(state.standardised())
         self.basis = _leading_directions(covariance, student.config.hidden)
         """[teacher's hidden, student's hidden]."""
@@ -97,16 +98,20 @@ class _Shrinker:
         """After the embeddings, and after each sublayer. Only one is held at a time, so the sample can be large."""
         teacher = self.teacher
         self.flops += FORWARD * sum(len(ids) * encoder_macs(teacher.config, ids.shape[1]) for ids, _ in batches)
-        summed = _joined([teacher.embeddings.look_up(self.teacher_ids[ids], segments) for ids, segments in batches])
+        summed = _concatenate(
+            [teacher.embeddings.look_up(self.teacher_ids[ids], segments) for ids, segments in batches]
+        )
         hidden = teacher.embeddings.norm(summed)
         hidden = hidden if teacher.projection is None else teacher.projection(hidden)
         yield _State(hidden, summed.std(1, keepdim=True))
         for layer in teacher.each_layer():
             updates = [layer.attention_out(_attend(layer.qkv(part), layer.heads)) for part in _split(hidden, batches)]
-            summed = hidden + _joined(updates)
+            summed = hidden + _concatenate(updates)
             hidden = layer.attention_norm(summed)
             yield _State(hidden, summed.std(1, keepdim=True))
-            summed = hidden + _joined([layer.down(functional.gelu(layer.up(part))) for part in _split(hidden, batches)])
+            summed = hidden + _concatenate(
+                [layer.down(functional.gelu(layer.up(part))) for part in _split(hidden, batches)]
+            )
             hidden = layer.norm(summed)
             yield _State(hidden, summed.std(1, keepdim=True))
 
@@ -132,7 +137,7 @@ class _Shrinker:
         segment += state.input_std.mean() * (offset + source.norm.bias @ basis)  # every token has one segment
         for embedding, vectors in ((target.word, word), (target.position, position), (target.segment, segment)):
             embedding.weight[: len(vectors)] = vectors * _EMBEDDING_STD / word.std()
-        hidden = _joined([target(ids, segments) for ids, segments in self.batches])
+        hidden = _concatenate([target(ids, segments) for ids, segments in self.batches])
         if projection is None:
             return hidden
         set_linear(projection, *self._least_squares(hidden, projected / projected.std()))
@@ -140,52 +145,52 @@ class _Shrinker:
 
     def inherit_attention(self, layer: Layer, source: Layer, hidden: Tensor, before: _State, after: _State) -> Tensor:
         heads, rank = source.heads, self.student.config.hidden // layer.heads
-        weight, bias = self._reading(source.qkv, hidden, before)
-        self.flops += FORWARD * self.few_tokens * weight.numel()
-        qkv = _split(functional.linear(hidden[: self.few_tokens], weight, bias), self.few_batches)
-        queries = _joined([part.chunk(3, -1)[0] for part in qkv])
+        weight, bias = self._input_map(source.qkv, hidden, before)
+        self.flops += FORWARD * self.statistics_tokens * weight.numel()
+        qkv = _split(functional.linear(hidden[: self.statistics_tokens], weight, bias), self.statistics_batches)
+        queries = _concatenate([part.chunk(3, -1)[0] for part in qkv])
         # The softmax ignores what all the keys of a sequence have in common.
-        keys = _joined([(part - part.mean(1, keepdim=True)).chunk(3, -1)[1] for part in qkv])
-        contexts = _joined([_attend(part, heads) for part in qkv])
+        keys = _concatenate([(part - part.mean(1, keepdim=True)).chunk(3, -1)[1] for part in qkv])
+        contexts = _concatenate([_attend(part, heads) for part in qkv])
         query_root, key_root, context_root = (
             _square_root(self._covariance(values.unflatten(1, (heads, -1)).transpose(0, 1)))
             for values in (queries, keys, contexts - contexts.mean(0))
         )
 
         # The maps to a lower rank that change each head's attention logits least, and its output least.
-        left, strengths, right = torch.linalg.svd(query_root @ key_root)
-        scale = strengths[:, :rank, None].sqrt() * (rank / strengths.shape[1]) ** 0.25
+        left, singular_values, right = torch.linalg.svd(query_root @ key_root)
+        scale = singular_values[:, :rank, None].sqrt() * (rank / singular_values.shape[1]) ** 0.25
         query_map = scale * left.mT[:, :rank] @ query_root.inverse()
         key_map = scale * right[:, :rank] @ key_root.inverse()
-        outputs = self._writing(source.attention_out, source.attention_norm, after).unflatten(0, (heads, -1))
-        left, strengths, _ = torch.linalg.svd(context_root @ outputs, full_matrices=False)
+        outputs = self._output_map(source.attention_out, source.attention_norm, after).unflatten(0, (heads, -1))
+        left, singular_values, _ = torch.linalg.svd(context_root @ outputs, full_matrices=False)
         value_map = left.mT[:, :rank] @ context_root.inverse()
 
-        kept = strengths[:, :rank].square().sum(1).topk(layer.heads).indices
+        kept = singular_values[:, :rank].square().sum(1).topk(layer.heads).indices
         with_bias = torch.cat([weight, bias[:, None]], 1).unflatten(0, (3, heads, -1))
         reduced = (torch.stack([query_map, key_map, value_map]) @ with_bias)[:, kept]
         reduced[2] *= _VALUE_NORM / reduced[2, ..., :-1].norm(dim=-1, keepdim=True).clamp(min=1e-12)
         set_linear(layer.qkv, reduced.flatten(0, 2)[:, :-1], reduced.flatten(0, 2)[:, -1])
-        features = _joined([_attend(layer.qkv(part), layer.heads) for part in _split(hidden, self.batches)])
+        features = _concatenate([_attend(layer.qkv(part), layer.heads) for part in _split(hidden, self.batches)])
         return layer.attention_norm(self._refit(layer.attention_out, features, hidden, after))
 
     def inherit_feed_forward(
         self, layer: Layer, source: Layer, hidden: Tensor, before: _State, after: _State
     ) -> Tensor:
-        weight, bias = self._reading(source.up, hidden, before)
-        self.flops += FORWARD * self.few_tokens * weight.numel()
-        variances = functional.gelu(functional.linear(hidden[: self.few_tokens], weight, bias)).var(0)
-        importances = variances * self._writing(source.down, source.norm, after).square().sum(1)
+        weight, bias = self._input_map(source.up, hidden, before)
+        self.flops += FORWARD * self.statistics_tokens * weight.numel()
+        variances = functional.gelu(functional.linear(hidden[: self.statistics_tokens], weight, bias)).var(0)
+        importances = variances * self._output_map(source.down, source.norm, after).square().sum(1)
         kept = importances.topk(layer.up.out_features).indices
         set_linear(layer.up, weight[kept], bias[kept])
         return layer.norm(self._refit(layer.down, functional.gelu(layer.up(hidden)), hidden, after))
 
-    def _reading(self, linear: nn.Linear, hidden: Tensor, state: _State) -> tuple[Tensor, Tensor]:
+    def _input_map(self, linear: nn.Linear, hidden: Tensor, state: _State) -> tuple[Tensor, Tensor]:
         """A teacher's layer, applied to the best linear estimate of its input from the student's hidden state."""
         weight, bias = self._least_squares(hidden, state.values)
         return linear.weight @ weight, linear.weight @ bias + linear.bias
 
-    def _writing(self, linear: nn.Linear, norm: nn.LayerNorm, state: _State) -> Tensor:
+    def _output_map(self, linear: nn.Linear, norm: nn.LayerNorm, state: _State) -> Tensor:
         """What each input of a teacher's output layer adds to the student's residual stream."""
         return linear.weight.T * (norm.weight / state.std) @ self.basis
 
@@ -197,8 +202,8 @@ class _Shrinker:
         target = state.standardised() @ self.basis * (state.input_std / state.input_std.mean())
         both = torch.cat([residual, target], 1)
         weight, bias = self._least_squares(features, both, _OUTPUT_RIDGE)
-        few = slice(self.few_tokens)
-        residual_error, target_error = (both[few] - functional.linear(features[few], weight, bias)).chunk(2, 1)
+        sample = slice(self.statistics_tokens)
+        residual_error, target_error = (both[sample] - functional.linear(features[sample], weight, bias)).chunk(2, 1)
         kept_share = (residual_error * target_error).sum() / residual_error.square().sum()
         set_linear(output, *(part.chunk(2)[1] / kept_share - part.chunk(2)[0] for part in (weight, bias)))
         return residual + output(features)
@@ -208,7 +213,7 @@ class _Shrinker:
         return least_squares(inputs, targets, ridge)
 
     def _covariance(self, values: Tensor) -> Tensor:
-        """About zero, of [..., tokens, width]."""
+        """Uncentred, of [..., tokens, width]."""
         self.flops += FORWARD * values.numel() * values.shape[-1]
         return values.mT @ values / values.shape[-2]
 
@@ -240,5 +245,5 @@ def _split(values: Tensor, batches: Batches) -> list[Tensor]:
     return [part.unflatten(0, ids.shape) for part, (ids, _) in zip(parts, batches, strict=True)]
 
 
-def _joined(parts: Sequence[Tensor]) -> Tensor:
+def _concatenate(parts: Sequence[Tensor]) -> Tensor:
     return torch.cat([part.flatten(0, 1) for part in parts])

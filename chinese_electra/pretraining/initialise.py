@@ -22,7 +22,7 @@ from chinese_electra.pretraining.teacher import Teacher
 
 _STOCK_STD = 0.02
 # In a narrower model, the matching head would leave no dimensions for the tokens.
-_NARROWEST_TO_MATCH = 16
+_MIN_WIDTH_FOR_MATCHING = 16
 _SAMPLE_BATCH_TOKENS = 1024
 _HEAD_FIT_TOKENS = 4096
 
@@ -94,7 +94,7 @@ class _Initialiser:
         self._has_matching_head = (
             init.local_attention
             and init.matching_head
-            and min(embedding_config.width, settings.model.hidden) >= _NARROWEST_TO_MATCH
+            and min(embedding_config.width, settings.model.hidden) >= _MIN_WIDTH_FOR_MATCHING
             and initialisation.position_width(settings.model.hidden) >= self._position_width
         )
 

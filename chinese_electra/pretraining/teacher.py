@@ -22,7 +22,7 @@ from chinese_electra.pretraining.stock_models import read_stock_config, read_sto
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 
-_MOST_UNKNOWN_SHARE = 0.1
+_MAX_UNKNOWN_SHARE = 0.1
 
 
 def adapt_to_teacher(settings: Settings, given: Collection[str]) -> Settings:
@@ -81,7 +81,7 @@ class Teacher:
 
     def require_knowing(self, text: Tensor) -> None:
         is_lost = ~self._is_known[text] & (text != self._unknown)
-        if (share := is_lost.float().mean().item()) > _MOST_UNKNOWN_SHARE:
+        if (share := is_lost.float().mean().item()) > _MAX_UNKNOWN_SHARE:
             raise UserError(
                 f"{self.config.teacher} does not know {share:.0%} of the corpus's tokens. Choose a --teacher for this "
                 f"language, or prepare the corpus with `--vocab {self.config.teacher}`."

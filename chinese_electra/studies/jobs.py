@@ -95,7 +95,7 @@ class StudyJob:
         return f"{self.model_ref.name}, seed {self.seed}"
 
     @property
-    def cells(self) -> list[EvalJob]:
+    def eval_jobs(self) -> list[EvalJob]:
         return [EvalJob(self.model_ref, config, self.seed) for config in self.task_configs]
 
     @property
@@ -120,20 +120,20 @@ class StudyJob:
             "seed": self.seed,
             "run": run.key if run else None,
             **({"origin": run.origin} if run and run.parent else {}),
-            "cells": {cell.task_config.task.name: cell.key for cell in self.cells},
+            "cells": {job.task_config.task.name: job.key for job in self.eval_jobs},
             "probes": {name: self._probe_key(name) for name in self.probes},
         }
 
-    def _probe_key(self, name: str, cell_key: Callable[[EvalJob], str] = lambda job: job.key) -> str:
+    def _probe_key(self, name: str, job_key: Callable[[EvalJob], str] = lambda job: job.key) -> str:
         probe = self.probes[name]
-        cells = [EvalJob(self.model_ref, config, self.seed) for config in probe.task_configs(self.probe_task_configs)]
-        return short_digest([name, probe.identity, self.model_ref.fingerprint, self.seed, list(map(cell_key, cells))])
+        jobs = [EvalJob(self.model_ref, config, self.seed) for config in probe.task_configs(self.probe_task_configs)]
+        return short_digest([name, probe.identity, self.model_ref.fingerprint, self.seed, list(map(job_key, jobs))])
 
     def migrate(self) -> None:
         """Carry its results over from their old keys."""
         with self.store.locked():
-            for cell in self.cells:
-                carry_over_cell(self.store, cell)
+            for job in self.eval_jobs:
+                carry_over_cell(self.store, job)
             for name in self.probes:
                 carry_over(self.store, "probes", self._probe_key(name, old_key), self._probe_key(name))
 
@@ -146,9 +146,9 @@ class StudyJob:
             if self.pretraining and self.needs_weights:
                 self._pretrain(self.pretraining)
                 advance(0.8)
-            for cell in self.cells:
-                if store.load("cells", cell.key) is None:
-                    store.save("cells", cell.key, cell.run(no_progress))
+            for job in self.eval_jobs:
+                if store.load("cells", job.key) is None:
+                    store.save("cells", job.key, job.run(no_progress))
             subject = Subject(self.model_ref, self.seed, self.pretraining.settings if self.pretraining else None)
             for name, probe in self.probes.items():
                 if store.load("probes", key := self._probe_key(name)) is None:

@@ -58,10 +58,10 @@ class Planner:
     texts: Mapping[str, Any] | None = None
     """What identifies each value of an arm's `text`. Until there is a corpus, its name does."""
 
-    def run(self, name: str, seed: int, rate_factors: Mapping[str, float], budget: float = 1.0) -> Run:
+    def run(self, name: str, seed: int, lr_factors: Mapping[str, float], budget: float = 1.0) -> Run:
         arm = self.study.arms[name]
         try:
-            return self._run(arm, seed, rate_factors, rate_factors.get(name, 1.0), budget)
+            return self._run(arm, seed, lr_factors, lr_factors.get(name, 1.0), budget)
         except UserError as error:
             raise UserError(f"The arm {name}: {error}") from None
 
@@ -70,8 +70,8 @@ class Planner:
             if arm.model is None:
                 self.run(name, 0, {})
 
-    def _run(self, arm: Arm, seed: int, rate_factors: Mapping[str, float], lr_factor: float, budget: float) -> Run:
-        parent = self.run(arm.continues, seed, rate_factors, budget) if arm.continues else None
+    def _run(self, arm: Arm, seed: int, lr_factors: Mapping[str, float], lr_factor: float, budget: float) -> Run:
+        parent = self.run(arm.continues, seed, lr_factors, budget) if arm.continues else None
         base = preset_settings(arm.preset or self.scale.preset, arm.recipe, self.vocabulary_size)
         changes = {**self.study.settings, **arm.settings}
         if parent:  # as `--init-from` will have it

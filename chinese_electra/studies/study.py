@@ -209,12 +209,12 @@ def study(
         name: A study of `benchmarks/studies`, or a YAML file of that form.
         out: A new or empty folder, or one that holds studies.
         scale: `cpu`, `small` or `base`: the model's size, its FLOPs, the corpus and the suite.
-        corpus: A prepared corpus, in position of the scale's.
+        corpus: A prepared corpus, in place of the scale's.
         models: Other folders or hub names for arms that judge an existing model, by the arms' names.
         arms: Run only these now.
-        seeds: How many, in position of the scale's.
+        seeds: How many, in place of the scale's.
         budget: A multiple of the scale's FLOPs.
-        suite: In position of the scale's.
+        suite: In place of the scale's.
         lexicon: Synonyms for the robustness probe, a group on each line.
         workers: Runs at a time: by default one for each GPU, or else for each core.
         dry_run: Only work out the cost. Nothing is downloaded or written.

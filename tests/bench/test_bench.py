@@ -12,7 +12,7 @@ from chinese_electra.bench.bench import bench
 from chinese_electra.bench.eval_jobs import missing_suite_data
 from chinese_electra.bench.leaderboard import leaderboard
 from chinese_electra.bench.store import read_results
-from chinese_electra.bench.workers import Failure, default_workers, run_cells, visible_gpus
+from chinese_electra.bench.workers import Failure, default_workers, dispatch, visible_gpus
 from tests.tasks import toy
 
 
@@ -171,9 +171,7 @@ def test_a_dead_worker_costs_one_cell_and_the_others_are_reused(monkeypatch, tmp
     meeting = tmp_path / "meeting"
     meeting.mkdir()
     finished = list(
-        run_cells(
-            [Probe(dies=True), *(Probe(meeting) for _ in range(5))], 2, lambda amount=1, note="": None, ["4", "7"]
-        )
+        dispatch([Probe(dies=True), *(Probe(meeting) for _ in range(5))], 2, lambda amount=1, note="": None, ["4", "7"])
     )
     (failure,) = (outcome for cell, outcome in finished if cell.dies)
     outcomes = [outcome for cell, outcome in finished if not cell.dies]
@@ -194,7 +192,7 @@ def test_a_cuda_fault_costs_one_cell_and_a_crowded_cell_gets_the_card_to_itself(
     monkeypatch.setenv("SPOILED_PROCESS", "")
     probes = [*(GpuProbe(faults=True) for _ in range(2)), GpuProbe(), GpuProbe(crowded=tmp_path / "tried")]
     done = []
-    finished = list(run_cells(probes, workers, done.append, ["0"]))
+    finished = list(dispatch(probes, workers, done.append, ["0"]))
     failed = [cell for cell, outcome in finished if isinstance(outcome, Failure)]
     assert failed == (probes[:2] if workers == 2 else [*probes[:2], probes[3]])  # alone, it would fail again
     assert len(finished) == sum(done) == 4 and 0.25 in done

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from chinese_electra import UserError, finetune, study
 from chinese_electra.bench.eval_jobs import EvalJob
 from chinese_electra.bench.migration import old_config_hash
-from chinese_electra.bench.workers import run_cells
+from chinese_electra.bench.workers import dispatch
 from chinese_electra.cli.main import app
 from chinese_electra.common.paths import shipped_files
 from chinese_electra.studies import jobs
@@ -19,7 +19,7 @@ from chinese_electra.studies.spec import SCALES, SHIPPED_STUDIES, load_study
 from tests.tasks import toy
 from tests.toy import before_step
 
-RUN_CELLS = "chinese_electra.bench.workers.run_cells"
+DISPATCH = "chinese_electra.bench.workers.dispatch"
 BERT = {"settings": {"objective": "mlm"}}
 
 
@@ -64,7 +64,7 @@ def test_a_ratio_carries_its_rivals_mark_and_a_collapsed_task_is_flagged(write_s
 @pytest.mark.slow
 def test_a_gpu_run_is_timed_by_the_wall_and_says_how_many_shared_it(write_study, small_corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(schedule, "visible_gpus", lambda: ["0", "1"])
-    monkeypatch.setattr(RUN_CELLS, lambda cells, workers, advance, gpus: run_cells(cells, 1, advance))
+    monkeypatch.setattr(DISPATCH, lambda jobs, workers, advance, gpus: dispatch(jobs, 1, advance))
     monkeypatch.setattr(jobs, "default_device", lambda: torch.device("cuda"))
     path, store = write_study(arms={"a": {}}, tasks=["mood"]), StudyStore(tmp_path / "out")
     study(path, corpus=small_corpus, out=store.folder, seeds=3, workers=3)
@@ -126,7 +126,7 @@ def test_packed_results_under_old_keys_are_found_as_done(write_study, small_corp
         before = study(path, corpus=small_corpus, out=store.folder, workers=1).summary
     (old,) = store.findings("mine").listing["replicates"]
     assert store.pack() == 3
-    monkeypatch.setattr(RUN_CELLS, lambda *_: pytest.fail("it ran again"))
+    monkeypatch.setattr(DISPATCH, lambda *_: pytest.fail("it ran again"))
     pd.testing.assert_frame_equal(study(path, corpus=small_corpus, out=store.folder, workers=1).summary, before)
     (new,) = store.findings("mine").listing["replicates"]
     assert new["run"] == old["run"] and new["cells"] != old["cells"] and new["probes"] != old["probes"]
@@ -196,7 +196,7 @@ def test_no_more_runs_start_at_once_than_memory_holds_and_a_timed_run_has_its_ow
         started.append(count)
         raise UserError("far enough")
 
-    monkeypatch.setattr(RUN_CELLS, note_and_stop)
+    monkeypatch.setattr(DISPATCH, note_and_stop)
     with pytest.raises(UserError, match="far enough"):
         study("costs", out=tmp_path, arms=arm)
     assert started == [workers]
