@@ -59,12 +59,12 @@ def minhashes(batch: TextBatch) -> tuple[np.ndarray, np.ndarray]:
     # The n-grams of short texts, and those that run from one text into the next, go to a spare last row.
     spare = len(long_texts) * BINS
     rows = np.where(is_long, (np.cumsum(is_long) - 1) * BINS, spare)
-    cells = np.repeat(rows, letters.counts)
-    cells[letters.bounds[long_texts + 1, None] - np.arange(1, NGRAM)] = spare
-    cells = cells[: len(hashes)]
-    cells += hashes >> (32 - BIN_BITS)
+    bins = np.repeat(rows, letters.counts)
+    bins[letters.bounds[long_texts + 1, None] - np.arange(1, NGRAM)] = spare
+    bins = bins[: len(hashes)]
+    bins += hashes >> (32 - BIN_BITS)
     minima = np.full(spare + BINS, _EMPTY, np.uint32)
-    np.minimum.at(minima, cells, hashes)
+    np.minimum.at(minima, bins, hashes)
     return long_texts, _densify(minima[:spare]).reshape(-1, BINS)
 
 

@@ -1,4 +1,7 @@
-"""What a prepared corpus holds, as statistics, as text, and as lines for a terminal."""
+"""What a prepared corpus holds, as statistics, as text, and as lines for a terminal.
+
+Text from a corpus is shown, never interpreted.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +14,12 @@ from chinese_electra.common.log import format_bytes, format_duration, printable,
 from chinese_electra.corpus.shards import CORPUS_RECORD, SPLITS, Corpus, Shard
 
 _TOKENS_PER_READ = 1 << 18
+Summary = dict[str, Any]
+
+_BAR_WIDTH = 30
+_UNKNOWN_SHOWN = 15
+_SAMPLE_CHARACTERS = 60
+_NOTABLE_UNKNOWN_RATE = 0.02
 
 
 def inspect(corpus: str | Path) -> dict[str, Any]:
@@ -104,16 +113,6 @@ def _totals(shards: list[Shard]) -> dict[str, int]:
 
 def _column(entries: dict[str, dict[str, Any]], key: str) -> dict[str, Any]:
     return {reason: entry[key] for reason, entry in entries.items()}
-
-
-# --- The results of `prepare` and `inspect` as lines for a terminal. Text from a corpus is shown, never interpreted.
-
-Summary = dict[str, Any]
-
-_BAR_WIDTH = 30
-_UNKNOWN_SHOWN = 15
-_SAMPLE_CHARACTERS = 60
-_NOTABLE_UNKNOWN_RATE = 0.02
 
 
 def join_tokens(tokens: Iterable[str]) -> str:

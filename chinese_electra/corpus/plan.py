@@ -18,6 +18,15 @@ from chinese_electra.text.segmenters import SegmenterSettings
 from chinese_electra.text.vocabulary import Vocabulary
 
 _MOST_LISTED_INPUTS = 1000
+# From benchmarks/results/prepare_speed.json, on 171 MB of mixed Chinese text.
+_TOKENS_PER_BYTE = 0.335
+_CORPUS_BYTES_PER_TOKEN = 2.13
+_CLEANING_SECONDS_PER_GB = 24.0
+_BASE_SECONDS_PER_GB = 47.0
+# From benchmarks/results/segmenters.json.
+_SEGMENTER_SECONDS_PER_GB = {"rjieba": 53.0, "jieba": 1330.0, "ltp": 520.0, "none": 0.0}
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_SIGNATURE_BYTES_PER_BYTE = 0.3  # 460 bytes a document (dedup_scale.json), and documents of 1.5 kB
 
 
 @dataclass(frozen=True)
@@ -132,19 +141,6 @@ def _stamp_files(paths: list[Path]) -> str | None:
     return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]) if paths else None
 
 
-# --- Estimate the disk and time that preparing will take, without reading the text.
-
-# From benchmarks/results/prepare_speed.json, on 171 MB of mixed Chinese text.
-_TOKENS_PER_BYTE = 0.335
-_CORPUS_BYTES_PER_TOKEN = 2.13
-_CLEANING_SECONDS_PER_GB = 24.0
-_BASE_SECONDS_PER_GB = 47.0
-# From benchmarks/results/segmenters.json.
-_SEGMENTER_SECONDS_PER_GB = {"rjieba": 53.0, "jieba": 1330.0, "ltp": 520.0, "none": 0.0}
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-_SIGNATURE_BYTES_PER_BYTE = 0.3  # 460 bytes a document (dedup_scale.json), and documents of 1.5 kB
-
-
 @dataclass(frozen=True)
 class SourceEstimate:
     name: str
@@ -172,11 +168,13 @@ class CorpusEstimate:
 def estimate_recipe(
     recipe: Recipe, *, segmenter: str, workers: int, clean: bool, inputs: dict[str, list[Input]] | None = None
 ) -> CorpusEstimate:
+    """The disk and time that preparing will take, without reading the text."""
     sources = tuple(_estimate_source(recipe, name, (inputs or {}).get(name)) for name in recipe.sources)
     text = sum(source.text_bytes for source in sources)
     tokens = int(float(f"{text * _TOKENS_PER_BYTE:.2g}"))
     corpus = round(text * _TOKENS_PER_BYTE * _CORPUS_BYTES_PER_TOKEN)
-    seconds_per_gb = _BASE_SECONDS_PER_GB + _SEGMENTER_SECONDS_PER_GB[segmenter] + clean * _CLEANING_SECONDS_PER_GB
+    cleaning_seconds, signatures = (_CLEANING_SECONDS_PER_GB, text * _SIGNATURE_BYTES_PER_BYTE) if clean else (0, 0)
+    seconds_per_gb = _BASE_SECONDS_PER_GB + _SEGMENTER_SECONDS_PER_GB[segmenter] + cleaning_seconds
     return CorpusEstimate(
         sources=sources,
         workers=workers,
@@ -184,7 +182,7 @@ def estimate_recipe(
         download_bytes=sum(source.download_bytes for source in sources),
         tokens=tokens,
         corpus_bytes=corpus,
-        disk_bytes=round(2 * corpus + clean * text * _SIGNATURE_BYTES_PER_BYTE),
+        disk_bytes=round(2 * corpus + signatures),
         seconds=1 + text / 1e9 * seconds_per_gb / workers,
     )
 
@@ -194,7 +192,7 @@ def _estimate_source(recipe: Recipe, name: str, inputs: list[Input] | None) -> S
     budget, (location, *_) = recipe.budget_bytes(name), recipe.locations(name)
     on_hub = location.startswith(HUB_PREFIX)
     if source.text_gb and (on_hub or not recipe.mirror):
-        text, download = source.text_gb * 1e9, on_hub * (source.download_gb or source.text_gb) * 1e9
+        text, download = source.text_gb * 1e9, (source.download_gb or source.text_gb) * 1e9 if on_hub else 0
     elif on_hub and budget and not inputs:  # of unknown size, so taken to fill its budget
         text, download = budget, budget / _expansion(location.endswith(_COMPRESSED), location.endswith(".parquet"))
     else:

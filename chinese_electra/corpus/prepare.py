@@ -28,14 +28,14 @@ from chinese_electra.corpus.plan import (
 from chinese_electra.corpus.recipes import BUILD_VOCABULARY, STARTER_PREFIX, Recipe, chosen_cleaning, resolve_recipe
 from chinese_electra.corpus.shards import CORPUS_RECORD, SHORTEST_ROW, Corpus, CorpusSource, write_manifest
 from chinese_electra.corpus.stages.chunking import Chunk, ChunksChangedError, has_only_read, read_sources
-from chinese_electra.corpus.stages.executors import open_executor
+from chinese_electra.corpus.stages.executors import ExecutorConfig, open_executor
 from chinese_electra.corpus.stages.filtering import (
     begin_decontamination,
     check_decontamination,
     clean_chunks,
     overlap_index,
 )
-from chinese_electra.corpus.stages.stage import CorpusStats, Executor, ExecutorConfig, Result
+from chinese_electra.corpus.stages.stage import CorpusStats, Executor, Result
 from chinese_electra.corpus.stages.tokenizing import (
     SHARD_FOLDER,
     Encode,

@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from accelerate import Accelerator
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import sdpa_kernel
 
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.machine import cpu_name
+from chinese_electra.model.kernels import ATTENTION_WITHOUT_CUDNN
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -43,8 +44,7 @@ def resolve_precision(precision: str, device: torch.device, emulate_fp16: bool =
 
 def without_cudnn_attention(device: torch.device) -> AbstractContextManager[object]:
     """For batches of many shapes. On Hopper, torch prefers cuDNN's attention, which builds a plan for each shape."""
-    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    return sdpa_kernel(others) if device.type == "cuda" else nullcontext()
+    return sdpa_kernel(ATTENTION_WITHOUT_CUDNN) if device.type == "cuda" else nullcontext()
 
 
 @contextmanager

@@ -9,15 +9,14 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
-from chinese_electra.model.kernels import PLAIN, Kernels, Linear, compiled_if, dropout
+from chinese_electra.model.kernels import ATTENTION_WITHOUT_CUDNN, PLAIN, Kernels, Linear, compiled_if, dropout
 
 LAYER_NORM_EPS = 1e-12
 # Some of cuDNN's attention kernels round the dropout probability to sixteenths, and torch 2.11 chooses them regardless.
 _CUDNN_DROPOUT_STEPS = 16
-_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def _add_and_norm(norm: nn.LayerNorm, residual: Tensor, update: Tensor) -> Tenso
 def _attend(query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, dropout_p: float) -> Tensor:
     on_cpu = query.device.type == "cpu"
     if not on_cpu and dropout_p * _CUDNN_DROPOUT_STEPS % 1:
-        with sdpa_kernel(_WITHOUT_CUDNN):
+        with sdpa_kernel(ATTENTION_WITHOUT_CUDNN):
             return functional.scaled_dot_product_attention(query, key, value, attention_mask, dropout_p=dropout_p)
     if not on_cpu or (dropout_p == 0 and query.dtype != torch.bfloat16):
         return functional.scaled_dot_product_attention(query, key, value, attention_mask, dropout_p=dropout_p)

@@ -98,20 +98,16 @@ class _Shrinker:
         """After the embeddings, and after each sublayer. Only one is held at a time, so the sample can be large."""
         teacher = self.teacher
         self.flops += FORWARD * sum(len(ids) * encoder_macs(teacher.config, ids.shape[1]) for ids, _ in batches)
-        summed = _concatenate(
-            [teacher.embeddings.look_up(self.teacher_ids[ids], segments) for ids, segments in batches]
-        )
+        summed = _concat([teacher.embeddings.look_up(self.teacher_ids[ids], segments) for ids, segments in batches])
         hidden = teacher.embeddings.norm(summed)
         hidden = hidden if teacher.projection is None else teacher.projection(hidden)
         yield _State(hidden, summed.std(1, keepdim=True))
         for layer in teacher.each_layer():
             updates = [layer.attention_out(_attend(layer.qkv(part), layer.heads)) for part in _split(hidden, batches)]
-            summed = hidden + _concatenate(updates)
+            summed = hidden + _concat(updates)
             hidden = layer.attention_norm(summed)
             yield _State(hidden, summed.std(1, keepdim=True))
-            summed = hidden + _concatenate(
-                [layer.down(functional.gelu(layer.up(part))) for part in _split(hidden, batches)]
-            )
+            summed = hidden + _concat([layer.down(functional.gelu(layer.up(part))) for part in _split(hidden, batches)])
             hidden = layer.norm(summed)
             yield _State(hidden, summed.std(1, keepdim=True))
 
@@ -137,7 +133,7 @@ class _Shrinker:
         segment += state.input_std.mean() * (offset + source.norm.bias @ basis)  # every token has one segment
         for embedding, vectors in ((target.word, word), (target.position, position), (target.segment, segment)):
             embedding.weight[: len(vectors)] = vectors * _EMBEDDING_STD / word.std()
-        hidden = _concatenate([target(ids, segments) for ids, segments in self.batches])
+        hidden = _concat([target(ids, segments) for ids, segments in self.batches])
         if projection is None:
             return hidden
         set_linear(projection, *self._least_squares(hidden, projected / projected.std()))
@@ -148,10 +144,10 @@ class _Shrinker:
         weight, bias = self._input_map(source.qkv, hidden, before)
         self.flops += FORWARD * self.statistics_tokens * weight.numel()
         qkv = _split(functional.linear(hidden[: self.statistics_tokens], weight, bias), self.statistics_batches)
-        queries = _concatenate([part.chunk(3, -1)[0] for part in qkv])
+        queries = _concat([part.chunk(3, -1)[0] for part in qkv])
         # The softmax ignores what all the keys of a sequence have in common.
-        keys = _concatenate([(part - part.mean(1, keepdim=True)).chunk(3, -1)[1] for part in qkv])
-        contexts = _concatenate([_attend(part, heads) for part in qkv])
+        keys = _concat([(part - part.mean(1, keepdim=True)).chunk(3, -1)[1] for part in qkv])
+        contexts = _concat([_attend(part, heads) for part in qkv])
         query_root, key_root, context_root = (
             _square_root(self._covariance(values.unflatten(1, (heads, -1)).transpose(0, 1)))
             for values in (queries, keys, contexts - contexts.mean(0))
@@ -171,7 +167,7 @@ class _Shrinker:
         reduced = (torch.stack([query_map, key_map, value_map]) @ with_bias)[:, kept]
         reduced[2] *= _VALUE_NORM / reduced[2, ..., :-1].norm(dim=-1, keepdim=True).clamp(min=1e-12)
         set_linear(layer.qkv, reduced.flatten(0, 2)[:, :-1], reduced.flatten(0, 2)[:, -1])
-        features = _concatenate([_attend(layer.qkv(part), layer.heads) for part in _split(hidden, self.batches)])
+        features = _concat([_attend(layer.qkv(part), layer.heads) for part in _split(hidden, self.batches)])
         return layer.attention_norm(self._refit(layer.attention_out, features, hidden, after))
 
     def inherit_feed_forward(
@@ -245,5 +241,5 @@ def _split(values: Tensor, batches: Batches) -> list[Tensor]:
     return [part.unflatten(0, ids.shape) for part, (ids, _) in zip(parts, batches, strict=True)]
 
 
-def _concatenate(parts: Sequence[Tensor]) -> Tensor:
+def _concat(parts: Sequence[Tensor]) -> Tensor:
     return torch.cat([part.flatten(0, 1) for part in parts])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from warcio.warcwriter import WARCWriter
 
-from chinese_electra.corpus.cleaning.cleaner import mask_personal_data
+from chinese_electra.corpus.cleaning.personal_data import mask_personal_data
 from chinese_electra.readers import Piece, ReadOptions, find_inputs, read_piece, split_input
 from chinese_electra.readers.records import DropLog
 

@@ -19,6 +19,15 @@ Item = TypeVar("Item")
 # Large enough to hide numpy's cost per call, and small enough that the arrays of one step stay in the cache.
 BATCH_CHARACTERS = 1 << 18
 _ODD_MULTIPLIER = 0x9E3779B97F4A7C15
+_BLOOM_BITS = 16
+# s2tw gives the character forms that most Traditional text uses (為, 裡), and leaves the choice of words alone.
+_OPENCC_CONFIGS = {"simplified": "t2s", "traditional": "s2tw"}
+# The surnames of about nine in ten people, for recognising editors' credits and masked names.
+SURNAMES = (
+    "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋唐许邓韩冯曹彭曾肖田董潘袁蔡蒋余于杜叶程魏苏吕丁任卢姚沈钟姜崔谭陆"
+    "范汪廖石金韦贾夏付傅方邹熊白孟秦邱侯江尹薛闫段雷龙黎史陶贺毛郝顾龚邵万覃武钱戴严莫孔常汤赖萧洪庄詹游施柯欧某"
+    "張劉陳楊黃趙吳孫馬羅鄭謝許鄧韓馮蔣葉蘇呂盧鍾譚陸韋賈鄒閆龍賀顧龔萬錢嚴湯賴蕭莊歐"
+)
 
 
 def in_batches(
@@ -124,8 +133,7 @@ class Lines:
         return [self._joined[start:end] for start, end in spans]
 
 
-# --- Character classes, as bit flags, and the repairs that work a character at a time.
-
+# Character classes, as bit flags.
 HAN = 1
 RARE_HAN = 2
 """In neither GB 2312's nor Big5's list of frequent characters."""
@@ -213,9 +221,6 @@ def _decode_rows(encoding: str, first: int, last: int) -> str:
     return "".join(characters)
 
 
-# --- The letters of a batch, as `text.letters` defines them, with their hashes and positions.
-
-
 @cache
 def letter_table() -> np.ndarray:
     """Code point -> a 32-bit hash of its letter, or 0 for what is no letter."""
@@ -224,7 +229,7 @@ def letter_table() -> np.ndarray:
 
 
 class Letters:
-    """The hashed letters of a batch. Those of text `i` span `bounds[i] : bounds[i + 1]`."""
+    """The hashed letters of a batch (see `text.letters`). Those of text `i` span `bounds[i] : bounds[i + 1]`."""
 
     def __init__(self, batch: TextBatch, table: np.ndarray) -> None:
         hashes = table.take(batch.codes, mode="clip")
@@ -235,13 +240,11 @@ class Letters:
         self.counts = np.diff(self.bounds)
 
 
-# --- Search for hundreds of phrases in one pass. One regular expression for them all is a hundred times slower.
-
-_BLOOM_BITS = 16
-
-
 class PhraseFinder:
-    """Finds where phrases may start, by prefixes as long as the shortest phrase. The caller checks the rest."""
+    """Finds where phrases may start, by prefixes as long as the shortest phrase. The caller checks the rest.
+
+    It searches for hundreds of phrases in one pass. One regular expression for them all is a hundred times slower.
+    """
 
     def __init__(self, phrases: Iterable[str]) -> None:
         phrases = list(phrases)
@@ -268,28 +271,13 @@ def _prefix_hashes(batch: TextBatch, width: int) -> tuple[np.ndarray, np.ndarray
     return hashes, (hashes >> (32 - _BLOOM_BITS)).astype(np.intp)
 
 
-# --- Traditional and Simplified script, through OpenCC.
-
-# s2tw gives the character forms that most Traditional text uses (為, 裡), and leaves the choice of words alone.
-_CONFIGURATIONS = {"simplified": "t2s", "traditional": "s2tw"}
-
-
 @cache
 def converter(script: str) -> Callable[[str], str]:
     from opencc import OpenCC
 
-    return OpenCC(_CONFIGURATIONS[script]).convert
+    return OpenCC(_OPENCC_CONFIGS[script]).convert
 
 
 def in_both_scripts(simplified: Iterable[str]) -> set[str]:
     phrases = set(simplified)
     return phrases | set(map(converter("traditional"), phrases))
-
-
-# --- The surnames of about nine in ten people, for recognising editors' credits and masked names.
-
-SURNAMES = (
-    "王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋唐许邓韩冯曹彭曾肖田董潘袁蔡蒋余于杜叶程魏苏吕丁任卢姚沈钟姜崔谭陆"
-    "范汪廖石金韦贾夏付傅方邹熊白孟秦邱侯江尹薛闫段雷龙黎史陶贺毛郝顾龚邵万覃武钱戴严莫孔常汤赖萧洪庄詹游施柯欧某"
-    "張劉陳楊黃趙吳孫馬羅鄭謝許鄧韓馮蔣葉蘇呂盧鍾譚陸韋賈鄒閆龍賀顧龔萬錢嚴湯賴蕭莊歐"
-)

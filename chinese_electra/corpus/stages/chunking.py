@@ -6,7 +6,7 @@ from itertools import accumulate, chain
 from pathlib import Path
 
 from chinese_electra.common.log import format_bytes, logger
-from chinese_electra.corpus.cleaning.cleaner import mask_personal_data
+from chinese_electra.corpus.cleaning.personal_data import mask_personal_data
 from chinese_electra.corpus.plan import digest, stable_name
 from chinese_electra.corpus.stages.stage import (
     CorpusStats,

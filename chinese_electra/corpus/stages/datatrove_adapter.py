@@ -15,8 +15,7 @@ from datatrove.executor import LocalPipelineExecutor, RayPipelineExecutor, Slurm
 from loguru import logger
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.corpus.stages.executors import JobStep
-from chinese_electra.corpus.stages.stage import ExecutorConfig
+from chinese_electra.corpus.stages.executors import ExecutorConfig, JobStep
 
 # It would print every task's start and end, and a traceback for a user's mistake. Under Slurm those go to log files.
 if "SLURM_ARRAY_TASK_ID" not in os.environ:

@@ -1,23 +1,55 @@
 """Where jobs run. datatrove is imported only when there is more than one process, as it takes a third of a second."""
 
 import pickle
+import re
+import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent import futures
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from chinese_electra.common.errors import UserError
+from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.machine import require_extra
 from chinese_electra.common.pool import worker_pool
-from chinese_electra.corpus.stages.stage import Executor, ExecutorConfig, InProcess, Stage
+from chinese_electra.corpus.stages.stage import Executor, InProcess, Stage
 
+EXECUTORS = ("local", "slurm", "ray")
 _ADAPTER = "chinese_electra.corpus.stages.datatrove_adapter"
 _JOBS, _FAILURE = "jobs.pickle", "failure.txt"
+
+
+@dataclass(frozen=True)
+class ExecutorConfig:
+    """The user's choice of where to run, checked before anything is written."""
+
+    executor: str
+    workers: int
+    sbatch: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_choice("executor", self.executor, EXECUTORS)
+        require_positive("--workers", self.workers)
+        if self.sbatch and self.executor != "slurm":
+            raise UserError("--sbatch sets options of Slurm jobs. Add --executor slurm.")
+        for key, value in self.sbatch.items():
+            if not re.fullmatch(r"[a-z][a-z-]*", key) or not str(value).isprintable() or key in ("array", "wrap"):
+                raise UserError(f"--sbatch {key!r}={value!r} cannot be set. Write, for example, partition=cpu.")
+
+    def check_available(self, out: Path) -> None:
+        if self.executor == "ray":
+            require_extra("ray", "--executor ray")
+        if self.executor == "slurm":
+            if not shutil.which("sbatch"):
+                raise UserError("--executor slurm needs `sbatch`, which was not found. Run this on a login node.")
+            # datatrove writes the path into its job script unquoted.
+            if shlex.quote(plain := re.sub(r"\w", "a", str(out))) != plain or "%" in plain:
+                raise UserError(f"Slurm's job script cannot name {out}. Give --out a path without spaces or symbols.")
 
 
 @dataclass(frozen=True)

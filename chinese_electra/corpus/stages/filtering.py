@@ -25,6 +25,8 @@ from chinese_electra.corpus.stages.stage import (
 )
 from chinese_electra.readers.records import Document, DropLog
 
+_NAMES_SHOWN = 6
+
 
 @dataclass(frozen=True)
 class DeduplicatedChunk(Chunk):
@@ -113,11 +115,6 @@ def _deduplicate(executor: Executor, work: Path, chunks: list[Chunk], settings: 
         DeduplicatedChunk(chunk.source, chunk.path, chunk.documents, number=number, verdicts=work / "dedup")
         for number, chunk in enumerate(chunks)
     ]
-
-
-# --- Decontamination: which evaluation sets are kept out is decided once for each corpus.
-
-_NAMES_SHOWN = 6
 
 
 def begin_decontamination(

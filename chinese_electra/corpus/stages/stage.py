@@ -1,10 +1,7 @@
-"""What all stages share: resumable jobs, their counts, their intermediate files, and the choice of where they run."""
+"""What all stages share: resumable jobs, their counts, and their intermediate files."""
 
 import json
 import os
-import re
-import shlex
-import shutil
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,14 +14,15 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from chinese_electra.common.errors import UserError, require_choice, require_positive
+from chinese_electra.common.errors import UserError
 from chinese_electra.common.log import progress
-from chinese_electra.common.machine import require_extra
 from chinese_electra.common.storage import atomic_file, write_text
 from chinese_electra.readers.records import SAMPLES_PER_REASON, Document, DropLog
 
 Result = dict[str, Any]
 """What a job returns. The job is done once this is on disk."""
+# Python converts Chinese to and from UTF-16 several times faster than UTF-8, and it is a third smaller.
+_ENCODING = "utf-16-le"
 
 
 @dataclass(frozen=True)
@@ -103,9 +101,6 @@ def _showing_progress(label: str, total: int, count_done: Callable[[], int]) -> 
         watcher.join()
 
 
-# --- Statistics: each job stores its counts as JSON, and they are summed over the corpus.
-
-
 def log_to_json(log: DropLog) -> Result:
     return {
         reason: {
@@ -127,6 +122,8 @@ def _add_to_log(log: DropLog, stored: Result) -> None:
 
 @dataclass
 class CorpusStats:
+    """Each job stores its counts as JSON, and they are summed here."""
+
     drops: DropLog = field(default_factory=DropLog)
     trims: DropLog = field(default_factory=DropLog)
     """Lines cut out of documents."""
@@ -157,12 +154,6 @@ class CorpusStats:
             "dropped_by_source": dict(self.dropped_by_source),
             "short_sources": self.short_sources,
         }
-
-
-# --- The work folder's intermediate files: chunks of documents, and the tokens made from each chunk.
-
-# Python converts Chinese to and from UTF-16 several times faster than UTF-8, and it is a third smaller.
-_ENCODING = "utf-16-le"
 
 
 def write_documents(path: Path, documents: Sequence[Document]) -> None:
@@ -210,34 +201,3 @@ def _read_blocks(path: Path) -> list[memoryview]:
     except (FileNotFoundError, ValueError):
         pass
     raise UserError(f"{path}, a file of unfinished work, is missing or damaged. Add --overwrite to start again.")
-
-
-# --- The user's choice of where to run, checked before anything is written.
-
-EXECUTORS = ("local", "slurm", "ray")
-
-
-@dataclass(frozen=True)
-class ExecutorConfig:
-    executor: str
-    workers: int
-    sbatch: Mapping[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        require_choice("executor", self.executor, EXECUTORS)
-        require_positive("--workers", self.workers)
-        if self.sbatch and self.executor != "slurm":
-            raise UserError("--sbatch sets options of Slurm jobs. Add --executor slurm.")
-        for key, value in self.sbatch.items():
-            if not re.fullmatch(r"[a-z][a-z-]*", key) or not str(value).isprintable() or key in ("array", "wrap"):
-                raise UserError(f"--sbatch {key!r}={value!r} cannot be set. Write, for example, partition=cpu.")
-
-    def check_available(self, out: Path) -> None:
-        if self.executor == "ray":
-            require_extra("ray", "--executor ray")
-        if self.executor == "slurm":
-            if not shutil.which("sbatch"):
-                raise UserError("--executor slurm needs `sbatch`, which was not found. Run this on a login node.")
-            # datatrove writes the path into its job script unquoted.
-            if shlex.quote(plain := re.sub(r"\w", "a", str(out))) != plain or "%" in plain:
-                raise UserError(f"Slurm's job script cannot name {out}. Give --out a path without spaces or symbols.")

@@ -33,13 +33,15 @@ from chinese_electra.text.segmenters import Segmenter, SegmenterSettings, load_s
 from chinese_electra.text.vocabulary import LookupTokenizer, Vocabulary
 from chinese_electra.text.vocabulary_building import TextCounts, build_vocabulary
 
-# --- Documents to token ids and word starts.
-
 # Large enough to hide NumPy's cost per call, small enough for the arrays to stay in the processor's cache.
 _BATCH_CHARACTERS = 1 << 16
 # A longer document is taken in sections, so that memory stays flat. One ends before a line feed or a mark; if there is
 # none for as long again, before a space or a Han character, which may split a word but never changes an id.
 _SECTION = re.compile(rf"(?s:.{{1,{_BATCH_CHARACTERS}}})[^\n。，]{{0,{_BATCH_CHARACTERS}}}[^\n。， \u4e00-\u9fff]*")
+SHARD_FOLDER = "shards"
+SHARD_TOKENS = 1 << 28
+
+Span = tuple[Path, int, int]
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,6 @@ class DocumentEncoder:
         )
 
 
-# --- Count the text for a built vocabulary, and turn each chunk into the tokens of its two splits.
-
-
 @dataclass(frozen=True)
 class Part:
     """One chunk's tokens for one split."""
@@ -110,6 +109,8 @@ def is_held_out(text: str, share: float) -> bool:
 
 
 class Count(Stage):
+    """Counts the text for a built vocabulary."""
+
     def do(self, job: Chunk) -> Result:
         counts = TextCounts()
         counts.count("\n".join(document.text for document in job.read()))
@@ -118,6 +119,8 @@ class Count(Stage):
 
 @dataclass(frozen=True)
 class Encode(Stage):
+    """Turns a chunk into the tokens of its two splits."""
+
     vocabulary: Vocabulary
     segmenter: SegmenterSettings
     heldout_share: float
@@ -178,14 +181,6 @@ def _by_name(chunks: list[Chunk]) -> dict[str, Chunk]:
     return {chunk.path.name: chunk for chunk in chunks}
 
 
-# --- Join the chunks' tokens into shards of a fixed length, so that the output does not depend on the chunking.
-
-SHARD_FOLDER = "shards"
-SHARD_TOKENS = 1 << 28
-
-Span = tuple[Path, int, int]
-
-
 @dataclass(frozen=True)
 class PackJob:
     source: str
@@ -196,6 +191,8 @@ class PackJob:
 
 @dataclass(frozen=True)
 class Pack(Stage):
+    """Joins the chunks' tokens into shards of a fixed length, so that the output does not depend on the chunking."""
+
     out: Path
     vocabulary: Vocabulary
 
