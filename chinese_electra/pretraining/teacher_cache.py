@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from chinese_electra.common.errors import UserError
-from chinese_electra.common.log import format_bytes
+from chinese_electra.common.log import NOTICE, format_bytes, logger
 from chinese_electra.common.paths import user_path
 from chinese_electra.common.storage import short_digest
 from chinese_electra.objectives.base import TeacherStates
@@ -40,11 +40,13 @@ def within_cache_budget(settings: Settings, given: Collection[str]) -> Settings:
     """Repeating text only pays while its states are kept. Past the budget, a run reads new text at every step."""
     if settings.distillation.passes == 1 or cache_bytes(settings) <= settings.teacher_cache_gb * 1e9:
         return settings
+    problem = (
+        f"The teacher's hidden states would take {format_bytes(cache_bytes(settings))}, and teacher_cache_gb is "
+        f"{settings.teacher_cache_gb:g}."
+    )
     if "distillation.passes" in given:
-        raise UserError(
-            f"The teacher's hidden states would take {format_bytes(cache_bytes(settings))}, and teacher_cache_gb is "
-            f"{settings.teacher_cache_gb:g}. Raise it, or set distillation.passes=1, which keeps none."
-        )
+        raise UserError(f"{problem} Raise it, or set distillation.passes=1, which keeps none.")
+    logger.log(NOTICE, f"{problem} So distillation.passes is 1: the teacher reads new text at every step.")
     return replace(settings, distillation=replace(settings.distillation, passes=1))
 
 
@@ -67,6 +69,7 @@ class _TeacherCache:
         self._compute, self._teacher_ids = teacher.on(device), teacher.ids
         self._token_shape = len(teacher.config.target_layers), teacher.config.hidden
         self._folder, self._free_bytes = folder, free_bytes
+        self._has_warned = False
 
     def __call__(self, ids: Tensor, segments: Tensor) -> Tensor:
         sequences = torch.stack([self._teacher_ids[ids.cpu()], segments.cpu()], 1).numpy()
@@ -82,6 +85,12 @@ class _TeacherCache:
 
     def _write(self, path: Path, states: Tensor) -> None:
         if states.nbytes > self._free_bytes:
+            if not self._has_warned:
+                self._has_warned = True
+                logger.warning(
+                    f"{self._folder.parent} has reached teacher_cache_gb. The teacher reads further sequences again at "
+                    "each pass, which the run's FLOPs do not count. Raise it, or delete other runs' states there."
+                )
             return
         self._free_bytes -= states.nbytes
         path.parent.mkdir(parents=True, exist_ok=True)

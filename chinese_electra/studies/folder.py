@@ -14,6 +14,7 @@ from typing import Any
 from chinese_electra.bench.store import Result, Store, teacher_of
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.storage import RecordFormat, locked_folder
+from chinese_electra.objectives.registry import OBJECTIVES
 
 STUDIES = RecordFormat("folder of studies", "studies.json", 1, "chinese-electra study")
 
@@ -35,7 +36,7 @@ class Replicate:
 
     @property
     def teacher(self) -> str:
-        if self.run and teacher_of(self.run["settings"]):
+        if self.run and OBJECTIVES[self.run["settings"]["objective"]].needs_teacher:
             return self.run["settings"]["distillation"]["teacher"]
         return teacher_of(next((cell.get("pretraining") for cell in self.cells.values()), None))
 

@@ -119,12 +119,12 @@ def test_no_steps_give_a_fitted_student_that_is_nearer_than_a_random_one(family,
 
 
 def test_the_teacher_reads_each_sequence_once_and_a_resumed_run_is_the_same(
-    distil, teacher_tokens, tmp_path, monkeypatch
+    distil, teacher_tokens, tmp_path, monkeypatch, capsys
 ):
     cache = tmp_path / "cache"
     distil(tmp_path / "uncached", {"teacher_cache": str(cache), "distillation.passes": 1, "teacher_cache_gb": 0})
     every_step = sum(teacher_tokens)
-    assert not cache.exists()
+    assert not cache.exists() and capsys.readouterr().err.count("has reached teacher_cache_gb") == 1
 
     teacher_tokens.clear()
     distil(tmp_path / "unbroken", {"teacher_cache": str(cache)})
@@ -153,13 +153,16 @@ def test_the_teachers_flops_are_counted_once_for_each_sequence():
     assert flops(layers | {"distillation.passes": 1}) - flops(layers | {"distillation.passes": 2}) == teacher // 2
 
 
-def test_a_run_past_the_disk_budget_reads_new_text_unless_passes_were_asked_for(small_corpus, teacher, tmp_path):
+def test_a_run_past_the_disk_budget_reads_new_text_unless_passes_were_asked_for(
+    small_corpus, teacher, tmp_path, capsys
+):
     options = {"preset": "mini", "objective": "distil", "corpus": small_corpus, "teacher": teacher, "out": tmp_path}
     settings = STUDENT | {"teacher_cache_gb": 1e-6}
     with pytest.raises(UserError, match="teacher_cache_gb is 1e-06"):
         pretrain(settings=settings, **options)
     del settings["distillation.passes"]
     assert pretrain(settings=settings, dry_run=True, **options)["settings"]["distillation"]["passes"] == 1
+    assert "So distillation.passes is 1" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("objective", ["distil", "distil-mlm"])

@@ -9,12 +9,12 @@ from tests.bench.synthetic import first_right
 LEARNT, GUESSING = 95, 51
 
 
-def findings(arms, distilled=()):
+def findings(arms, objectives=()):
     """Each arm's held-out AUC, FLOPs and score."""
     replicates = {}
     for arm, (auc, flops, score) in arms.items():
         run = {
-            "settings": {"objective": "distil" if arm in distilled else "rtd", "distillation": {"teacher": "big"}},
+            "settings": {"objective": dict(objectives).get(arm, "rtd"), "distillation": {"teacher": "big"}},
             "heldout": {"auc": auc},
             "cost": {"tokens": 1, "flops": flops, "cpu_seconds": 1},
             "device": "a CPU",
@@ -25,8 +25,9 @@ def findings(arms, distilled=()):
     return Findings(listing | {"baseline": next(iter(arms)), "replicates": list(arms)}, replicates)
 
 
-def test_an_arm_that_did_not_learn_or_had_a_teacher_says_so():
-    found = findings({"a": (LEARNT, 1, 70), "b": (GUESSING, 1, 50), "c": (LEARNT, 1, 80)}, distilled=["c"])
+@pytest.mark.parametrize("objective", ["distil", "distil-mlm"])
+def test_an_arm_that_did_not_learn_or_had_a_teacher_says_so(objective):
+    found = findings({"a": (LEARNT, 1, 70), "b": (GUESSING, 1, 50), "c": (LEARNT, 1, 80)}, {"c": objective})
     (axes,) = study_figure(found).axes
     labels = [label.get_text() for label in axes.get_yticklabels()]
     assert labels == ["a", "b (did not clearly learn)", "c (distilled)"]
