@@ -12,7 +12,7 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.common.paths import user_path
 from chinese_electra.common.storage import describe_changes, short_digest
 from chinese_electra.corpus.cleaning import CleaningSettings
-from chinese_electra.corpus.recipes import HUB_PREFIX, STARTER_PREFIX, Recipe
+from chinese_electra.corpus.recipes import DATASET_PREFIX, STARTER_PREFIX, Recipe
 from chinese_electra.readers import Input, find_inputs
 from chinese_electra.text.segmenters import SegmenterSettings
 from chinese_electra.text.vocabulary import Vocabulary
@@ -190,7 +190,7 @@ def estimate_recipe(
 def _estimate_source(recipe: Recipe, name: str, inputs: list[Input] | None) -> SourceEstimate:
     source = recipe.sources[name]
     budget, (location, *_) = recipe.budget_bytes(name), recipe.locations(name)
-    on_hub = location.startswith(HUB_PREFIX)
+    on_hub = location.startswith(DATASET_PREFIX)
     if source.text_gb and (on_hub or not recipe.mirror):
         text, download = source.text_gb * 1e9, (source.download_gb or source.text_gb) * 1e9 if on_hub else 0
     elif on_hub and budget and not inputs:  # of unknown size, so taken to fill its budget

@@ -15,7 +15,7 @@ from chinese_electra.corpus.cleaning import CleaningSettings
 from chinese_electra.readers import ReadOptions
 from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY
 
-HUB_PREFIX = "hf://datasets/"
+DATASET_PREFIX = "hf://datasets/"
 STARTER_PREFIX = "starter:"
 BUILD_VOCABULARY = "build"
 _CLEANING_KEYS = {setting.name for setting in fields(CleaningSettings)}
@@ -85,8 +85,8 @@ class Recipe:
     def locations(self, name: str) -> list[str]:
         """A source's inputs, in the mirror where there is one."""
         return [
-            str(user_path(self.mirror) / re.sub(r"@[^/]+", "", spec.removeprefix(HUB_PREFIX), count=1))
-            if self.mirror and spec.startswith(HUB_PREFIX)
+            str(user_path(self.mirror) / re.sub(r"@[^/]+", "", spec.removeprefix(DATASET_PREFIX), count=1))
+            if self.mirror and spec.startswith(DATASET_PREFIX)
             else spec
             for spec in self.sources[name].input
         ]

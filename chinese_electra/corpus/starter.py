@@ -28,7 +28,7 @@ _VERSION = "0.12.3"
 _ENTITY_TYPES = {"nr": "PER", "ns": "LOC", "nt": "ORG"}
 # The paper's last paragraphs: later days than the pretraining text, so no article is shared.
 _NER_PARAGRAPHS = {"train": 500, "dev": 500, "test": 1000}
-_SENTIMENT_ROWS = {"train": 2000, "dev": 1000, "test": 1500}
+_SENTIMENT_EXAMPLES = {"train": 2000, "dev": 1000, "test": 1500}
 # The paper's own letters are full-width, so these are only in its tags.
 _TAG_BYTES = f"{string.ascii_letters}/ ".encode()
 _SENTENCE = re.compile(r"[^。！？!?；\n]+")
@@ -49,7 +49,7 @@ def starter_text() -> StarterText:
     ner = {split: [_parse_tagged(line.decode()) for _, line in rows] for split, rows in _tagged_splits().items()}
     sentiment = _sentiment_splits()
     news = [_untagged(line).decode() for line in _paragraphs()[: -sum(_NER_PARAGRAPHS.values())]]
-    reviews = [text for text, _ in _reviews()[sum(_SENTIMENT_ROWS.values()) :]]
+    reviews = [text for text, _ in _reviews()[sum(_SENTIMENT_EXAMPLES.values()) :]]
 
     evaluation = [row[0] for split in EVALUATION_SPLITS for row in (*ner[split], *sentiment[split])]
     evaluation_keys = {key for text in evaluation for key in _overlap_keys(text)}
@@ -108,7 +108,7 @@ def _reviews() -> list[tuple[str, str]]:
 
 
 def _sentiment_splits() -> dict[str, list]:
-    return _split(_reviews(), _SENTIMENT_ROWS)
+    return _split(_reviews(), _SENTIMENT_EXAMPLES)
 
 
 def _package() -> Distribution | None:

@@ -16,6 +16,10 @@ from chinese_electra.common.storage import short_digest, write_json, write_text
 from chinese_electra.text.letters import code_points
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+# The look-up table's entries below zero. The others are token ids.
+SPACE, IN_RUN, _UNSEEN = -1, -2, -3
+_MAX_CACHED_RUNS = 400_000  # about 70 MB
+OVERLONG_WORD = "(a word of over 100 letters)"
 
 
 @dataclass(frozen=True)
@@ -81,18 +85,6 @@ class Vocabulary:
         return cls(tokens, lower_case)
 
 
-# --- The stock BERT tokenizer's ids, for a whole batch of text at the speed of a table look-up.
-#
-# BERT makes a word of each Han character and punctuation mark, whatever stands beside it, so those ids come from a
-# table. Only the runs between them (Latin words, numbers, kana, emoji) need WordPiece, and each distinct run needs it
-# once. Both the table and the runs are filled in by the stock tokenizer, so no Unicode rule is repeated here.
-
-# Table entries below zero; the others are token ids.
-SPACE, IN_RUN, _UNSEEN = -1, -2, -3
-_MAX_CACHED_RUNS = 400_000  # about 70 MB
-OVERLONG_WORD = "(a word of over 100 letters)"
-
-
 @dataclass(frozen=True)
 class TokenArrays:
     ids: NDArray[np.int32]
@@ -115,7 +107,14 @@ def find_runs(codes: NDArray[np.uint32], in_run: NDArray[np.bool_]) -> tuple[lis
 
 
 class LookupTokenizer:
-    """Treats all input as plain text: a literal "[MASK]" is never the special token."""
+    """The stock BERT tokenizer's ids, for a whole batch of text at the speed of a table look-up.
+
+    BERT makes a word of each Han character and punctuation mark, whatever stands beside it, so those ids come from a
+    table. Only the runs between them (Latin words, numbers, kana, emoji) need WordPiece, and each distinct run needs it
+    once. Both the table and the runs are filled in by the stock tokenizer, so no Unicode rule is repeated here.
+
+    All input is plain text: a literal "[MASK]" is never the special token.
+    """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary

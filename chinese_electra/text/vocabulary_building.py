@@ -12,8 +12,7 @@ import numpy as np
 from chinese_electra.text.letters import code_points
 from chinese_electra.text.vocabulary import IN_RUN, SPECIAL_TOKENS, LookupTokenizer, Vocabulary, find_runs
 
-# --- Find the strings that point to one person, account or order, so that none becomes a token of a vocabulary.
-
+# Identifiers point to one person, account or order, so none may become a token.
 _ALNUM = "\\dA-Za-zＡ-Ｚａ-ｚÀ-ÖØ-öø-ɏ"
 _JOINER = "._+@/\\-．＿＋＠－"
 _ACCOUNT_WORDS = (
@@ -27,6 +26,20 @@ _AFTER_ACCOUNT_WORD = re.compile(rf"(?i)(?:{_ACCOUNT_WORDS})(?:[号號]| ?id)?(?
 _BEFORE_DOMAIN = re.compile(r"(?i)[%'][\w.]+@|[@＠]| [@＠] | ?[(\[（【]at[)\]）】]|#[a-z0-9-]+\.(?:com|cn|net|org)")
 _SERIAL = re.compile(r"(?:\d\D?){5}|[@＠]|[^\W\d]{5}\d\d|\d[^\W\d]+\d+[^\W\d]+\d|^[^\W\d]{1,2}\d{4}")
 _LONGEST_ACCOUNT_WORD = 12
+
+# Every token adds an embedding and a logit of the generator's softmax, so rare ones are left out.
+UNCOVERED_SHARE = 1e-4
+"""The rarest characters are left out while together they make up less than this share of the text."""
+_LEAST_SAVING_SHARE = 2e-5
+"""A piece of several characters must shorten the corpus by this share."""
+_LEAST_PIECE_COUNT = 10
+_MOST_PIECES = 8_000
+_LONGEST_PIECE = 20
+_MOST_CHARACTERS = 24_000  # with their ## forms and the pieces, ids still fit in 16 bits
+_COUNTED_WORDS = 200_000
+_MOST_DIGITS = 4
+# Text met in fine-tuning has these even if the corpus does not.
+_ALWAYS = string.ascii_lowercase + string.digits + string.punctuation + "，。、；：？！“”‘’（）《》【】「」『』…—·～％"
 
 
 def split_off_identifiers(text: str) -> tuple[str, list[str]]:
@@ -45,23 +58,6 @@ def split_off_identifiers(text: str) -> tuple[str, list[str]]:
         return chain[0]
 
     return _CHAIN.sub(replace, text), found
-
-
-# --- A compact WordPiece vocabulary from a corpus's own counts. The same counts always give the same vocabulary.
-
-# Every token adds an embedding and a logit of the generator's softmax, so rare ones are left out.
-UNCOVERED_SHARE = 1e-4
-"""The rarest characters are left out while together they make up less than this share of the text."""
-_LEAST_SAVING_SHARE = 2e-5
-"""A piece of several characters must shorten the corpus by this share."""
-_LEAST_PIECE_COUNT = 10
-_MOST_PIECES = 8_000
-_LONGEST_PIECE = 20
-_MOST_CHARACTERS = 24_000  # with their ## forms and the pieces, ids still fit in 16 bits
-_COUNTED_WORDS = 200_000
-_MOST_DIGITS = 4
-# Text met in fine-tuning has these even if the corpus does not.
-_ALWAYS = string.ascii_lowercase + string.digits + string.punctuation + "，。、；：？！“”‘’（）《》【】「」『』…—·～％"
 
 
 @dataclass
