@@ -9,6 +9,7 @@ from typing import Any
 import transformers
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.resolver import LOCAL_MODEL
 from chinese_electra.finetuning import loading
 from chinese_electra.model.encoder import ResidualEmbeddings
 from chinese_electra.model.networks import Network
@@ -20,9 +21,6 @@ from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.request import stored_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD, TOKENIZER_FOLDER, longest_sequence
 from chinese_electra.text.vocabulary import Vocabulary
-
-LOCAL_MODEL = "a local model"
-"""Stands for a path in files that may be published."""
 
 
 class RunCheckpoint:

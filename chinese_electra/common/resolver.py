@@ -16,6 +16,8 @@ CONFIG_FILES = ("config.json", "bert_config.json")
 """The second is Google's name, which Chinese-BERT-wwm's PyTorch downloads keep."""
 FINETUNE_DEFAULTS_FILE = "finetune_defaults.yaml"
 """Not part of a model's fingerprint: a result's key holds the settings that were used, wherever they came from."""
+LOCAL_MODEL = "a local model"
+"""Stands for a path in files that may be published."""
 _FINGERPRINTED_SUFFIXES = (".json", ".safetensors", ".bin", ".txt", ".model")
 _REPOSITORY_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(?<!\.txt)(?<!\.json)", re.ASCII)
 

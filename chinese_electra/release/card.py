@@ -14,12 +14,12 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from chinese_electra.bench.store import in_suite_order, read_results
+from chinese_electra.bench.store import headline_score, in_suite_order, read_results
 from chinese_electra.bench.tables import escape
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.hub import MODELSCOPE_PREFIX
 from chinese_electra.common.log import format_duration
-from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE, locate_model
+from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE, LOCAL_MODEL, locate_model
 from chinese_electra.common.storage import RecordFormat
 from chinese_electra.finetuning.model_folder import ONNX_FILES
 from chinese_electra.tasks.catalog import is_marked
@@ -27,7 +27,6 @@ from chinese_electra.tasks.kinds import find_kind
 
 EXPORT_RECORD = RecordFormat("export", "export.json", 1, "chinese-electra export")
 CARD_FILE = "README.md"
-LOCAL_MODEL = "a local model"
 _MODEL_FILE_PATTERNS = (
     *("config.json", "model*.safetensors", "model.safetensors.index.json", FINETUNE_DEFAULTS_FILE),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
@@ -96,7 +95,7 @@ def measured_scores(model: Path, bench_folders: Sequence[Path]) -> list[dict[str
 
 def _mean_score(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
     first = results[0]
-    values = [result["metrics"][result["headline"]] for result in results]
+    values = [headline_score(result) for result in results]
     return {
         **{name: first[name] for name in ("task", "kind", "split", "subset")},
         "suite": first["suite"]["name"],

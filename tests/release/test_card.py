@@ -6,8 +6,9 @@ import pytest
 from huggingface_hub import ModelCard
 
 from chinese_electra import UserError, export, finetune, pretrain, run_bench
+from chinese_electra.common.resolver import LOCAL_MODEL
 from chinese_electra.pretraining.run_folder import read_metrics
-from chinese_electra.release.card import EXPORT_RECORD, LOCAL_MODEL, model_card
+from chinese_electra.release.card import EXPORT_RECORD, model_card
 from tests.tasks import toy
 from tests.toy import TOY
 
