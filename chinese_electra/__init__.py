@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from chinese_electra.finetuning.finetune import finetune
     from chinese_electra.finetuning.predict import predict
     from chinese_electra.finetuning.predictor import Predictor
-    from chinese_electra.pretraining.pretrain import pretrain
     from chinese_electra.release.export import export
     from chinese_electra.studies.study import study
     from chinese_electra.tasks.catalog import list_tasks
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from chinese_electra.workflows.doctor import doctor
     from chinese_electra.workflows.pipeline import pipeline
     from chinese_electra.workflows.quickstart import quickstart
+    from chinese_electra.workflows.watched_pretraining import pretrain
 
 __version__ = "0.1.0"
 
@@ -35,7 +35,7 @@ _LOCATIONS = {
     "quickstart": "workflows.quickstart:quickstart",
     "prepare": "corpus.prepare:prepare",
     "inspect": "corpus.inspect:inspect",
-    "pretrain": "pretraining.pretrain:pretrain",
+    "pretrain": "workflows.watched_pretraining:pretrain",
     "export": "release.export:export",
     "list_tasks": "tasks.catalog:list_tasks",
     "check_data": "finetuning.check_data:check_data",

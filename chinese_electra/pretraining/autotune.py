@@ -32,7 +32,7 @@ _BYTES_PER_WEIGHT = 20
 # Temporaries of the backward pass, and fragmentation.
 _ACTIVATION_MARGIN = 1.3
 _USABLE_SHARE = 0.85
-_FEWEST_STEPS_TO_COMPILE = 1000
+FEWEST_STEPS_TO_COMPILE = 1000
 # This is five to ten minutes on one core. Compiling saves a third of that or more, and takes a minute or two.
 _FEWEST_FLOPS_TO_COMPILE_PER_CORE = 5e13
 # Tokens × hidden size of a micro-batch. Up to here an H100 is estimated to run kernels faster than they are launched.
@@ -48,6 +48,39 @@ class AutotuneResult:
     execution: Execution
     needed_bytes: int
     free_bytes: int
+
+
+@dataclass(frozen=True)
+class MemoryModel:
+    """The peak bytes of a training step. `python -m benchmarks.speed.step_memory` holds it against real steps."""
+
+    fixed: int
+    per_sequence: dict[bool, int]
+    """Without and with activation checkpointing."""
+
+    def needed_bytes(self, execution: Execution) -> int:
+        return self.fixed + execution.micro_batch * self.per_sequence[execution.activation_checkpointing]
+
+    @classmethod
+    def count(cls, objective: Objective, settings: Settings, precision: str, device: torch.device) -> "MemoryModel":
+        """Count what two sequences save for the backward pass beyond what one does. Nothing is kept meanwhile."""
+        configure(objective.train(), Execution(precision, 1))
+        totals = [0, 0]
+
+        def add(tensor: Tensor) -> None:
+            totals[batch_size - 1] += tensor.numel() * tensor.element_size()
+
+        for batch_size in (1, 2):
+            masked = objective.mask(random_batch(settings, batch_size, device), settings.masking, MADE_UP_SPECIAL_IDS)
+            with torch.autograd.graph.saved_tensors_hooks(add, lambda _: torch.empty(0)), autocast(device, precision):
+                objective(masked, UpdateSize(settings.seq_len, masked.weights.sum()))
+        plain = recomputed = totals[1] - totals[0]
+        if configs := [encoder.config for encoder in objective.encoders()]:  # the stock XLNet has no checkpointing
+            # Checkpointing keeps each layer's fp32 input, and one layer at a time in full, beside the heads.
+            inputs = sum(4 * settings.seq_len * config.hidden * config.layers for config in configs)
+            recomputed = min(plain, inputs + 2 * plain // settings.model.layers)
+        fixed = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in objective.parameters())
+        return cls(fixed, {False: int(_ACTIVATION_MARGIN * plain), True: int(_ACTIVATION_MARGIN * recomputed)})
 
 
 def random_batch(settings: Settings, count: int, device: torch.device) -> SequenceBatch:
@@ -98,37 +131,41 @@ def autotune(
     objective: Objective, settings: Settings, device: torch.device, processes: int, try_compiling: bool = True
 ) -> AutotuneResult:
     """Choose what `settings` leave open. `objective` must be on `device`; its weights are not changed."""
+    precision = resolve_precision(settings.precision, device, emulate_fp16=True)
+    reset_compiler()
+    free = free_memory(device)
+    memory = MemoryModel.count(objective, settings, precision, device)
+    switched = with_switches(Execution(precision, 1), settings, device, processes)
+    execution = fit_micro_batch(switched, settings, memory, free, device, processes)
+    if device.type == "cuda" and not settings.micro_batch:
+        execution = shrink_until_it_runs(objective, settings, execution, math.ceil(settings.batch_size / processes))
+    if execution.compiles and try_compiling:
+        execution = compile_what_works(objective, settings, execution)
+    if wants_graphs(settings, execution, device):
+        execution = _try_graphs(objective, settings, execution, device)
+    return AutotuneResult(execution, memory.needed_bytes(execution), free)
+
+
+def fit_micro_batch(
+    execution: Execution, settings: Settings, memory: MemoryModel, free: int, device: torch.device, processes: int
+) -> Execution:
+    """The largest useful micro-batch that fits in `free` bytes, with activation checkpointing only if none does."""
     if settings.batch_size < processes:
         raise UserError(
             f"A batch of {settings.batch_size} sequences cannot be shared by {processes} processes. "
             "Raise --batch-size, or start fewer."
         )
     batch_size = math.ceil(settings.batch_size / processes)
-    precision = resolve_precision(settings.precision, device, emulate_fp16=True)
-    reset_compiler()
-    free = free_memory(device)
-    fixed = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in objective.parameters())
-    switched = with_switches(Execution(precision, 1), settings, device, processes)
-    most_tokens = (_MOST_COMPILED_TOKENS if switched.compile else _MOST_TOKENS)[device.type]
+    most_tokens = (_MOST_COMPILED_TOKENS if execution.compile else _MOST_TOKENS)[device.type]
     wanted = min(batch_size, settings.micro_batch or max(1, most_tokens // settings.seq_len))
-
-    needed, activation_bytes = fixed, _activation_bytes(objective, settings, precision, device)
+    least = wanted if settings.micro_batch else 1
     choices = (False, True) if settings.activation_checkpointing is None else (settings.activation_checkpointing,)
     for recompute in choices:
-        per_sequence = _ACTIVATION_MARGIN * activation_bytes[recompute]
-        room = int((_USABLE_SHARE * free - fixed) // per_sequence)
-        least = wanted if settings.micro_batch else 1
-        needed = int((fixed + least * per_sequence) / _USABLE_SHARE)
+        room = int((_USABLE_SHARE * free - memory.fixed) // memory.per_sequence[recompute])
         if room >= least:
             micro_batch = wanted if settings.micro_batch else _even_micro_batch(batch_size, min(wanted, room))
-            execution = replace(switched, micro_batch=micro_batch, activation_checkpointing=recompute)
-            if device.type == "cuda" and not settings.micro_batch:
-                execution = shrink_until_it_runs(objective, settings, execution, batch_size)
-            if execution.compiles and try_compiling:
-                execution = compile_what_works(objective, settings, execution)
-            if wants_graphs(settings, execution, device):
-                execution = _try_graphs(objective, settings, execution, device)
-            return AutotuneResult(execution, int(fixed + execution.micro_batch * per_sequence), free)
+            return replace(execution, micro_batch=micro_batch, activation_checkpointing=recompute)
+    needed = (memory.fixed + least * memory.per_sequence[choices[-1]]) / _USABLE_SHARE
     raise DoesNotFit(
         f"Training needs about {format_bytes(needed)} of memory, and {format_bytes(free)} is free. "
         f"Use a smaller {'micro_batch, ' if settings.micro_batch else ''}--preset or --seq-len."
@@ -229,7 +266,7 @@ def wants_graphs(settings: Settings, execution: Execution, device: torch.device)
     if settings.cuda_graphs is not None:
         return settings.cuda_graphs
     states = execution.micro_batch * settings.seq_len * settings.model.hidden
-    return device.type == "cuda" and settings.steps >= _FEWEST_STEPS_TO_COMPILE and states <= _MOST_STATES_FOR_GRAPHS
+    return device.type == "cuda" and settings.steps >= FEWEST_STEPS_TO_COMPILE and states <= _MOST_STATES_FOR_GRAPHS
 
 
 def _try_graphs(objective: Objective, settings: Settings, execution: Execution, device: torch.device) -> Execution:
@@ -253,33 +290,7 @@ def _compiling_pays(settings: Settings, device: torch.device, precision: str, pr
         least_flops = _FEWEST_FLOPS_TO_COMPILE_PER_CORE * torch.get_num_threads() * processes
         return precision == "bf16" and has_native_bf16(device) and RunCost(settings).whole.flops >= least_flops
     return (
-        settings.steps >= _FEWEST_STEPS_TO_COMPILE
+        settings.steps >= FEWEST_STEPS_TO_COMPILE
         and find_spec("triton") is not None
         and torch.cuda.get_device_capability(device) >= (7, 0)
     )
-
-
-def _activation_bytes(
-    objective: Objective, settings: Settings, precision: str, device: torch.device
-) -> dict[bool, int]:
-    """The bytes that one sequence saves for the backward pass, without and with activation checkpointing.
-
-    It is the difference between two sequences and one, which leaves out the weights. Nothing is kept while counting.
-    """
-    configure(objective.train(), Execution(precision, 1))
-    totals = [0, 0]
-
-    def count(tensor: Tensor) -> None:
-        totals[batch_size - 1] += tensor.numel() * tensor.element_size()
-
-    for batch_size in (1, 2):
-        masked = objective.mask(random_batch(settings, batch_size, device), settings.masking, MADE_UP_SPECIAL_IDS)
-        with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)), autocast(device, precision):
-            objective(masked, UpdateSize(settings.seq_len, masked.weights.sum()))
-    plain = totals[1] - totals[0]
-    # Checkpointing keeps each layer's fp32 input, and one layer at a time in full, beside the heads.
-    configs = [encoder.config for encoder in objective.encoders()]
-    if not configs:  # the stock XLNet has no checkpointing
-        return {False: plain, True: plain}
-    inputs = sum(4 * settings.seq_len * config.hidden * config.layers for config in configs)
-    return {False: plain, True: min(plain, inputs + 2 * plain // settings.model.layers)}

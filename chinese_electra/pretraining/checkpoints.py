@@ -1,10 +1,14 @@
-"""Checkpoints: `checkpoints/step-N/`, whole or absent, checked by checksum, and free of pickled code."""
+"""Checkpoints: each is whole or absent, checked by checksum, and free of pickled code.
+
+`checkpoints/step-N/` holds the last few, from which a run resumes. `kept/step-N/` holds those that are never pruned.
+"""
 
 import hashlib
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +23,10 @@ from chinese_electra.common.storage import PARTIAL_SUFFIX, RecordFormat, file_sh
 
 CHECKPOINT_RECORD = RecordFormat("checkpoint", "state.json", 1, "chinese-electra pretrain")
 _FOLDER = "checkpoints"
+_KEPT_FOLDER = "kept"
 _DAMAGED_SUFFIX = ".damaged"
+
+Parts = Mapping[str, Mapping[str, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,9 @@ class Checkpoint:
     def step(self) -> int:
         return self.state["step"]
 
+    def has(self, part: str) -> bool:
+        return (self.folder / f"{part}.safetensors").exists()
+
     def load(self, part: str, targets: Mapping[str, Tensor]) -> None:
         """Copy a stored part into `targets`. Tensors are filled in place, so whatever shares them still does."""
         path = self.folder / f"{part}.safetensors"
@@ -42,36 +52,31 @@ class Checkpoint:
                 target.copy_(stored.get_tensor(name))
 
 
-def save_checkpoint(run: Path, state: Mapping[str, Any], parts: Mapping[str, Mapping[str, Tensor]], keep: int) -> None:
+def save_checkpoint(run: Path, state: Mapping[str, Any], parts: Parts, keep: int) -> None:
     """Older checkpoints are pruned only once the new one is safely on disk."""
-    final = run / _FOLDER / f"step-{state['step']:08d}"
-    partial = final.with_name(final.name + PARTIAL_SUFFIX)
-    shutil.rmtree(partial, ignore_errors=True)
-    try:
-        partial.mkdir(parents=True)
-        checksums = {}
-        for part, tensors in parts.items():
-            # Written by Python rather than by safetensors, so that a full disk is an OSError with its errno.
-            data = safetensors.torch.save({name: value.detach().cpu().contiguous() for name, value in tensors.items()})
-            path = partial / f"{part}.safetensors"
-            path.write_bytes(data)
-            flush_to_disk(path)
-            checksums[path.name] = hashlib.sha256(data).hexdigest()
-        CHECKPOINT_RECORD.write(partial, {"state": state, "state_sha256": _digest(state), "sha256": checksums})
-        flush_to_disk(partial)
-        partial.rename(final)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-    flush_to_disk(final.parent)
+    _write(run / _FOLDER, state, parts)
     for old in saved_folders(run)[keep:]:
-        # Renamed first, so that a kill in mid-removal leaves nothing that looks like a checkpoint.
-        shutil.rmtree(old.rename(old.with_name(old.name + PARTIAL_SUFFIX)))
+        _remove(old)
+
+
+def keep_checkpoint(run: Path, state: Mapping[str, Any], parts: Parts) -> None:
+    _write(run / _KEPT_FOLDER, state, parts)
+
+
+def copy_checkpoint(checkpoint: Checkpoint, run: Path) -> None:
+    with _new_folder(run / _FOLDER, checkpoint.step) as folder:
+        for path in checkpoint.folder.iterdir():
+            flush_to_disk(Path(shutil.copyfile(path, folder / path.name)))
 
 
 def saved_folders(run: Path) -> list[Path]:
-    """Newest first."""
-    folders = [path for path in (run / _FOLDER).glob("step-*") if re.fullmatch(r"step-\d+", path.name)]
-    return sorted(folders, key=_step_of, reverse=True)
+    """Those that the run can resume from, newest first."""
+    return _step_folders(run / _FOLDER)
+
+
+def checkpoint_folders(run: Path) -> dict[int, Path]:
+    """Every checkpoint by its step. Of two at one step it is the kept one, which a live run will not prune."""
+    return {_step_of(folder): folder for folder in (*saved_folders(run), *_step_folders(run / _KEPT_FOLDER))}
 
 
 def saved_step(run: Path) -> int | None:
@@ -92,12 +97,14 @@ def newest_checkpoint(run: Path) -> Checkpoint | None:
     return None
 
 
-def checkpoint_at(run: Path, step: int) -> Checkpoint:
-    folders = {_step_of(folder): folder for folder in saved_folders(run)}
+def checkpoint_at(run: Path, step: int, prefer_optimizer: bool = False) -> Checkpoint:
+    folders = checkpoint_folders(run)
+    if prefer_optimizer:
+        folders |= {_step_of(folder): folder for folder in saved_folders(run)}
     if step not in folders:
         raise UserError(
             f"{run} has no checkpoint of step {step}. Choose from: {', '.join(map(str, sorted(folders))) or 'none'}. "
-            "A run keeps more with --set keep_checkpoints=N."
+            "A run keeps more with --set keep_every=STEPS."
         )
     try:
         return _verified(folders[step])
@@ -106,14 +113,60 @@ def checkpoint_at(run: Path, step: int) -> Checkpoint:
 
 
 def discard_after(run: Path, step: int) -> None:
-    """Before resuming from `step`: remove unfinished saves, and set aside the damaged checkpoints that follow it."""
-    for partial in (run / _FOLDER).glob(f"step-*{PARTIAL_SUFFIX}"):
-        shutil.rmtree(partial)
+    """Before resuming from `step`: remove unfinished saves, and set aside the damaged checkpoints that follow it.
+
+    Later kept ones go too. The run is about to write them again, and after skipping batches it writes other weights.
+    """
+    for parent in (_FOLDER, _KEPT_FOLDER):
+        for partial in (run / parent).glob(f"step-*{PARTIAL_SUFFIX}"):
+            shutil.rmtree(partial)
+    for folder in _step_folders(run / _KEPT_FOLDER):
+        if _step_of(folder) > step:
+            _remove(folder)
     for folder in saved_folders(run):
         if _step_of(folder) > step:
             aside = folder.with_name(folder.name + _DAMAGED_SUFFIX)
             shutil.rmtree(aside, ignore_errors=True)
             folder.rename(aside)
+
+
+def _write(parent: Path, state: Mapping[str, Any], parts: Parts) -> None:
+    with _new_folder(parent, state["step"]) as folder:
+        checksums = {}
+        for part, tensors in parts.items():
+            # Written by Python rather than by safetensors, so that a full disk is an OSError with its errno.
+            data = safetensors.torch.save({name: value.detach().cpu().contiguous() for name, value in tensors.items()})
+            path = folder / f"{part}.safetensors"
+            path.write_bytes(data)
+            flush_to_disk(path)
+            checksums[path.name] = hashlib.sha256(data).hexdigest()
+        CHECKPOINT_RECORD.write(folder, {"state": state, "state_sha256": _digest(state), "sha256": checksums})
+
+
+@contextmanager
+def _new_folder(parent: Path, step: int) -> Iterator[Path]:
+    """Yield a temporary folder, which gets the step's name only if the block finishes."""
+    final = parent / f"step-{step:08d}"
+    partial = final.with_name(final.name + PARTIAL_SUFFIX)
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        partial.mkdir(parents=True)
+        yield partial
+        flush_to_disk(partial)
+        partial.rename(final)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    flush_to_disk(parent)
+
+
+def _remove(folder: Path) -> None:
+    """Renamed first, so that a kill in mid-removal leaves nothing that looks like a checkpoint."""
+    shutil.rmtree(folder.rename(folder.with_name(folder.name + PARTIAL_SUFFIX)))
+
+
+def _step_folders(parent: Path) -> list[Path]:
+    folders = [path for path in parent.glob("step-*") if re.fullmatch(r"step-\d+", path.name)]
+    return sorted(folders, key=_step_of, reverse=True)
 
 
 def _step_of(folder: Path) -> int:

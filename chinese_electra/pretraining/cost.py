@@ -1,6 +1,5 @@
 """A run's tokens and FLOPs, known before any step is taken, and the peak FLOP/s that MFU is measured against."""
 
-import re
 import time
 from bisect import bisect_left
 from collections.abc import Callable
@@ -14,12 +13,10 @@ from chinese_electra.model.devices import DTYPES
 from chinese_electra.model.kernels import product
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.registry import build_objective
+from chinese_electra.pretraining.gpus import find_gpu
 from chinese_electra.pretraining.optimizer import optimizer_flops
 from chinese_electra.pretraining.phases import phases
 from chinese_electra.pretraining.settings import OptimizerConfig, RampConfig, Settings
-
-# Dense 16-bit TFLOP/s from NVIDIA's data sheets. The first name that occurs in the device's name is used.
-_DATA_SHEET_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
 
 
 @dataclass(frozen=True)
@@ -83,11 +80,8 @@ def steps_for(settings: Settings, measure: str, budget: float) -> int:
 
 def peak_flops(device: torch.device, precision: str) -> tuple[float, str]:
     """Return the device's peak FLOP/s, and the source of that number."""
-    if device.type == "cuda" and precision != "fp32":
-        name = torch.cuda.get_device_name(device)
-        for model, teraflops in _DATA_SHEET_TERAFLOPS.items():
-            if re.search(rf"\b{model}\b", name) and "MIG" not in name:
-                return teraflops * 1e12, "data sheet"
+    if device.type == "cuda" and precision != "fp32" and (gpu := find_gpu(torch.cuda.get_device_name(device))):
+        return gpu.teraflops * 1e12, "data sheet"
     return matmul_ceiling(device, precision), "measured matrix product"
 
 

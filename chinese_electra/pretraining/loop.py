@@ -2,8 +2,7 @@
 
 import math
 import time
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,17 +11,19 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from chinese_electra.common.errors import Interrupted, UserError
+from chinese_electra.common.errors import Interrupted
 from chinese_electra.common.log import NOTICE, logger, progress
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.objectives.base import UpdateSize
-from chinese_electra.objectives.masking import SequenceBatch, mix
 from chinese_electra.pretraining.autotune import random_batch
-from chinese_electra.pretraining.checkpoints import Checkpoint, save_checkpoint
+from chinese_electra.pretraining.background import Watcher
+from chinese_electra.pretraining.batches import Batches
+from chinese_electra.pretraining.checkpoints import Checkpoint, keep_checkpoint, save_checkpoint
 from chinese_electra.pretraining.cost import RunCost, peak_flops
+from chinese_electra.pretraining.divergence import divergence_error, record_divergence
+from chinese_electra.pretraining.keeping import kept_parts
 from chinese_electra.pretraining.loader import prefetch, training_loader
 from chinese_electra.pretraining.monitoring import HeldOut, MetricsLog, health_warnings
-from chinese_electra.pretraining.phases import Phase
 from chinese_electra.pretraining.run_folder import draw_curves
 from chinese_electra.pretraining.step import Stepper
 from chinese_electra.pretraining.stopping import catch_stop_signals
@@ -53,7 +54,7 @@ class Loop:
         self.run, self.corpus, self.stepper, self.accelerator = run, corpus, stepper, accelerator
         self.settings = settings = stepper.settings
         self.state = State(**start.state)
-        if start.step:
+        if start.has("optimizer"):
             start.load("optimizer", stepper.optimizer.tensors)
         if self.state.scaler and stepper.scaler.is_enabled():
             stepper.scaler.load_state_dict(self.state.scaler)
@@ -63,12 +64,13 @@ class Loop:
         tenth = math.ceil(settings.steps / 10 / settings.log_every) * settings.log_every
         self.save_every = settings.save_every or min(max(tenth, 100), 2500)
         self.eval_every = settings.eval_every or min(max(tenth, 50), 1000)
+        self._kept_parts = kept_parts(settings)
         self._saved_step = self._timed_steps = self._next_signal_check = start.step
         self._warned: set[str] = set()
         self._drawn_at = time.monotonic()
         self._log: MetricsLog | None = None
 
-    def train(self) -> int:
+    def train(self, batches: Batches, watchers: Sequence[Watcher]) -> int:
         """Return the number of a signal that came too late to stop the run, or 0."""
         state, settings, alone = self.state, self.settings, self.accelerator.num_processes == 1
         if not alone:
@@ -86,7 +88,8 @@ class Loop:
 
             sums: dict[str, Tensor] = {}
             started, started_cpu = time.perf_counter(), time.process_time()
-            for batch in self._batches():
+            rank, processes = self.accelerator.process_index, self.accelerator.num_processes
+            for batch in batches.read(self.corpus, state.step, self.stepper.device, rank, processes):
                 metrics = self.stepper.step(batch, state.step) | self._gradient_metrics()
                 for name, value in metrics.items():
                     # Earlier sums are carried by one process, since all are added up.
@@ -97,12 +100,14 @@ class Loop:
                 is_last = state.step == settings.steps
                 evaluating = is_last or state.step % self.eval_every == 0
                 logging = evaluating or state.step == 1 or state.step % settings.log_every == 0
+                logging |= settings.is_scored(state.step)
                 # The next stage may have other metrics.
                 logging |= state.step == self.stepper.phase_at(state.step - 1).stage_steps.stop
                 saving = is_last or state.step % self.save_every == 0
+                keeping = state.step in self._kept_parts
                 # Processes get a signal at different moments, so they check for it together, at agreed steps.
                 checking = stop.signal_number if alone else state.step >= self._next_signal_check
-                if not (logging or saving or checking):
+                if not (logging or saving or keeping or checking):
                     continue
                 signal_number = self._collect(sums, stop.signal_number)
                 state.seconds += time.perf_counter() - started
@@ -112,8 +117,10 @@ class Loop:
                     if advance:
                         advance(state.step - shown_step, f"step {state.step:,}, loss {loss:.3f}")
                         shown_step = state.step
-                if saving or signal_number:
-                    self._save()
+                if keeping or saving or signal_number:
+                    self._save(to_resume_from=saving or signal_number != 0)
+                for watcher in watchers if logging else ():
+                    watcher.poll()
                 if signal_number and not is_last:
                     self.accelerator.wait_for_everyone()  # a launcher kills the rest when one process exits
                     if self.accelerator.is_main_process:
@@ -127,21 +134,6 @@ class Loop:
         batch = random_batch(self.settings, self.stepper.execution.micro_batch, self.stepper.device)
         self.stepper.accumulate(batch, 0)
         self.stepper.optimizer.zero_grad()
-
-    def _batches(self) -> Iterator[SequenceBatch]:
-        first_step = self.state.step
-        batches = {phase: self._phase_batches(phase, first_step) for phase in self.stepper.phases}
-        return (next(batches[self.stepper.phase_at(step)]) for step in range(first_step, self.settings.steps))
-
-    def _phase_batches(self, phase: Phase, first_step: int) -> Iterator[SequenceBatch]:
-        loader = training_loader(self.corpus, self.settings, phase.seq_len)
-        rank, processes = self.accelerator.process_index, self.accelerator.num_processes
-        own = torch.arange(phase.batch_size).tensor_split(processes)[rank]
-        turns = range(bisect_left(phase.steps, first_step), len(phase.steps))
-        numbers = (phase.first_sequence + turn % phase.distinct_batches * phase.batch_size + own for turn in turns)
-        for turn, batch in zip(turns, prefetch(loader, numbers, self.stepper.device), strict=True):
-            repeat = turn // phase.distinct_batches
-            yield batch._replace(keys=mix(batch.keys + repeat)) if repeat else batch  # each pass draws its own masks
 
     def _gradient_metrics(self) -> dict[str, Tensor]:
         norm, processes = self.stepper.optimizer.gradient_norm, self.accelerator.num_processes
@@ -165,12 +157,9 @@ class Loop:
         return round(signal_sum / signalled) if signalled else 0
 
     def _stop_diverged(self) -> None:
-        raise UserError(
-            f"The loss or the weights stopped being finite by step {self.state.step:,}. The checkpoint of step "
-            f"{self._saved_step:,} is intact, and `export` can use it. To train on, "
-            + ("resume with --precision bf16 or fp32, or " if self.stepper.scaler.is_enabled() else "")
-            + "start a new run with lower learning rates (--set optimizer.learning_rate=...)."
-        )
+        if self._log:
+            record_divergence(self.run, self.state.step)
+        raise divergence_error(self.run, self.state.step, self._saved_step, self.stepper.scaler.is_enabled())
 
     def _log_line(self, evaluating: bool) -> float:
         state = self.state
@@ -221,16 +210,22 @@ class Loop:
             }
             self._log.add(line | self.held_out.measure(self.stepper))
 
-    def _save(self) -> None:
+    def _save(self, to_resume_from: bool) -> None:
         weights: dict[str, Tensor] = dict(self.stepper.objective.named_parameters())
         if not torch.stack([weight.isfinite().all() for weight in weights.values()]).all():
             self._stop_diverged()
-        if self._log:
-            self._log.flush_to_disk()
-            self.state.scaler = self.stepper.scaler.state_dict()
-            parts = {"weights": weights, "optimizer": self.stepper.optimizer.tensors}
-            save_checkpoint(self.run, asdict(self.state), parts, self.settings.keep_checkpoints)
-            if time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_PLOTS:
-                draw_curves(self.run)
-                self._drawn_at = time.monotonic()
-        self._saved_step = self.state.step
+        if to_resume_from:
+            self._saved_step = self.state.step
+        if not self._log:
+            return
+        self._log.flush_to_disk()
+        self.state.scaler = self.stepper.scaler.state_dict()
+        state, parts = asdict(self.state), {"weights": weights, "optimizer": self.stepper.optimizer.tensors}
+        # Kept first: after a kill between the two, the run resumes from an earlier step and keeps this one again.
+        if kept := self._kept_parts.get(self.state.step):
+            keep_checkpoint(self.run, state, {name: parts[name] for name in kept})
+        if to_resume_from:
+            save_checkpoint(self.run, state, parts, self.settings.keep_checkpoints)
+        if time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_PLOTS:
+            draw_curves(self.run)
+            self._drawn_at = time.monotonic()

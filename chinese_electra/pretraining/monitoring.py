@@ -85,33 +85,45 @@ class MetricsLog:
 
     def __init__(self, run: Path, resumed_step: int, files: ExitStack) -> None:
         _truncate_after(run / METRICS_FILE, resumed_step)
-        (run / "tensorboard").mkdir(exist_ok=True)
-        events = run / "tensorboard" / f"events.out.tfevents.{time.time():.6f}"
-        # No writer thread, so that a full disk is one error at the line that met it.
         self._lines = files.enter_context((run / METRICS_FILE).open("ab"))
-        self._events = RecordWriter(files.enter_context(events.open("wb")))
-        self._add_event(file_version="brain.Event:2")
-        # TensorBoard drops the points at and after a START's step.
-        self._add_event(step=resumed_step + 1, session_log=SessionLog(status=SessionLog.START))
+        self._events = EventFile(run / "tensorboard", resumed_step + 1, files)
 
     def add(self, line: Mapping[str, float]) -> None:
         self._lines.write(json.dumps(line).encode() + b"\n")
         self._lines.flush()
-        values = [
-            Summary.Value(
-                tag=name.replace("heldout_", "heldout/") if "heldout_" in name else f"train/{name}", simple_value=value
-            )
-            for name, value in line.items()
-            if name != "step"
-        ]
-        self._add_event(step=line["step"], summary=Summary(value=values))
+        self._events.add(int(line["step"]), {name: value for name, value in line.items() if name != "step"})
 
     def flush_to_disk(self) -> None:
         os.fsync(self._lines.fileno())
 
-    def _add_event(self, **fields: object) -> None:
-        self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
-        self._events.flush()
+
+class EventFile:
+    """A new TensorBoard file, which replaces the points of the folder's earlier ones from `first_step` on.
+
+    It has no writer thread, so that a full disk is one error at the line that met it.
+    """
+
+    def __init__(self, folder: Path, first_step: int, files: ExitStack) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._records = RecordWriter(
+            files.enter_context((folder / f"events.out.tfevents.{time.time():.6f}").open("wb"))
+        )
+        self._write(file_version="brain.Event:2")
+        self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
+
+    def add(self, step: int, metrics: Mapping[str, float]) -> None:
+        values = [Summary.Value(tag=scalar_tag(name), simple_value=value) for name, value in metrics.items()]
+        self._write(step=step, summary=Summary(value=values))
+
+    def _write(self, **fields: object) -> None:
+        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._records.flush()
+
+
+def scalar_tag(name: str) -> str:
+    """A metric's name in TensorBoard and in trackers, which group charts by what precedes the slash."""
+    group, _, rest = name.partition("_")
+    return f"{group}/{rest or 'average'}" if group in ("heldout", "score") else f"train/{name}"
 
 
 def _truncate_after(path: Path, step: int) -> None:

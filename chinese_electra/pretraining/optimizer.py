@@ -16,15 +16,6 @@ from chinese_electra.pretraining.settings import OptimizerConfig
 STEP_PAST_CORRECTION = 1e6
 
 
-def schedule(settings: OptimizerConfig, step: int, steps: int) -> float:
-    """The share of the peak learning rate at `step`, counted from 0. The decay runs during the warm-up too."""
-    warmed = min(1.0, step / settings.warmup_steps) if settings.warmup_steps else 1.0
-    done = step / steps
-    if done < settings.hold_share:
-        return warmed * (1 - (1 - settings.hold_end_rate) * done / settings.hold_share)
-    return warmed * (settings.hold_end_rate * (1 - done) / (1 - settings.hold_share))
-
-
 class RecipeOptimizer(torch.optim.Optimizer):
     # Tells GradScaler to call step() without reading its overflow flag back. The step skips itself on the device.
     _step_supports_amp_scaling = True

@@ -1,11 +1,12 @@
 """Cut a run into phases: sets of evenly spaced steps with one batch shape and one stage.
 
 The batch shape changes where the sequence-length ramp ends. Within the ramp, phases of several lengths may take turns.
-The stages are the objective's: see `Objective.stages`.
+The stages are the objective's: see `Objective.stages`. An extension adds one phase to those of the run that it extends.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from chinese_electra.pretraining.settings import Settings
@@ -27,10 +28,10 @@ class Phase:
 
 def phases(settings: Settings) -> list[Phase]:
     """In order. A run of no steps has one empty phase."""
-    steps, stages = settings.steps, stage_steps(settings)
-    ramp_end = round(settings.ramp.short_rows_share * steps)
+    if settings.extensions:
+        return _extended_phases(settings)
+    steps, stages, ramp_end = settings.steps, stage_steps(settings), _ramp_end(settings)
     boundaries = sorted({ramp_end, steps, *(each.start for each in stages.values())})
-    passes = settings.distillation.passes if settings.objective_class.needs_teacher else 1
     found: list[Phase] = []
     first_sequence = 0
     for start, stop in pairwise(boundaries) if steps else [(0, 0)]:
@@ -39,11 +40,45 @@ def phases(settings: Settings) -> list[Phase]:
         for turn, seq_len in enumerate(lengths):
             own_steps = range(start + turn, stop, len(lengths))
             batch_size = settings.batch_size * settings.seq_len // seq_len  # the tokens per update stay the same
-            distinct = math.ceil(len(own_steps) / passes)
+            distinct = _distinct_batches(settings, own_steps)
             if own_steps or not found:
                 found.append(Phase(own_steps, batch_size, seq_len, first_sequence, stage, stages[stage], distinct))
         first_sequence = max(phase.first_sequence + phase.batch_size * phase.distinct_batches for phase in found)
     return found
+
+
+def phase_at(phases: Sequence[Phase], step: int) -> Phase:
+    return next((phase for phase in phases if step in phase.steps), phases[-1])
+
+
+def last_phase_start(settings: Settings) -> int:
+    """From this step on, the run is in its last stage and at its full sequence length."""
+    if settings.extensions:
+        return settings.first_step
+    return max(_ramp_end(settings), *(steps.start for steps in stage_steps(settings).values()))
+
+
+def _extended_phases(settings: Settings) -> list[Phase]:
+    """The earlier run's phases still count as cost, but have no batches left to read."""
+    *before, extension = settings.extensions
+    earlier = replace(settings, steps=extension.planned_steps, extensions=tuple(before))
+    taken = [
+        replace(phase, steps=range(steps.start, min(steps.stop, extension.step), steps.step), distinct_batches=0)
+        for phase in phases(earlier)
+        if (steps := phase.steps).start < extension.step
+    ]
+    *_, (stage, planned) = stage_steps(replace(settings, steps=settings.extensions[0].planned_steps)).items()
+    steps, stage_range = range(extension.step, settings.steps), range(planned.start, settings.steps)
+    shape, distinct = (settings.batch_size, settings.seq_len), _distinct_batches(settings, steps)
+    return [*taken, Phase(steps, *shape, extension.first_sequence, stage, stage_range, distinct)]
+
+
+def _ramp_end(settings: Settings) -> int:
+    return round(settings.ramp.short_rows_share * settings.steps)
+
+
+def _distinct_batches(settings: Settings, steps: range) -> int:
+    return math.ceil(len(steps) / (settings.distillation.passes if settings.objective_class.needs_teacher else 1))
 
 
 def short_lengths(settings: Settings) -> list[int]:

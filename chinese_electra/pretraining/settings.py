@@ -1,18 +1,20 @@
 """Every setting of a run. `--set` takes these names, dotted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, Literal
 
 from chinese_electra.common.errors import UserError, require_choice
+from chinese_electra.common.schema import build
+from chinese_electra.common.storage import describe_changes
 from chinese_electra.corpus.shards import SHORTEST_ROW
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskingConfig
 from chinese_electra.objectives.registry import OBJECTIVES, TRAINING_VARIANTS, objective_class
-
-DETECTING = tuple(name for name, objective in OBJECTIVES.items() if objective.detects)
+from chinese_electra.pretraining.run_folder import RUN_RECORD
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,18 @@ class OptimizerConfig:
     """Share of the peak learning rate at the end of the hold. Below 1, the hold is a gentle slope."""
 
 
+@dataclass(frozen=True)
+class Extension:
+    """Where `--extend` took a run up."""
+
+    step: int
+    planned_steps: int
+    """The length of the run that was extended."""
+    first_sequence: int
+    lr_scale: float
+    """The share of the peak learning rate that the run had at `step`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings(ObjectiveConfig):
     preset: str
@@ -81,6 +95,8 @@ class Settings(ObjectiveConfig):
     start: InitConfig = field(default_factory=InitConfig)
     masking: MaskingConfig = field(default_factory=MaskingConfig)
     ramp: RampConfig = field(default_factory=RampConfig)
+    extensions: tuple[Extension, ...] = ()
+    """Oldest first. Steps are counted from the start of the first run."""
 
     # The rest say how the work is done, not what is computed, and may change when a run resumes.
     # None leaves the choice to `autotune` or the loop, by the machine and the length of the run.
@@ -97,12 +113,19 @@ class Settings(ObjectiveConfig):
     cuda_graphs: bool | None = None
     save_every: int | None = None
     keep_checkpoints: int = 3
+    keep_every: int | None = None
+    """Steps between the checkpoints that are kept for good. None keeps each tenth of the run, and 0 keeps none."""
     log_every: int = 10
     eval_every: int | None = None
     eval_tokens: int = 32768
     teacher_cache: str | None = None
     """A folder for the teacher's hidden states, which runs may share. Otherwise a run keeps its own until it ends."""
     teacher_cache_gb: float = 20.0
+    score_every: int | None = None
+    score_suite: str = "quickstart"
+    score_gpu: str | None = None
+    """A GPU that does not train, as CUDA_VISIBLE_DEVICES would name it. Otherwise checkpoints are scored on the CPU."""
+    tracker: Literal["wandb", "swanlab", "mlflow"] | None = None
 
     def __post_init__(self) -> None:
         require_choice("objective", self.objective, OBJECTIVES)
@@ -118,6 +141,14 @@ class Settings(ObjectiveConfig):
     @property
     def stock_family(self) -> str:
         return self.objective_class.stock_family(self)
+
+    @property
+    def first_step(self) -> int:
+        """The steps before this one were taken by the run that this one extends."""
+        return self.extensions[-1].step if self.extensions else 0
+
+    def is_scored(self, step: int) -> bool:
+        return self.score_every is not None and (step % self.score_every == 0 or step == self.steps)
 
 
 SWITCHES = (
@@ -138,20 +169,25 @@ FREE_TO_CHANGE = (
     *SWITCHES,
     "save_every",
     "keep_checkpoints",
+    "keep_every",
     "log_every",
     "eval_every",
     "eval_tokens",
     "teacher_cache",
     "teacher_cache_gb",
+    "score_every",
+    "score_suite",
+    "score_gpu",
+    "tracker",
 )
 
 _AT_LEAST = {
     0: "steps seed optimizer.warmup_steps optimizer.weight_decay detection.weight masking.hidden_share "
     "detection.correction_weight detection.summary_weight detection.rival_summary_weight distillation.layers "
     "distillation.weight distillation.middle_weight distillation.pooled_weight segment_overlap single_segment_share "
-    "ramp.halvings teacher_cache_gb",
+    "ramp.halvings teacher_cache_gb keep_every",
     1: "batch_size repeats micro_batch save_every log_every eval_every eval_tokens start.counted_tokens "
-    "distillation.passes distillation.fit_tokens "
+    "distillation.passes distillation.fit_tokens score_every "
     "distillation.hidden model.layers model.hidden model.heads model.feed_forward "
     "generator.layers generator.hidden generator.heads generator.feed_forward",
     2: "keep_checkpoints embeddings.segments",  # one checkpoint alone leaves nothing to fall back to
@@ -165,6 +201,17 @@ _SHARES = (
     "dropout masking.rate optimizer.hold_share optimizer.beta1 optimizer.beta2 start.topic_share ramp.short_rows_share "
     "detection.generator_stage_share distillation.matching_only_share"
 )
+
+
+def stored_settings(run: Path, record: Mapping[str, Any]) -> Settings:
+    return build(Settings, record.get("settings", {}), run / RUN_RECORD.file_name)
+
+
+def differences(before: Settings, after: Settings, keys: Iterable[str]) -> list[str]:
+    """Describe each of these dotted settings that differs."""
+    names = sorted(keys)
+    old, new = ({name: attrgetter(name)(each) for name in names} for each in (before, after))
+    return describe_changes(old, new)
 
 
 def check(settings: Settings) -> None:

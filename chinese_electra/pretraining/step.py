@@ -13,8 +13,9 @@ from chinese_electra.objectives.base import Metrics, Objective, UpdateSize
 from chinese_electra.objectives.masking import MaskedBatch, NoiseStream, SequenceBatch, mix, sequence_keys
 from chinese_electra.pretraining.cuda_graphs import GraphedPasses, can_capture
 from chinese_electra.pretraining.muon import Muon
-from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
-from chinese_electra.pretraining.phases import Phase, phases
+from chinese_electra.pretraining.optimizer import RecipeOptimizer
+from chinese_electra.pretraining.phases import Phase, phase_at, phases
+from chinese_electra.pretraining.schedule import lr_scale
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.text.vocabulary import SpecialIds
 
@@ -107,7 +108,7 @@ class Stepper:
         return metrics
 
     def phase_at(self, step: int) -> Phase:
-        return next((phase for phase in self.phases if step in phase.steps), self.phases[-1])
+        return phase_at(self.phases, step)
 
     def accumulate(self, batch: SequenceBatch, step: int, whole_batch_size: int | None = None) -> Metrics:
         """Add to the gradients. `whole_batch_size`, over all processes, is needed where it is not the settings'."""
@@ -142,8 +143,7 @@ class Stepper:
         return {name: value.detach() for name, value in metrics.items()}
 
     def update(self, step: int) -> None:
-        steps = range(self.settings.steps) if self.objective.has_one_schedule else self.phase_at(step).stage_steps
-        self.optimizer.lr_scale = schedule(self.settings.optimizer, step - steps.start, len(steps))
+        self.optimizer.lr_scale = lr_scale(self.settings, self.phase_at(step), step)
         self.scaler.unscale_(self.optimizer)
         self.scaler.step(self.optimizer)
         self.scaler.update()

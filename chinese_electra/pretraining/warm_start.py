@@ -1,5 +1,6 @@
 """`--init-from`: continue a stock ELECTRA pair, a discriminator alone, or a BERT, with a new schedule."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from chinese_electra.model.encoder import EncoderConfig
 from chinese_electra.model.stock import load_stock_weights
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.registry import OBJECTIVES
+from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.stock_models import StockModel, read_stock_model
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
@@ -19,6 +21,12 @@ from chinese_electra.text.vocabulary_sources import load_vocabulary
 # A learning rate that suits random weights would destroy trained ones. This gives 5e-5 for base and 1.5e-4 for small.
 _LR_TIMES_HIDDEN = 5e-5 * 768
 _NEW_GENERATOR_LR = 5e-4
+# The default length of a run. These are rules of thumb: see benchmarks/experiments/domain_gain.py.
+_TOKENS_FOR_ONE_PASS = 1e9
+_MOST_PASSES = 40
+_MOST_STEPS = 100_000
+_STEPS_TO_AIM_FOR = 2000
+_SMALLEST_BATCH = 8
 # Prefixes of the settings that a user cannot change.
 FIXED_BY_CHECKPOINT = ("model.", "embeddings.", "start.")
 FIXED_BY_ITS_GENERATOR = ("generator.", "detection.shar")
@@ -75,6 +83,19 @@ class WarmStart:
             if source is not None:
                 missing = load_stock_weights(network, source.family, source.weights)
                 self.notes.append(f"The {role} starts from {source.name}" + (", with a new head." if missing else "."))
+
+
+def length_for_corpus(settings: Settings, corpus_tokens: int, may_shrink_batch: bool) -> dict[str, int]:
+    """The steps and the batch size for continuing a model, whose preset's are those of training from scratch.
+
+    A corpus of a billion tokens is read once, and one a hundred times smaller ten times. The batch shrinks to leave
+    enough updates.
+    """
+    passes = min(_MOST_PASSES, max(1, math.sqrt(_TOKENS_FOR_ONE_PASS / max(1, corpus_tokens))))
+    sequences, batch_size = passes * corpus_tokens / settings.seq_len, settings.batch_size
+    if may_shrink_batch:
+        batch_size = min(batch_size, 2 ** int(math.log2(max(_SMALLEST_BATCH, sequences / _STEPS_TO_AIM_FOR))))
+    return {"steps": min(_MOST_STEPS, max(1, round(sequences / batch_size))), "batch_size": batch_size}
 
 
 def open_warm_start(name: str, objective: str, vocabulary: Vocabulary) -> WarmStart:

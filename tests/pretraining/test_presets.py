@@ -7,8 +7,8 @@ from chinese_electra.common.errors import UserError
 from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.dry_run import repetition_warning
-from chinese_electra.pretraining.optimizer import schedule
 from chinese_electra.pretraining.presets import PRESETS, RECIPES, customise, preset_settings
+from chinese_electra.pretraining.schedule import schedule
 from chinese_electra.pretraining.step import Execution, Stepper
 
 # Chinese-ELECTRA's README and configs: model, embedding, generator, rate, batch, steps, millions of parameters.

@@ -15,8 +15,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from chinese_electra import UserError, pretrain
 from chinese_electra.common.storage import locked_folder
 from chinese_electra.pretraining.checkpoints import newest_checkpoint, saved_folders
-from chinese_electra.pretraining.request import stored_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD, read_metrics
+from chinese_electra.pretraining.settings import stored_settings
 from tests.toy import TOY, assert_same_weights, before_step, write_text_corpus
 
 SETTINGS = TOY | {"dropout": 0.1, "micro_batch": 4, "steps": 34, "save_every": 8, "eval_every": 20}

@@ -7,7 +7,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from chinese_electra.model.devices import describe_device
 from chinese_electra.pretraining import autotune
 from chinese_electra.pretraining.muon import Muon, orthogonalise
-from chinese_electra.pretraining.optimizer import RecipeOptimizer, schedule
+from chinese_electra.pretraining.optimizer import RecipeOptimizer
+from chinese_electra.pretraining.schedule import schedule
 from chinese_electra.pretraining.settings import OptimizerConfig
 from chinese_electra.pretraining.step import Execution, Stepper
 from tests.toy import SPECIAL, random_rows, toy_objective, toy_settings

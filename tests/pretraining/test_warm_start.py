@@ -9,9 +9,10 @@ import transformers
 
 from chinese_electra import UserError, export, finetune, pretrain
 from chinese_electra.corpus.shards import Corpus
+from chinese_electra.pretraining.request import Request
 from chinese_electra.pretraining.stock_models import read_stock_model
 from tests.tasks import toy
-from tests.toy import numbered_vocabulary
+from tests.toy import before_step, numbered_vocabulary
 
 SHAPE = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 96, "max_position_embeddings": 64}
 
@@ -148,3 +149,27 @@ def test_the_parents_usable_length_and_defaults_reach_fine_tuning(tmp_path, voca
     settings = finetune(tmp_path / "export", train=reviews, epochs=0.1, baselines=False)["settings"]
     assert (settings["max_length"], settings["token_learning_rate"]) == (kept, 0.004)
     assert json.loads((tmp_path / "run/run.json").read_bytes())["result"]["longest_row"] == kept
+
+
+@pytest.mark.parametrize(
+    ("tokens", "steps", "batch_size"), [(25_000, 244, 8), (10**7, 3052, 64), (10**9, 7629, 256), (10**11, 100_000, 256)]
+)
+def test_the_default_length_follows_the_corpus(tokens, steps, batch_size):
+    def resolve(**changes):
+        settings = Request("base", None, "a model", changes).resolve(21128, None, {}, tokens)
+        return settings.steps, settings.batch_size
+
+    assert resolve() == (steps, batch_size)
+    assert resolve(steps=50) == (50, 256) and resolve(batch_size=4)[1] == 4
+
+
+def test_a_run_begun_with_the_presets_steps_keeps_them(small_corpus, toy_pair, tmp_path, monkeypatch):
+    def plan(out):
+        return pretrain(preset="tiny", corpus=small_corpus, out=out, init_from=toy_pair, plan_for="H100")["settings"]
+
+    with monkeypatch.context() as patch, before_step(patch, 0, lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        patch.setattr("chinese_electra.pretraining.request.length_for_corpus", lambda *_, **__: {})
+        pretrain(preset="tiny", corpus=small_corpus, out=tmp_path / "old", init_from=toy_pair)
+    assert (plan(tmp_path / "old")["steps"], plan(tmp_path / "old")["batch_size"]) == (2000, 16)
+    new, tokens = plan(tmp_path / "new"), sum(shard.length for shard in Corpus(small_corpus).sources[0].train)
+    assert new["steps"] * new["batch_size"] * new["seq_len"] == pytest.approx(40 * tokens, rel=0.01)
