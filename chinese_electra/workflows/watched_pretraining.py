@@ -1,10 +1,8 @@
 """The public `pretrain`: pretraining joined to `bench`, which `--score-every` needs and which lies above it."""
 
-import tempfile
 from functools import partial, update_wrapper
 from pathlib import Path
 
-from chinese_electra.common.errors import UserError
 from chinese_electra.pretraining import pretrain as pretraining
 from chinese_electra.pretraining.scoring import Scorer
 
@@ -20,19 +18,13 @@ def check_suite(suite: str) -> None:
     load_task_configs(path, loaded.tasks, _SPLIT, {})
 
 
-def score_checkpoint(run: Path, step: int, suite: str) -> dict[str, float]:
-    """Each task's headline score, from one fine-tuning seed."""
-    from chinese_electra.bench.bench import bench
-    from chinese_electra.bench.store import headline_score, read_results
-    from chinese_electra.release.export import export
+def score_step(run: Path, step: int, suite: str) -> dict[str, float]:
+    """Each task's headline score, from one fine-tuning seed. The details stay in the run's `bench/SUITE`."""
+    from chinese_electra.bench.bench import score_checkpoint
 
-    with tempfile.TemporaryDirectory() as scratch:
-        model, out = Path(scratch, "model"), Path(scratch, "bench")
-        export(run, out=model, step=step)
-        if failures := bench(suite, [model], out=out, seeds=1, workers=1, split=_SPLIT, costs=False).failures:
-            raise UserError(failures[0])
-        return {result["task"]: headline_score(result) for result in read_results(out)}
+    scores = score_checkpoint(run, step, suite, out=run / "bench" / Path(suite).stem, split=_SPLIT)
+    return {task: score for task, score in scores.items() if task != "average"}
 
 
-SCORER = Scorer(check_suite, score_checkpoint)
+SCORER = Scorer(check_suite, score_step)
 pretrain = update_wrapper(partial(pretraining.pretrain, scorer=SCORER), pretraining.pretrain)
