@@ -13,9 +13,9 @@ from typing import Any
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.common.pool import owner_environment
-from chinese_electra.pretraining.pretrain import pretrain
 from chinese_electra.pretraining.stopping import catch_stop_signals
 from chinese_electra.workflows import torchrun
+from chinese_electra.workflows.watched_pretraining import pretrain
 
 
 def launch_pretraining(
@@ -27,7 +27,9 @@ def launch_pretraining(
         return
     command = split_launcher(launcher) if launcher else local_launcher(processes)
     command += ["-m", "chinese_electra", "pretrain"]
-    command += [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
+    flags = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
+    command += [flag for flag, value in flags.items() if value is True]
+    command += [f"{flag}={value}" for flag, value in flags.items() if not isinstance(value, bool | None)]
     command += [f"--set={key}={'null' if value is None else value}" for key, value in settings.items()]
     time_to_save = {torchrun.TIME_TO_SAVE_VARIABLE: str(torchrun.SECONDS_TO_SAVE)}  # for a user's own torchrun
     environment = time_to_save | dict(os.environ) | owner_environment()

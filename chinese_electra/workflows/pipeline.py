@@ -25,15 +25,19 @@ from chinese_electra.corpus.recipes import BUILD_VOCABULARY, resolve_recipe
 from chinese_electra.corpus.shards import CORPUS_RECORD, Corpus
 from chinese_electra.model.devices import default_device
 from chinese_electra.pretraining.autotune import DoesNotFit
-from chinese_electra.pretraining.dry_run import TrainingPlan, format_plan, make_plan
+from chinese_electra.pretraining.dry_run import TrainingPlan, format_plan, make_plan, plan_for_gpus
+from chinese_electra.pretraining.extension import default_corpus, open_extended_run
+from chinese_electra.pretraining.gpus import parse_gpus
 from chinese_electra.pretraining.request import Request
-from chinese_electra.pretraining.run_folder import RUN_RECORD
-from chinese_electra.pretraining.settings import Settings
+from chinese_electra.pretraining.run_folder import RUN_RECORD, TOKENIZER_FOLDER, split_step
+from chinese_electra.pretraining.settings import Settings, stored_settings
+from chinese_electra.pretraining.watchers import check_watchers
 from chinese_electra.release.export import export
 from chinese_electra.tasks.baselines import BASELINES
 from chinese_electra.tasks.catalog import Origins, is_cleared
 from chinese_electra.text.vocabulary_sources import DEFAULT_VOCABULARY, load_vocabulary
 from chinese_electra.workflows.launch import launch_pretraining, split_launcher
+from chinese_electra.workflows.watched_pretraining import SCORER
 
 PIPELINE_RECORD = RecordFormat("pipeline", "pipeline.json", 1, "chinese-electra pipeline")
 STAGES = ("prepare", "pretrain", "export", "bench")
@@ -53,7 +57,9 @@ class PipelineJob:
     workers: int | None
     corpus_settings: Mapping[str, Any]
     request: Request
+    skip_bad_batches: bool
     processes: int
+    plan_for: str | None
     suite: str
     evaluation: Mapping[str, Origins]
     """Where the dev and test text of each task of the suite comes from."""
@@ -71,6 +77,7 @@ def pipeline(
     preset: str | None = None,
     recipe: str | None = None,
     init_from: str | Path | None = None,
+    extend: str | Path | None = None,
     teacher: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     vocab: str | Path | None = None,
@@ -84,7 +91,9 @@ def pipeline(
     until: str = "bench",
     max_days: float = 60,
     smoke: bool = False,
+    skip_bad_batches: bool = False,
     dry_run: bool = False,
+    plan_for: str | None = None,
 ) -> dict[str, Any]:
     """Print the plan, then prepare, pretrain, export and bench into `out`. The same call again resumes.
 
@@ -94,6 +103,8 @@ def pipeline(
         preset: By default `base`; with `smoke`, `tiny`.
         recipe: `fast`, the default, or `paper`.
         init_from: A stock ELECTRA or BERT to continue. The corpus then takes its vocabulary.
+        extend: An earlier job or run, or either with `@STEP`, to carry on to `settings["steps"]`. It gives the settings
+            and the vocabulary, and the corpus unless there are `inputs`.
         teacher: The model that a distilling objective learns from. The corpus takes its vocabulary by default.
         settings: Pretraining settings by their dotted names, such as `{"steps": 100_000}`.
         vocab: As for `prepare`.
@@ -108,7 +119,9 @@ def pipeline(
         until: The last stage to run.
         max_days: A job that would take longer is refused.
         smoke: Run every stage in minutes, on at most 20 MB of text.
+        skip_bad_batches: As for `pretrain`.
         dry_run: Stop after the plan.
+        plan_for: As `dry_run`, for GPUs that need not be here, such as `8xH100`.
 
     Returns:
         `plan` (the lines printed, by label), `obstacles` (why the job cannot finish here) and `folders` (by stage).
@@ -117,19 +130,26 @@ def pipeline(
     require_choice("stage", until, STAGES)
     for flag, value in (("--processes", processes), ("--seeds", seeds), ("--workers", workers)):
         require_positive(flag, value)
-    processes = _count_processes(processes, launcher)
+    processes = parse_gpus(plan_for)[0] if plan_for else _count_processes(processes, launcher)
+    dry_run = dry_run or bool(plan_for)
     inputs, compare = one_or_many(inputs), one_or_many(compare)
-    preset, settings = preset or ("tiny" if smoke else "base"), settings or {}
+    settings, extended_job = settings or {}, dict[str, Any]()
+    if extend:
+        extend, extended_job = _run_to_extend(extend)
+        vocab = vocab or split_step(extend)[0] / TOKENIZER_FOLDER
+        inputs = inputs or [default_corpus(extend, folder / "run")]
+    else:
+        extend, preset = None, preset or ("tiny" if smoke else "base")
     if vocab is None and (init_from or teacher):
         vocab = find_pair(str(init_from or teacher))[0]
     if teacher:
         settings = {**(_SMOKE_DISTILLATION if smoke else {}), **settings, "distillation.teacher": str(teacher)}
-    if smoke:
+    if smoke and not extend:
         settings = {**_smoke_settings(preset == "tiny" and not init_from, processes), **settings}
     is_prepared = len(inputs) == 1 and CORPUS_RECORD.exists(user_path(inputs[0]))
     output = OutputFolder(folder, PIPELINE_RECORD)
     _check_models(compare)
-    default_suite = _default_suite(folder, output.earlier or {}, smoke)
+    default_suite = _default_suite(folder, output.earlier or extended_job, smoke)
     suite = suite or default_suite
     job = PipelineJob(
         folder=folder,
@@ -138,8 +158,10 @@ def pipeline(
         vocab=vocab or ("build" if smoke else None),
         workers=workers,
         corpus_settings={**(_SMOKE_CORPUS if smoke and inputs else {}), **(corpus_settings or {})},
-        request=Request(preset, recipe, None if init_from is None else str(init_from), settings),
+        request=Request(preset, recipe, None if init_from is None else str(init_from), settings, extend),
+        skip_bad_batches=skip_bad_batches,
         processes=processes,
+        plan_for=plan_for,
         suite=suite,
         evaluation=_fetch_suite(suite),
         stages=STAGES[: STAGES.index(until) + 1],
@@ -164,6 +186,14 @@ def pipeline(
             PIPELINE_RECORD.write(folder, {"default_suite": default_suite})
             outcome["folders"] = _run_stages(job, launcher, seeds, compare)
     return outcome
+
+
+def _run_to_extend(name: str | Path) -> tuple[str, dict[str, Any]]:
+    """A job's folder stands for the run in it. The job's record is returned too, for its suite."""
+    folder, step = split_step(name)
+    if not PIPELINE_RECORD.exists(folder):
+        return str(name), {}
+    return str(folder / "run") + ("" if step is None else f"@{step}"), PIPELINE_RECORD.read(folder)
 
 
 def _count_processes(processes: int | None, launcher: str | None) -> int:
@@ -213,6 +243,7 @@ def _plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[s
     """Print the plan. Return its lines, and the reasons why the job cannot finish on this machine."""
     corpus = Corpus(job.corpus) if CORPUS_RECORD.exists(job.corpus) else None
     settings = _pretraining_settings(job, corpus)
+    check_watchers(settings, SCORER)
     lines, obstacles = {}, []
     if corpus:
         tokens = sum(shard.length for source in corpus.sources for shard in source.train)
@@ -226,11 +257,12 @@ def _plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[s
             f"{format_bytes(estimate['text_bytes'])} of text, up to {tokens:,} tokens; "
             f"{format_duration(seconds)} to prepare"
         )
+        if job.request.init_from:  # the run's default length follows the corpus's size
+            settings = _pretraining_settings(job, None, tokens)
         if estimate["download_bytes"]:
             lines["Corpus"] += f", plus a download of {format_bytes(estimate['download_bytes'])}"
 
     if "pretrain" in job.stages:
-        logger.info("Timing a few steps.")
         try:
             plan = _plan_run(settings, job)
         except DoesNotFit as error:
@@ -258,6 +290,9 @@ def _plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[s
 
 
 def _plan_run(settings: Settings, job: PipelineJob) -> TrainingPlan:
+    if job.plan_for:
+        return plan_for_gpus(settings, job.run, *parse_gpus(job.plan_for))
+    logger.info("Timing a few steps.")
     if job.processes == 1:
         return make_plan(settings, job.run, default_device(), 1)
     # In a process of its own, so that this one holds no GPU memory while others train.
@@ -265,19 +300,21 @@ def _plan_run(settings: Settings, job: PipelineJob) -> TrainingPlan:
         return worker.submit(make_plan, settings, job.run, default_device(), job.processes).result()
 
 
-def _pretraining_settings(job: PipelineJob, corpus: Corpus | None) -> Settings:
+def _pretraining_settings(job: PipelineJob, corpus: Corpus | None, expected_tokens: int | None = None) -> Settings:
     """Whatever `pretrain` would refuse is refused here, before the corpus is prepared."""
     request = job.request
     if corpus:
         record = RUN_RECORD.read(job.run) if RUN_RECORD.exists(job.run) else None
         return request.settle(corpus, job.run, record).settings
+    if request.extend:
+        return open_extended_run(request.extend).extended_settings(request.named, None)
     name = job.vocab or resolve_recipe(job.inputs, job.corpus_settings).vocab
     if request.init_from is None and name in _VOCABULARY_SIZES:
         return request.with_teacher(request.resolve(_VOCABULARY_SIZES[str(name)], None, {}))
     vocabulary = load_vocabulary(name)
     warm_start = request.open_warm_start(vocabulary)
     inherited = warm_start.settings(request.objective) if warm_start else {}
-    return request.with_teacher(request.resolve(len(vocabulary), None, inherited))
+    return request.with_teacher(request.resolve(len(vocabulary), None, inherited, expected_tokens))
 
 
 def _bytes_in(folder: Path) -> int:
@@ -294,6 +331,7 @@ def _run_stages(job: PipelineJob, launcher: str | None, seeds: int | None, compa
         elif stage == "pretrain":
             options: dict[str, Any] = {"corpus": job.corpus, "out": job.run}
             options |= {"preset": request.preset, "recipe": request.recipe, "init_from": request.init_from}
+            options |= {"extend": request.extend, "skip_bad_batches": job.skip_bad_batches}
             launch_pretraining(options, request.changes, job.processes, launcher)
         elif stage == "export":
             export(job.run, out=folders["export"])
@@ -326,9 +364,9 @@ def _prepare(job: PipelineJob) -> None:
 
 
 def _bench(job: PipelineJob, exported: Path, out: Path, seeds: int | None, compare: Sequence[str]) -> None:
-    request = job.request
-    family = {"rtd": "electra", "mlm": "bert"}.get(request.objective, request.objective)
-    name = f"{family}-{'continued' if request.init_from else request.preset}"
+    settings = stored_settings(job.run, RUN_RECORD.read(job.run))
+    family = {"rtd": "electra", "mlm": "bert"}.get(settings.objective, settings.objective)
+    name = f"{family}-{'continued' if settings.init_from else settings.preset}"
     if name in compare:
         name += "-this-run"
     others: dict[str, str | Path] = {model: model for model in (*compare, *BASELINES)}

@@ -1,4 +1,7 @@
-"""Sharded Muon, and the gradient sum that goes with CUDA graphs, over gloo. This file is also the processes' script."""
+"""Over gloo: sharded Muon, the gradient sum of CUDA graphs, and a run that is watched, rescued and extended.
+
+This file is also the processes' script.
+"""
 
 import os
 import signal
@@ -9,9 +12,15 @@ from pathlib import Path
 import pytest
 import torch
 
-from chinese_electra import pretrain
+from chinese_electra import UserError, pretrain
+from chinese_electra.common.machine import has_extra
 from chinese_electra.pretraining import muon
-from chinese_electra.pretraining.run_folder import RUN_RECORD
+from chinese_electra.pretraining.checkpoints import checkpoint_folders
+from chinese_electra.pretraining.run_folder import RUN_RECORD, read_scores
+from chinese_electra.pretraining.scoring import Scorer
+from tests.pretraining import scorers
+from tests.pretraining.test_extension import make_sequence_bad
+from tests.pretraining.test_watchers import mlflow_points
 from tests.replay import replay_on_the_cpu
 from tests.toy import TOY, assert_same_weights, before_step
 
@@ -31,7 +40,23 @@ def train_and_stop(corpus, out):
         train(corpus, out, log_every=1)
 
 
+def diverge_skip_and_extend(corpus, folder, **watching):
+    """The bad sequence is the last of step 6's batch, so only the second process meets it."""
+    options = {"preset": "tiny", "corpus": corpus, "out": folder / "rescued", **watching}
+    options["settings"] = SETTINGS | {"steps": 10, "save_every": 4, "log_every": 1}
+    with pytest.MonkeyPatch.context() as patch:
+        make_sequence_bad(patch, 35)
+        with pytest.raises(UserError, match="by step 6"):
+            pretrain(**options)
+        pretrain(**options, skip_bad_batches=True)
+    pretrain(extend=folder / "rescued", steps=13, out=folder / "extended")
+
+
 def in_each_process(corpus, folder):
+    tracker = "mlflow" if has_extra("mlflow") else None
+    watching = {"score_every": 5, "scorer": Scorer(len, scorers.step_as_score), "tracker": tracker}
+    diverge_skip_and_extend(corpus, folder / "week", **watching)
+    folder /= "switches"
     train(corpus, folder / "sharded")
     train(corpus, folder / "whole", shard_muon=False)
     for name in ("resumed", "moved"):
@@ -41,23 +66,43 @@ def in_each_process(corpus, folder):
     train(corpus, folder / "graphed", cuda_graphs=True)
 
 
-@pytest.mark.slow
-def test_sharded_muon_and_graphs_change_no_update_and_resume_on_any_number_of_processes(small_corpus, tmp_path):
+@pytest.fixture(scope="module")
+def launched(small_corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two-processes")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "tests.pretraining.test_two_processes"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    subprocess.run(
-        [*launcher, small_corpus, tmp_path], check=True, env=os.environ | loopback, cwd=Path(__file__).parents[2]
-    )
-    assert "result" not in RUN_RECORD.read(tmp_path / "moved")
-    train(small_corpus, tmp_path / "moved")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
+    environment |= loopback | {"HOME": str(tmp_path_factory.mktemp("home")), "MLFLOW_DISABLE_TELEMETRY": "true"}
+    subprocess.run([*launcher, small_corpus, folder], check=True, env=environment, cwd=Path(__file__).parents[2])
+    return folder
 
-    executions = {run.name: RUN_RECORD.read(run)["execution"] for run in tmp_path.iterdir()}
+
+@pytest.mark.slow
+def test_two_processes_skip_keep_score_track_and_extend_as_one_does(small_corpus, launched, tmp_path):
+    diverge_skip_and_extend(small_corpus, tmp_path)
+    rescued = launched / "week/rescued"
+    assert RUN_RECORD.read(rescued)["skipped_batches"] == [{"from_step": 4, "to_step": 6, "sequences": 12}]
+    assert RUN_RECORD.read(launched / "week/extended")["processes"] == 2
+    assert_same_weights(launched / "week/extended", tmp_path / "extended", rtol=0, atol=1e-4)
+    assert sorted(checkpoint_folders(rescued)) == list(range(1, 11))
+    assert [line["score"] for line in read_scores(rescued)] == [5, 10]
+    if has_extra("mlflow"):
+        assert [step for step, _ in mlflow_points(rescued, "train/loss")] == list(range(1, 11))
+
+
+@pytest.mark.slow
+def test_sharded_muon_and_graphs_change_no_update_and_resume_on_any_number_of_processes(small_corpus, launched):
+    runs = launched / "switches"
+    assert "result" not in RUN_RECORD.read(runs / "moved")
+    train(small_corpus, runs / "moved")
+
+    executions = {run.name: RUN_RECORD.read(run)["execution"] for run in runs.iterdir()}
     assert {name for name, each in executions.items() if each["shard_muon"]} == {"sharded", "resumed", "graphed"}
     assert executions["graphed"]["cuda_graphs"]
-    assert_same_weights(tmp_path / "resumed", tmp_path / "sharded")
+    assert_same_weights(runs / "resumed", runs / "sharded")
     for name in ("whole", "moved", "graphed"):
-        assert_same_weights(tmp_path / name, tmp_path / "sharded", rtol=0, atol=2e-5)
+        assert_same_weights(runs / name, runs / "sharded", rtol=0, atol=2e-5)
 
 
 @pytest.mark.parametrize("processes", [2, 3, 8, 32])

@@ -93,6 +93,38 @@ def test_on_a_cpu_the_real_job_is_refused_with_the_offer_of_smoke(tmp_path, scri
     assert not list(tmp_path.iterdir())
 
 
+def test_a_login_node_plans_for_gpus_beside_the_corpus_and_the_disk(tmp_path, script):
+    outcome = json.loads(script("pretrain_180g.sh", "--plan-for", "8xH800", "--preset=tiny", "--json").out)
+    plan = outcome["plan"]
+    assert plan["Devices"].startswith("8 × H800: bf16, micro-batch 2") and "256 tokens a step" in plan["Warning"]
+    assert "to prepare" in plan["Corpus"] and "days" in plan["GPU-hours"] and "for the corpus" in plan["Disk"]
+    assert not outcome["folders"] and not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_script_extends_a_job_on_its_own_corpus_or_on_new_text(small_corpus, tmp_path, script):
+    script("pretrain_180g.sh", small_corpus, "--preset=tiny", "--until=pretrain", "--out=job", *as_flags(QUICK))
+    script("pretrain_180g.sh", "--extend=job", "--steps=5", "--until=export", "--out=longer")
+    assert json.loads((tmp_path / "longer/export/discriminator/config.json").read_bytes())["pretraining"]["steps"] == 5
+    (tmp_path / "more.txt").write_text("\n".join(starter_text().pretraining["news"][600:800]), encoding="utf-8")
+    arguments = "--extend=longer@5", "--steps=7", "--until=export", "--out=other", "--workers=1", "--suite=smoke"
+    script("pretrain_180g.sh", "more.txt", *arguments)
+    record = json.loads((tmp_path / "other/run/run.json").read_bytes())
+    assert [part["until_step"] for part in record["extends"]] == [3, 5] and record["result"]["step"] == 7
+    card = (tmp_path / "other/export/discriminator/README.md").read_text("utf-8")
+    assert "| news, up to step 5 |" in card and all(f"| {name}" in card for name in record["corpus"]["sources"])
+
+
+def test_the_weeks_flags_reach_a_launchers_command(small_corpus, toy_run, tmp_path, script, stand_in, monkeypatch):
+    monkeypatch.setenv("PATH", stand_in("launcher", f'echo "$@" > {tmp_path}/launched'))
+    monkeypatch.setattr("chinese_electra.pretraining.watchers.require_extra", lambda *_: None)
+    arguments = f"--extend={toy_run}@3", "--steps=9", "--score-every=2", "--tracker=mlflow", "--skip-bad-batches"
+    script("pretrain_180g.sh", *arguments, "--launcher=launcher", "--processes=1", "--until=pretrain", "--out=job")
+    expected = {"--skip-bad-batches", f"--extend={toy_run}@3", f"--corpus={small_corpus}", "--out=job/run"}
+    expected |= {"--set=steps=9", "--set=score_every=2", "--set=tracker=mlflow"}
+    assert set((tmp_path / "launched").read_text().split()[3:]) == expected
+
+
 def test_a_dry_run_names_every_obstacle_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: type("Usage", (), {"free": 10**9}))
     outcome = pipeline(out=tmp_path / "job", preset="tiny", settings=TOY | {"steps": 10**9}, dry_run=True)
