@@ -3,10 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from typing import Any, Protocol
-
-import psutil
 
 from chinese_electra.common.pool import Worker
 
@@ -72,6 +69,4 @@ def describe_failure(job: Future[Any]) -> str:
 def _outside_the_launch(function: Callable[..., Any], *arguments: Any) -> Any:
     for name in [name for name in os.environ if name.startswith(_LAUNCHER_PREFIXES)]:
         del os.environ[name]
-    with suppress(psutil.Error):
-        psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS if psutil.WINDOWS else 19)
     return function(*arguments)

@@ -1,6 +1,7 @@
 """`--score-every`: fine-tune kept checkpoints beside the training, and log their scores against tokens."""
 
 import logging
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,6 +18,7 @@ from chinese_electra.pretraining.run_folder import METRICS_FILE, SCORES_FILE, re
 from chinese_electra.pretraining.settings import Settings
 
 _SHARE_OF_THE_CORES = 0.25
+_NICENESS = 10
 
 
 class Scorer(NamedTuple):
@@ -105,4 +107,6 @@ def add_scores_to_metrics(run: Path) -> bool:
 
 def _score_quietly(scorer: Scorer, run: Path, step: int, suite: str) -> dict[str, float]:
     logger.setLevel(logging.ERROR)  # its progress bars would fight the training's
+    if os.name == "posix":
+        os.setpriority(os.PRIO_PROCESS, 0, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
     return scorer.score(run, step, suite)

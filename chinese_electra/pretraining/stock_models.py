@@ -24,6 +24,8 @@ class StockModel:
     finetune_defaults: dict[str, Any]
     cleared_of: list[str]
     """The keys of the evaluation sets that its corpus is known to have been cleared of."""
+    teacher: str | None
+    """The model that it is known to have been distilled from."""
 
 
 def read_stock_model(name: str, auto_class: str) -> StockModel:
@@ -37,8 +39,9 @@ def read_stock_model(name: str, auto_class: str) -> StockModel:
     weights = {key: weight for key, weight in model.state_dict().items() if key not in missing}
     longest_sequence = stock_files.recorded_longest_sequence(config) or config.max_position_embeddings
     defaults = stock_files.read_finetune_defaults(source)
-    cleared_of = (getattr(config, "pretraining", None) or {}).get("cleared_of", [])
-    return StockModel(name, config.model_type, *configs_of(config), weights, longest_sequence, defaults, cleared_of)
+    pretraining = getattr(config, "pretraining", None) or {}
+    history = pretraining.get("cleared_of", []), pretraining.get("teacher")
+    return StockModel(name, config.model_type, *configs_of(config), weights, longest_sequence, defaults, *history)
 
 
 def read_stock_config(name: str) -> Any:

@@ -75,7 +75,12 @@ class WarmStart:
 
     def parent_record(self) -> dict[str, Any]:
         """What the run's export keeps of this model, which may be gone by then."""
-        return {"longest_row": self.main.longest_sequence, "finetune_defaults": self.main.finetune_defaults}
+        main = self.main
+        return {
+            "longest_row": main.longest_sequence,
+            "finetune_defaults": main.finetune_defaults,
+            "teacher": main.teacher,
+        }
 
     def load_into(self, objective: Objective) -> None:
         """Overwrite freshly initialised weights. What the checkpoint lacks keeps its fresh values."""

@@ -112,6 +112,14 @@ def test_a_bert_goes_on_as_an_mlm_with_its_head(tmp_path, vocabulary, continued)
     assert_same_weights(bert, continued(tmp_path / "bert", objective="mlm")[0]["model"])
 
 
+def test_a_model_continued_from_a_distilled_one_still_names_its_teacher(tmp_path, vocabulary, continued):
+    student = electra(transformers.ElectraForPreTraining, 64)
+    student.config.pretraining = {"teacher": "owner/teacher"}
+    save(student, tmp_path / "student", vocabulary)
+    config = json.loads((continued(tmp_path / "student")[0]["discriminator"] / "config.json").read_bytes())
+    assert config["pretraining"]["teacher"] == "owner/teacher"
+
+
 def test_what_cannot_be_continued_is_refused(tmp_path, vocabulary, continued):
     save(electra(transformers.ElectraForPreTraining, 64), tmp_path / "other", numbered_vocabulary(500))
     with pytest.raises(UserError, match="Prepare it again with `--vocab"):

@@ -1,10 +1,10 @@
 """`--score-every` and `--tracker`. Each tracker runs offline or on local files, in a home of its own."""
 
 import json
+import multiprocessing
 import os
 import signal
 
-import psutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -66,10 +66,8 @@ def test_scores_are_benchs_and_reach_the_metrics_tensorboard_and_the_picture(
 
 
 def test_a_scorer_that_hangs_does_not_hold_the_training_up(small_corpus, tmp_path, monkeypatch):
-    children = set(psutil.Process().children(recursive=True))
     stop_after(monkeypatch, 7, small_corpus, tmp_path, score_every=2, scorer=Scorer(len, scorers.hang))
-    left = set(psutil.Process().children(recursive=True)) - children
-    assert not [child for child in left if child.nice() == 19 and child.status() != psutil.STATUS_ZOMBIE]
+    assert not multiprocessing.active_children() and not read_scores(tmp_path)
     train(small_corpus, tmp_path, score_every=2, scorer=STAND_IN)
     assert [line["score"] for line in read_scores(tmp_path)] == [2, 4, 6, 8]
 

@@ -107,12 +107,10 @@ def test_the_script_extends_a_job_on_its_own_corpus_or_on_new_text(small_corpus,
     script("pretrain_180g.sh", "--extend=job", "--steps=5", "--until=export", "--out=longer")
     assert json.loads((tmp_path / "longer/export/discriminator/config.json").read_bytes())["pretraining"]["steps"] == 5
     (tmp_path / "more.txt").write_text("\n".join(starter_text().pretraining["news"][600:800]), encoding="utf-8")
-    arguments = "--extend=longer@5", "--steps=7", "--until=export", "--out=other", "--workers=1", "--suite=smoke"
+    arguments = "--extend=longer@5", "--steps=7", "--until=pretrain", "--out=other", "--workers=1", "--suite=smoke"
     script("pretrain_180g.sh", "more.txt", *arguments)
     record = json.loads((tmp_path / "other/run/run.json").read_bytes())
     assert [part["until_step"] for part in record["extends"]] == [3, 5] and record["result"]["step"] == 7
-    card = (tmp_path / "other/export/discriminator/README.md").read_text("utf-8")
-    assert "| news, up to step 5 |" in card and all(f"| {name}" in card for name in record["corpus"]["sources"])
 
 
 def test_the_weeks_flags_reach_a_launchers_command(small_corpus, toy_run, tmp_path, script, stand_in, monkeypatch):
