@@ -99,7 +99,7 @@ def newest_checkpoint(run: Path) -> Checkpoint | None:
 
 def checkpoint_at(run: Path, step: int, prefer_optimizer: bool = False) -> Checkpoint:
     folders = checkpoint_folders(run)
-    if prefer_optimizer:
+    if prefer_optimizer and step in folders and not (folders[step] / "optimizer.safetensors").exists():
         folders |= {_step_of(folder): folder for folder in saved_folders(run)}
     if step not in folders:
         raise UserError(

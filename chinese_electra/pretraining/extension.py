@@ -100,7 +100,13 @@ class ExtendedRun:
         for name, read in ((METRICS_FILE, read_metrics), (SCORES_FILE, read_scores)):
             if (self.folder / name).exists():
                 write_lines(run / name, (line for line in read(self.folder) if line["step"] <= self.checkpoint.step))
-        copy_checkpoint(self.checkpoint, run)
+        try:
+            copy_checkpoint(self.checkpoint, run)
+        except FileNotFoundError as error:
+            raise UserError(
+                f"{self.checkpoint.folder} has just been pruned. Choose a step in {self.folder / 'kept'}, "
+                "and give --out a new folder."
+            ) from error
 
     def _history(self) -> list[dict[str, Any]]:
         """Each part of the training up to the checkpoint, for the model card and for later extensions."""

@@ -179,7 +179,8 @@ class _Job:
         resumed_step = checkpoint.step if checkpoint else self.settings.first_step
         objective = build_objective(self.settings).to(device)
         execution = self._choose_execution(objective)
-        skips = self._skips(resumed_step, skip_bad_batches)
+        # Another process may have read the record before the divergence was written to it.
+        (skips,) = broadcast_object_list([self._skips(resumed_step, skip_bad_batches) if is_main else None])
         if is_main:
             self._write_record(execution, resumed_step, skips)
         if checkpoint is None:
