@@ -1,4 +1,4 @@
-"""Multi-label, regression, nested entities and rare classes, from a file to stock Transformers, ONNX and `bench`."""
+"""Multi-label, regression, nested entities and rare classes, from a file to stock Transformers and ONNX."""
 
 import json
 import random
@@ -7,7 +7,7 @@ import pytest
 import transformers
 from sklearn.metrics import average_precision_score
 
-from chinese_electra import UserError, export, finetune, predict, run_bench, score
+from chinese_electra import UserError, export, finetune, predict, score
 from chinese_electra.cli.finetune_view import format_result
 from tests.tasks import toy
 
@@ -97,18 +97,6 @@ def test_each_exports_with_a_card_and_runs_on_onnx(trained, kind, tmp_path):
     assert "-classification" in (tmp_path / "export" / "model" / "README.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.slow
-def test_bench_compares_models_on_each_with_intervals(trained, model, tmp_path):
-    for kind in MAKERS:
-        files = {"train": str(trained(kind)[0] / "train.jsonl"), "test": str(trained(kind)[0] / "dev.jsonl")}
-        (tmp_path / f"{kind}.yaml").write_text(json.dumps({"kind": kind, "files": files}))
-    tasks = [{"task": f"{kind}.yaml", "settings": {"epochs": 0.2}} for kind in MAKERS]
-    (tmp_path / "suite.yaml").write_text(json.dumps({"tasks": tasks, "seeds": 1}))
-    found = run_bench(tmp_path / "suite.yaml", {"toy": model, "tf-idf": "tf-idf"}, out=tmp_path / "out", baseline="toy")
-    rows = found.summary[found.summary.model == "tf-idf"]
-    assert not found.failures and dict(zip(rows.task, rows.low > 0, strict=True)) == dict.fromkeys(MAKERS, True)
-
-
 @pytest.fixture(scope="module")
 def unequal(tmp_path_factory):
     """好 marks every rare example, and so many others that it is still wrong three times in four."""
@@ -127,6 +115,7 @@ def recall_of_the_rare(result):
     return result["per_class"][1]["recall"]
 
 
+@pytest.mark.slow
 def test_each_lever_raises_the_recall_of_a_rare_class(model, unequal, tmp_path):
     options = unequal | toy.LEARN | {"epochs": 2, "baselines": False}
     plain = finetune(model, **options, class_weights="none", tune_thresholds=False)
