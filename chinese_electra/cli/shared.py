@@ -13,7 +13,9 @@ PairColumn = Annotated[str | None, typer.Option(help="The second text of a pair,
 LabelColumn = Annotated[
     str | None, typer.Option(help="The label, score, entities or answers; or several 0/1 columns, as in 价格,物流.")
 ]
-LabelSeparator = Annotated[str | None, typer.Option(help="What parts several labels in a cell. By default, detected.")]
+LabelSeparator = Annotated[
+    str | None, typer.Option(help="What separates several labels in a cell. By default, detected.")
+]
 Encoding = Annotated[str | None, typer.Option(help="Such as gb18030. By default, detected.")]
 Offsets = Annotated[
     str | None,

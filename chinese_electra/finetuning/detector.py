@@ -1,4 +1,4 @@
-"""A discriminator that scores each character of a passage, and a generator that offers others in its position."""
+"""A discriminator that scores each character of a passage, and a generator that offers others in its place."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path

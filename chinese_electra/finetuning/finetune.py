@@ -70,8 +70,8 @@ def finetune(
         kind: `classification`, `multilabel`, `regression`, `ner`, `mrc` or `choice`. By default, detected.
         text_column: The text or passage, by name or by number from 1.
         pair_column: The second text of a pair, or the question.
-        label_column: The label, score, entities or answers; or, parted by commas, a column of 0 and 1 for each label.
-        label_separator: What parts several labels in a cell, where it should not be detected.
+        label_column: The label, score, entities or answers; or, with commas, a column of 0 and 1 for each label.
+        label_separator: What separates several labels in a cell, where it should not be detected.
         encoding: Of `train` and `dev`, where it should not be detected.
         offsets: How their entities' offsets count, where they do not show it: `characters`, `utf16`, `doccano` or
             `crlf-as-one`.

@@ -56,7 +56,7 @@ class DataFile:
             require_choice("--offsets", offsets, COUNTS)
         self.path, self.columns, self.offsets = user_path(path), columns or Columns(), offsets
         self.label_separators: tuple[str, ...] = (label_separator,) if label_separator else ()
-        """What parts the labels in a cell. If none is given, the multi-label kind fills in those that it finds."""
+        """What separates the labels in a cell. If none is given, the multi-label kind fills in those that it finds."""
         self.notes: list[str] = []
         self.unannotated: list[Record] = []
         """Tasks of an annotation tool that nobody did. They are left out, unless `plain_lines`."""

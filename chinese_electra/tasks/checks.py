@@ -129,7 +129,9 @@ def _first_places(checked: CheckedFile) -> dict[str, Place]:
 
 
 def _spelling(label: str) -> str:
-    return "-" * label.startswith("-") + fold(label).rstrip(".。") + "-" * label.endswith("-")
+    """`fold` drops hyphens, but one at either end has a meaning, as in -1 or A-."""
+    prefix, suffix = ("-" if edge == "-" else "" for edge in (label[:1], label[-1:]))
+    return prefix + fold(label).rstrip(".。") + suffix
 
 
 def check_repeats(checked: CheckedFile) -> Iterator[Finding]:

@@ -54,7 +54,7 @@ def average_precisions(
     """
     scores, truth = np.asarray(scores), kind.truth(examples, labels)
     counts = truth.sum(0)
-    by_label = {labels[at]: average_precision(scores[:, at], truth[:, at]) for at in np.flatnonzero(counts)}
+    by_label = {labels[at]: average_precision(scores[:, at], truth[:, at]) for at in np.flatnonzero(counts).tolist()}
     if len(by_label) == len(labels) == 2 and (truth.sum(1) == 1).all():
         return by_label[labels[int(counts[1] <= counts[0])]], by_label
     return fmean(by_label.values()) if by_label else None, by_label

@@ -34,7 +34,7 @@ def split_labels(cell: str, separators: Sequence[str]) -> list[str]:
 
 
 def find_separators(cells: Collection[str]) -> tuple[str, ...]:
-    """The characters that part several labels in these distinct cells. Empty if each cell looks like one class."""
+    """The characters that separate several labels in these distinct cells. Empty if each cell looks like one class."""
     if all(read_number(cell) is not None for cell in cells if cell.strip()):
         return ()
     candidates = [family for family in LIST_SEPARATORS if find_combination(cells, family)]

@@ -123,7 +123,7 @@ class TaskSpec(Reshaping):
     labels: list[str] = field(default_factory=list)
     """The classes or types of entity that may occur. Empty allows any."""
     label_separator: str | None = None
-    """What parts several labels in a cell. By default, detected in each file."""
+    """What separates several labels in a cell. By default, detected in each file."""
     segmented: list[str] = field(default_factory=list)
     """Splits that come with spaces between their words, which are removed so that all splits are written alike."""
     report: str = "test"

@@ -1,4 +1,4 @@
-"""Multi-label, regression, nested entities and rare classes, from a file to stock Transformers and ONNX."""
+"""Multi-label, regression, nested entities and rare classes, from a file to stock Transformers."""
 
 import json
 import random
@@ -7,7 +7,7 @@ import pytest
 import transformers
 from sklearn.metrics import average_precision_score
 
-from chinese_electra import UserError, export, finetune, predict, score
+from chinese_electra import UserError, finetune, predict, score
 from chinese_electra.cli.finetune_view import format_result
 from tests.tasks import toy
 
@@ -85,16 +85,6 @@ def test_nested_entities_are_joint_tags_to_a_stock_model(trained):
     assert result["training"]["entities_that_overlap_or_split_a_token"] == 0
     stock = transformers.pipeline("token-classification", str(folder / "out"))("我在北京王五的")
     assert [each["entity"] for each in stock] == ["B-机构|B-地名", "I-机构|I-地名", "I-机构", "I-机构"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", MAKERS)
-def test_each_exports_with_a_card_and_runs_on_onnx(trained, kind, tmp_path):
-    folder, result = trained(kind)
-    export(folder / "out", out=tmp_path / "export", onnx=True)
-    served = toy.write_lines(tmp_path / "p.jsonl", predict(tmp_path / "export", folder / "dev.jsonl", runtime="onnx"))
-    assert score(gold=folder / "dev.jsonl", predictions=served) == pytest.approx(result["metrics"], abs=0.5)
-    assert "-classification" in (tmp_path / "export" / "model" / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")

@@ -107,7 +107,9 @@ def test_a_character_that_may_be_a_separator_or_part_of_a_name_is_pointed_out_wi
     )
     kind, labels, notes = report(["农、林业", "制造业", "制造业|农、林业", "农、林业|制造业"])
     assert (kind, labels) == ("multilabel", ["农、林业", "制造业"])
-    assert "parted by '|'" in notes and "--kind classification" in notes and "'农、林业' is read as one label" in notes
+    assert (
+        "separated by '|'" in notes and "--kind classification" in notes and "'农、林业' is read as one label" in notes
+    )
     with pytest.raises(UserError, match=r"--label-separator '_'.*--kind classification"):
         report(["price", "service", "price_service"])
     with pytest.raises(UserError, match="--label-separator does not apply"):

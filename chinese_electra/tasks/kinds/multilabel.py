@@ -193,7 +193,7 @@ class Multilabel(TextKind):
         if used := [separator for separator in file.label_separators if occurs([separator])]:
             example = next(cell for cell in cells if used[0] in cell)
             file.note(
-                f"labels are parted by {' and '.join(map(quote, used))}, as in {quote(example)}. If that is part of "
+                f"labels are separated by {' and '.join(map(quote, used))}, as in {quote(example)}. If that is part of "
                 "one label's name, give the real separator with --label-separator, or pass --kind classification."
             )
 
