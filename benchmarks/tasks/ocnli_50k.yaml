@@ -6,7 +6,7 @@ adapt_to_data: false
 files:
   train: ocnli/train.50k.json
   dev: ocnli/dev.json
-rows: {dev: 2950}  # without the pairs labelled "-"
+rows: {train: 50437, dev: 2950}  # without the pairs labelled "-"
 columns: {text: sentence1, pair: sentence2, label: label}
 labels: [entailment, neutral, contradiction]
 report: dev  # the test labels are withheld

@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from itertools import tee
 from pathlib import Path
 from typing import Any
@@ -138,12 +139,17 @@ def _reshape(record: Record, spec: Reshaping, columns: Columns) -> Record:
         label = record.text(columns.label).strip()
         fields[columns.label] = spec.rename_labels.get(label, label)
     if spec.corrections and columns.text and columns.label:
-        written, corrected = record.text(columns.text), record.text(columns.label)
-        if len(written) != len(corrected):
-            raise record.error(f"the correction {quote(corrected)} should be as long as its text. Correct it.")
-        wrong = (at for at, character in enumerate(written) if character != corrected[at])
+        wrong = _wrong_characters(record.text(columns.text), record.text(columns.label))
         fields[columns.label] = [[at, at + 1, spec.corrections] for at in wrong]
     return replace(record, fields=fields)
+
+
+def _wrong_characters(written: str, corrected: str) -> list[int]:
+    """The positions of those that the correction replaces or deletes. A missing character has no position."""
+    if len(written) == len(corrected):
+        return [at for at, character in enumerate(written) if character != corrected[at]]
+    edits = SequenceMatcher(None, written, corrected, autojunk=False).get_opcodes()
+    return [at for edit, start, end, _, _ in edits if edit != "equal" for at in range(start, end)]
 
 
 def _marked(record: Record, text: str, marks: Sequence[SpanMarker]) -> str:

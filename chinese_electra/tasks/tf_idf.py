@@ -157,9 +157,12 @@ class Classifier(TextLearner):
 
 
 def fit_rare_classes(
-    task: Task, split: str, class_weights: str = "balanced", tune_thresholds: bool = True
+    task: Task, split: str, class_weights: str = "none", tune_thresholds: bool = True
 ) -> BaselineResult:
-    """For very unequal classes: the best macro F1, by cross-validation, since a tenth holds too few rare examples."""
+    """For very unequal classes: the best macro F1, by cross-validation, since a tenth holds too few rare examples.
+
+    The defaults are the best in benchmarks/experiments/rare_classes.py.
+    """
     kind, train = task.kind, task.splits["train"]
     if len(labels := kind.labels(train)) > _MOST_CLASSES_TUNED_TOGETHER:
         return fit_and_predict(Classifier, replace(task, spec=replace(task.spec, metric="macro_f1")), split)

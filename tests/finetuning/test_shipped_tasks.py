@@ -1,5 +1,6 @@
 """Each task whose files are at hand, from its files to a score, and the samples that committed results rest on."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,6 @@ from chinese_electra import UserError, finetune, predict, score
 from chinese_electra.bench.eval_jobs import EvalJob, ModelRef, load_suite, load_task_configs
 from chinese_electra.bench.store import read_results
 from chinese_electra.common.paths import shipped_files
-from chinese_electra.readers.data_file import DataFile
 from chinese_electra.tasks.catalog import load_task
 from chinese_electra.tasks.settings import ModelTraits
 from tests.tasks import toy
@@ -46,7 +46,8 @@ def test_a_task_runs_from_its_files_to_the_score_of_its_saved_predictions(
     rows = {"train": 24, task.spec.report: 8}
     result = finetune(model, task=name, rows=rows, epochs=0.2, precision="fp32", out=tmp_path)
     examples = task.sliced(rows).splits[task.spec.report]
-    saved = task.kind.read_predictions(DataFile(tmp_path / "predictions.jsonl", plain_lines=True), examples)
+    saved = list(map(json.loads, (tmp_path / "predictions.jsonl").read_text(encoding="utf-8").splitlines()))
+    assert [each.get("text") or each["question"] for each in saved] == [task.kind.texts(each)[0] for each in examples]
     assert len(saved) == 8 and task.kind.score(examples, saved) == result["metrics"]
 
 

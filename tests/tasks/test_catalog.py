@@ -141,8 +141,7 @@ def test_the_characters_that_a_correction_changes_are_entities(save):
         save(f"sighan2015/{split}.tsv", "可已给我打电化\t可以给我打电话\n他今天没有来\t他今天没有来\n")
     assert [each.entities for each in load_task("sighan2015").splits["test"]] == [((1, 2, "typo"), (6, 7, "typo")), ()]
     save("sighan2015/test.tsv", "他今天没有来\t他今天没有来\n可已给我打电话\t可以打电话\n")
-    with pytest.raises(UserError, match=r"line 2: the correction '可以打电话' should be as long"):
-        load_task("sighan2015")
+    assert [start for start, _, _ in load_task("sighan2015").splits["test"][1].entities] == [1, 2, 3]
 
 
 def test_a_full_set_that_is_absent_names_the_cuts_that_are_present(real_data, monkeypatch):
