@@ -10,7 +10,11 @@ from tests.tasks import toy
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
 CHINESE_PAGES = [page for page in PAGES if page.stem.endswith("_zh")]
-_SCRIPTS = {"scripts/quickstart.sh": "quickstart", "scripts/pretrain_180g.sh": "pipeline"}
+_SCRIPTS = {
+    "scripts/quickstart.sh": "quickstart",
+    "scripts/pretrain_180g.sh": "pipeline",
+    "scripts/pretrain_180g.slurm": "pipeline",
+}
 
 
 def blocks(page, language):
@@ -33,7 +37,7 @@ def commands(page):
     for words in shell_lines(page):
         if words[:1] == ["chinese-electra"]:
             yield words[1:]
-        elif words[:1] == ["bash"] and words[1] in _SCRIPTS:
+        elif words[:1] in (["bash"], ["sbatch"]) and words[1] in _SCRIPTS:
             yield [_SCRIPTS[words[1]], *words[2:]]
 
 

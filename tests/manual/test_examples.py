@@ -74,8 +74,11 @@ def users_files(tmp_path_factory):
 
 
 def shortened(name, arguments):
+    if "--extend" in arguments:
+        return [name, *arguments, "--steps", "4"]
     arguments = ["bert" if word == "google-bert/bert-base-chinese" else word for word in arguments]
     shape = SMALL_SHAPE if name == "pretrain" and "--init-from" not in arguments and "--set" not in arguments else []
+    shape = [*shape, "--set", "score_suite=suite.yaml"] if "--score-every" in arguments else shape
     cleaning = ["--no-clean"] if name == "prepare" and "--set" not in arguments else []
     vocabulary = ["--vocab", "bert"] if name == "prepare" and "--vocab" not in arguments else []
     tasks = ["--set", "epochs=1"] if "--train" in arguments else ["--suite", "suite.yaml"]
