@@ -3,7 +3,8 @@
     python -m benchmarks.speed.step_memory [--out benchmarks/results/step_memory.csv]
 
 The peak is the most bytes of tensors alive at once, from building the model through an update, as torch's profiler
-records them. A GPU's own overhead, and its allocator's fragmentation, are left to the 15% that a plan does not use.
+records them. The steps are in fp32, which every CPU runs natively.
+A GPU's own overhead, and its allocator's fragmentation, are left to the 15% that a plan does not use.
 """
 
 import argparse
@@ -24,11 +25,10 @@ from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
 CASES = (
-    ("tiny", "fast", {"micro_batch": 32, "precision": "fp32"}),
-    ("tiny", "fast", {"micro_batch": 32}),
-    ("small", "fast", {"micro_batch": 4}),
-    ("small", "fast", {"micro_batch": 4, "activation_checkpointing": True}),
-    ("base", "paper", {"micro_batch": 1, "dropout": 0}),
+    ("tiny", "fast", {"micro_batch": 16}),
+    ("small", "fast", {"micro_batch": 2}),
+    ("small", "fast", {"micro_batch": 2, "activation_checkpointing": True}),
+    ("base", "paper", {"micro_batch": 1, "seq_len": 128, "dropout": 0}),
 )
 
 
@@ -49,7 +49,7 @@ def allocated_bytes(settings: Settings) -> int:
 
 
 def compare(preset: str, recipe: str, changes: dict[str, Any]) -> dict[str, Any]:
-    changes = {"precision": "bf16", "batch_size": 2 * changes["micro_batch"], **changes}
+    changes = {"precision": "fp32", "batch_size": 2 * changes["micro_batch"], **changes}
     settings = customise(preset_settings(preset, recipe, 21128), changes)
     predicted, allocated = predicted_bytes(settings), allocated_bytes(settings)
     shown = ("preset", "recipe", "precision", "micro_batch", "seq_len")

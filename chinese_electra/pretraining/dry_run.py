@@ -167,11 +167,11 @@ def plan_for_gpus(settings: Settings, run: Path, count: int, gpu: Gpu) -> Traini
     """Nothing is computed or allocated, so a login node can plan any model in seconds."""
     precision = "bf16" if settings.precision == "auto" else settings.precision
     device = torch.device("cuda")
-    # With dropout, a CPU's attention saves its probabilities, and a GPU's does not.
-    counted = replace(settings, dropout=0.0)
+    # With dropout or in bf16, our attention on a CPU saves its probabilities. A GPU's fused kernel never does.
+    counted, same_size = replace(settings, dropout=0.0), "fp16" if precision == "bf16" else precision
     with FakeTensorMode(allow_non_fake_inputs=True):
         objective = build_objective(counted)
-        memory = MemoryModel.count(objective, counted, precision, torch.device("cpu"))
+        memory = MemoryModel.count(objective, counted, same_size, torch.device("cpu"))
     compiles = settings.steps >= FEWEST_STEPS_TO_COMPILE if settings.compile is None else settings.compile
     execution = with_switches(Execution(precision, 1), replace(settings, compile=compiles), device, count)
     free = int(gpu.gigabytes * 1e9)

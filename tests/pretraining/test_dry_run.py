@@ -103,6 +103,14 @@ def test_a_device_is_found_by_the_name_that_cuda_gives_it(device, name):
     assert getattr(find_gpu(device), "name", None) == name
 
 
+def test_a_gpus_memory_for_each_token_does_not_grow_with_the_length():
+    def needed(seq_len, micro_batch):
+        changes = {"seq_len": seq_len, "micro_batch": micro_batch, "model.layers": 1, "generator.layers": 1}
+        return predicted_bytes(customise(preset_settings("tiny", "paper", 100), changes))
+
+    assert needed(512, 4) == pytest.approx(needed(128, 16), rel=0.05)
+
+
 @pytest.mark.parametrize(("recompute", "most"), [(False, 1.6), (True, 2)])
 def test_the_memory_model_covers_what_a_real_step_allocates_with_little_to_spare(recompute, most):
     changes = {"precision": "fp32", "micro_batch": 8, "batch_size": 16, "activation_checkpointing": recompute}
