@@ -9,7 +9,7 @@ from chinese_electra.bench.eval_jobs import ModelRef, resolve_model_ref
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.log import logger
 from chinese_electra.common.paths import one_or_many, user_path
-from chinese_electra.pretraining.run_folder import RUN_RECORD
+from chinese_electra.pretraining.run_folder import RUN_RECORD, split_step
 from chinese_electra.tasks.baselines import BASELINES
 
 Models = Sequence[str | Path] | Mapping[str, str | Path]
@@ -36,15 +36,13 @@ def resolved_models(models: Models) -> Iterator[list[ModelRef]]:
 
 
 def _run_and_step(model: str | Path) -> tuple[Path, int | None] | None:
-    """For `RUN` or `RUN@STEP`. A folder that has an @ in its own name wins."""
-    if (path := user_path(model)).exists():
-        return (path, None) if RUN_RECORD.exists(path) else None
-    run, at, step = str(model).rpartition("@")
-    if not at or not RUN_RECORD.exists(user_path(run)):
-        return None
-    if not step.isdecimal():
-        raise UserError(f"{model}: what follows the @ should be the number of a saved step, as in {run}@1000.")
-    return user_path(run), int(step)
+    run, step = split_step(model)
+    if RUN_RECORD.exists(run):
+        return run, step
+    name, at, _ = str(model).rpartition("@")
+    if at and not run.exists() and RUN_RECORD.exists(user_path(name)):
+        raise UserError(f"{model}: what follows the @ should be the number of a saved step, as in {name}@1000.")
+    return None
 
 
 def _save_checkpoint(run: Path, step: int | None, folder: Path) -> Path:

@@ -26,7 +26,7 @@ from chinese_electra.corpus.plan import (
     refuse_output_among_inputs,
 )
 from chinese_electra.corpus.recipes import BUILD_VOCABULARY, STARTER_PREFIX, Recipe, chosen_cleaning, resolve_recipe
-from chinese_electra.corpus.shards import CORPUS_RECORD, SHORTEST_ROW, Corpus, CorpusSource, write_manifest
+from chinese_electra.corpus.shards import CORPUS_RECORD, MIN_SEQ_LEN, Corpus, CorpusSource, write_manifest
 from chinese_electra.corpus.stages.chunking import Chunk, ChunksChangedError, has_only_read, read_sources
 from chinese_electra.corpus.stages.executors import ExecutorConfig, open_executor
 from chinese_electra.corpus.stages.filtering import (
@@ -109,8 +109,8 @@ def prepare(
     Raises:
         UserError: An input, a setting or `out` cannot be used.
     """
-    if seq_len is not None and seq_len < SHORTEST_ROW:
-        raise UserError(f"--seq-len should be {SHORTEST_ROW} or more; found {seq_len}.")
+    if seq_len is not None and seq_len < MIN_SEQ_LEN:
+        raise UserError(f"--seq-len should be {MIN_SEQ_LEN} or more; found {seq_len}.")
     require_choice("segmenter", segmenter, SEGMENTERS)
     config = ExecutorConfig(executor, usable_cores() if workers is None else workers, sbatch or {})
     recipe = resolve_recipe(inputs, overrides or {}, format=format, encoding=encoding, text_field=text_field)

@@ -27,7 +27,7 @@ from chinese_electra.common.storage import RecordFormat, atomic_file
 from chinese_electra.text.vocabulary import Vocabulary
 
 CORPUS_RECORD = RecordFormat("corpus", "corpus.json", 1, "chinese-electra prepare")
-SHORTEST_ROW = 8
+MIN_SEQ_LEN = 8
 SPLITS = ("train", "heldout")
 _READS_IN_FLIGHT = 32
 _HAS_PREAD, _HAS_FADVISE = hasattr(os, "pread"), hasattr(os, "posix_fadvise")

@@ -49,13 +49,13 @@ class State:
 
 class Loop:
     def __init__(
-        self, run: Path, corpus: Corpus, stepper: Stepper, accelerator: Accelerator, start: Checkpoint
+        self, run: Path, corpus: Corpus, stepper: Stepper, accelerator: Accelerator, checkpoint: Checkpoint
     ) -> None:
         self.run, self.corpus, self.stepper, self.accelerator = run, corpus, stepper, accelerator
         self.settings = settings = stepper.settings
-        self.state = State(**start.state)
-        if start.has("optimizer"):
-            start.load("optimizer", stepper.optimizer.tensors)
+        self.state = State(**checkpoint.state)
+        if checkpoint.has("optimizer"):
+            checkpoint.load("optimizer", stepper.optimizer.tensors)
         if self.state.scaler and stepper.scaler.is_enabled():
             stepper.scaler.load_state_dict(self.state.scaler)
         self.cost = RunCost(settings)
@@ -65,7 +65,7 @@ class Loop:
         self.save_every = settings.save_every or min(max(tenth, 100), 2500)
         self.eval_every = settings.eval_every or min(max(tenth, 50), 1000)
         self._kept_parts = kept_parts(settings)
-        self._saved_step = self._timed_steps = self._next_signal_check = start.step
+        self._saved_step = self._timed_steps = self._next_signal_check = checkpoint.step
         self._warned: set[str] = set()
         self._drawn_at = time.monotonic()
         self._log: MetricsLog | None = None
@@ -84,7 +84,7 @@ class Loop:
                 if not self.held_out:
                     logger.info("The held-out text is shorter than one sequence, so only training metrics are logged.")
             if settings.steps == 0:
-                self._log_start()
+                self._log_initial_loss()
 
             sums: dict[str, Tensor] = {}
             started, started_cpu = time.perf_counter(), time.process_time()
@@ -198,7 +198,7 @@ class Loop:
                 logger.warning(warning)
 
     @torch.no_grad()
-    def _log_start(self) -> None:
+    def _log_initial_loss(self) -> None:
         """A run of no steps still has a last line: the loss of its initial weights."""
         if self._log:
             loader = training_loader(self.corpus, self.settings, self.settings.seq_len)

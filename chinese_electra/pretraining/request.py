@@ -18,9 +18,9 @@ from chinese_electra.pretraining.settings import FREE_TO_CHANGE, Settings, check
 from chinese_electra.pretraining.teacher import adapt_to_teacher
 from chinese_electra.pretraining.teacher_cache import within_cache_budget
 from chinese_electra.pretraining.warm_start import (
-    FIXED_BY_CHECKPOINT,
-    FIXED_BY_ITS_GENERATOR,
     WarmStart,
+    can_continue_pair,
+    fixed_settings,
     length_for_corpus,
     open_warm_start,
 )
@@ -147,10 +147,9 @@ class Request:
             changed = customise(settings, {**self.changes, **length})
         if inherited:
             keeps_generator = changed.detects and inherited["optimizer.generator_learning_rate"] is None
-            fixed = FIXED_BY_CHECKPOINT + (FIXED_BY_ITS_GENERATOR if keeps_generator else ())
-            for key in filter(lambda key: key.startswith(fixed), self.changes):
+            for key in fixed_settings(self.changes, keeps_generator):
                 raise UserError(f"{key} comes from --init-from {self.init_from}, and cannot be set. Leave it out.")
-            if changed.detection.sharing in ("disentangled", "everything") or changed.detection.training == "two-stage":
+            if not can_continue_pair(changed.detection.sharing, changed.detection.training):
                 raise UserError("With --init-from, the two networks can only be trained together, sharing as they did.")
         return changed
 

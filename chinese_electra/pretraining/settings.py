@@ -9,7 +9,7 @@ from typing import Any, Literal
 from chinese_electra.common.errors import UserError, require_choice
 from chinese_electra.common.schema import build
 from chinese_electra.common.storage import describe_changes
-from chinese_electra.corpus.shards import SHORTEST_ROW
+from chinese_electra.corpus.shards import MIN_SEQ_LEN
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskingConfig
@@ -191,7 +191,7 @@ _AT_LEAST = {
     "distillation.hidden model.layers model.hidden model.heads model.feed_forward "
     "generator.layers generator.hidden generator.heads generator.feed_forward",
     2: "keep_checkpoints embeddings.segments",  # one checkpoint alone leaves nothing to fall back to
-    SHORTEST_ROW: "seq_len embeddings.width ramp.short_row",
+    MIN_SEQ_LEN: "seq_len embeddings.width ramp.short_row",
 }
 _POSITIVE = (
     "optimizer.learning_rate optimizer.muon_learning_rate optimizer.generator_learning_rate optimizer.epsilon "
@@ -230,7 +230,7 @@ def check(settings: Settings) -> None:
     at_most_one = "masking.hidden_share optimizer.hold_end_rate segment_overlap single_segment_share"
     require(at_most_one, lambda value: value <= 1, "at most 1")
     shortest = min(settings.ramp.short_row, settings.seq_len) >> settings.ramp.halvings
-    require("ramp.halvings", lambda _: shortest >= SHORTEST_ROW, f"small enough to leave {SHORTEST_ROW} tokens")
+    require("ramp.halvings", lambda _: shortest >= MIN_SEQ_LEN, f"small enough to leave {MIN_SEQ_LEN} tokens")
     if not settings.distillation.layers:
         matching = "distillation.middle_weight distillation.pooled_weight distillation.matching_only_share"
         require(matching, lambda value: value == 0, "0 when distillation.layers is 0")

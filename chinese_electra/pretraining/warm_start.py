@@ -1,6 +1,7 @@
 """`--init-from`: continue a stock ELECTRA pair, a discriminator alone, or a BERT, with a new schedule."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,17 @@ class WarmStart:
             if source is not None:
                 missing = load_stock_weights(network, source.family, source.weights)
                 self.notes.append(f"The {role} starts from {source.name}" + (", with a new head." if missing else "."))
+
+
+def fixed_settings(keys: Iterable[str], keeps_generator: bool) -> list[str]:
+    """Those of these dotted names that the checkpoint decides."""
+    fixed = FIXED_BY_CHECKPOINT + (FIXED_BY_ITS_GENERATOR if keeps_generator else ())
+    return [key for key in keys if key.startswith(fixed)]
+
+
+def can_continue_pair(sharing: str | None, training: str | None) -> bool:
+    """A continued pair is trained together, and shares what it did."""
+    return sharing not in ("disentangled", "everything") and training != "two-stage"
 
 
 def length_for_corpus(settings: Settings, corpus_tokens: int, may_shrink_batch: bool) -> dict[str, int]:

@@ -15,7 +15,13 @@ from chinese_electra.objectives.registry import OBJECTIVES
 from chinese_electra.pretraining.cost import RunCost, steps_for
 from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.settings import FREE_TO_CHANGE, Settings
-from chinese_electra.pretraining.warm_start import FIXED_BY_CHECKPOINT, FIXED_BY_ITS_GENERATOR, LEFT_OUT_OF_FAST
+from chinese_electra.pretraining.warm_start import (
+    FIXED_BY_CHECKPOINT,
+    FIXED_BY_ITS_GENERATOR,
+    LEFT_OUT_OF_FAST,
+    can_continue_pair,
+    fixed_settings,
+)
 from chinese_electra.studies.spec import Arm, Scale, Study
 from chinese_electra.tasks.settings import ModelTraits
 
@@ -114,12 +120,9 @@ def _check_continuation(parent: Settings, changes: Mapping[str, Any]) -> None:
     if not OBJECTIVES[objective].can_continue or parent.stock_family not in FAMILIES:
         raise UserError(f"{objective} cannot continue a run of {parent.objective}. Remove `continues`.")
     keeps_generator = OBJECTIVES[objective].detects and parent.detects and parent.detection.generator == "network"
-    fixed = FIXED_BY_CHECKPOINT + FIXED_BY_ITS_GENERATOR if keeps_generator else FIXED_BY_CHECKPOINT
-    for key in changes:
-        if key.startswith(fixed):
-            raise UserError(f"{key} comes from the arm that it continues. Set it there.")
-    sharing, training = changes.get("detection.sharing"), changes.get("detection.training")
-    if sharing in ("disentangled", "everything") or training == "two-stage":
+    for key in fixed_settings(changes, keeps_generator):
+        raise UserError(f"{key} comes from the arm that it continues. Set it there.")
+    if not can_continue_pair(changes.get("detection.sharing"), changes.get("detection.training")):
         raise UserError("a continued pair is trained together, sharing as it did. Remove `continues`, or that setting.")
 
 
