@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from chinese_electra.model.kernels import Linear
-from chinese_electra.model.networks import FORWARD, TRAINING, encoder_macs, head_macs
+from chinese_electra.model.networks import TRAINING, head_macs
 from chinese_electra.model.shrinking import Batches, least_squares, set_linear
 from chinese_electra.objectives.base import Metrics, Objective, UpdateSize
 from chinese_electra.objectives.config import ObjectiveConfig
@@ -90,15 +90,14 @@ class Distilling(Objective):
                 set_linear(head, *least_squares(states[:, index], targets[:, index], ridge=1e-3))
 
     def flops_per_sequence(self, length: int, slots: int) -> int:
-        """The teacher reads a sequence once, however many passes the student makes over it."""
-        teacher = FORWARD * encoder_macs(self.distillation.teacher_config, length) // self.distillation.passes
+        """Without the teacher's, which `RunCost` adds for the first pass over a sequence."""
         positions = length * len(self.distillation.target_layers) + bool(self.pooled_imitation)
         macs = positions * self.config.model.hidden * self.distillation.hidden
         if self.stage == _MATCHING_ONLY:
             networks = self.all_networks()
             heads = [network for network in networks if network.encoder is networks[0].encoder]
             macs -= sum(head_macs(network, length, slots) for network in heads)
-        return super().flops_per_sequence(length, slots) + teacher + TRAINING * macs
+        return super().flops_per_sequence(length, slots) + TRAINING * macs
 
     def _student_states(self, ids: Tensor, segments: Tensor) -> tuple[Tensor, Tensor]:
         """Halfway up, and at the top."""

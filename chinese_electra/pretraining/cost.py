@@ -11,6 +11,7 @@ import torch
 
 from chinese_electra.model.devices import DTYPES
 from chinese_electra.model.kernels import product
+from chinese_electra.model.networks import FORWARD, encoder_macs
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.gpus import find_gpu
@@ -38,13 +39,17 @@ class RunCost:
     def __init__(self, settings: Settings) -> None:
         # A shallow copy, since setting the stage must not change the cached objective.
         objective = copy(_weightless_objective(replace(settings, steps=0, seed=0, optimizer=OptimizerConfig(0, 0))))
-        self._objective, self._steps, self._phase_costs = objective, settings.steps, []
+        self._objective, self._steps = objective, settings.steps
+        self._phase_costs, self._teacher_costs = [], []
         for phase in phases(settings):
             objective.stage = phase.stage
             length = phase.seq_len
             flops = phase.batch_size * objective.flops_per_sequence(length, settings.masking.slots(length))
             cost = ComputeCost(phase.batch_size * length, flops, flops + optimizer_flops(objective, settings.optimizer))
             self._phase_costs.append((phase.steps, cost))
+            if objective.needs_teacher:  # later passes read its hidden states from disk
+                flops = phase.batch_size * FORWARD * encoder_macs(settings.distillation.teacher_config, length)
+                self._teacher_costs.append((phase.steps[: phase.distinct_batches], ComputeCost(0, flops, flops)))
 
     @property
     def weights(self) -> int:
@@ -59,7 +64,8 @@ class RunCost:
         return self.between(0, self._steps)
 
     def between(self, start: int, stop: int) -> ComputeCost:
-        parts = [(bisect_left(steps, stop) - bisect_left(steps, start), cost) for steps, cost in self._phase_costs]
+        costs = [*self._phase_costs, *self._teacher_costs]
+        parts = [(bisect_left(steps, stop) - bisect_left(steps, start), cost) for steps, cost in costs]
         return ComputeCost(
             sum(count * cost.tokens for count, cost in parts),
             sum(count * cost.model_flops for count, cost in parts),
@@ -68,7 +74,7 @@ class RunCost:
 
 
 def step_cost(settings: Settings) -> ComputeCost:
-    """The cost of one step at the full sequence length."""
+    """The cost of one step at the full sequence length. A teacher's is left out, as it is from a timed step."""
     return RunCost(replace(settings, ramp=RampConfig())).last_step
 
 

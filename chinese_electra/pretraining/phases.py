@@ -59,11 +59,11 @@ def last_phase_start(settings: Settings) -> int:
 
 
 def _extended_phases(settings: Settings) -> list[Phase]:
-    """The earlier run's phases still count as cost, but have no batches left to read."""
+    """The earlier run's phases still count as cost and come first."""
     *before, extension = settings.extensions
     earlier = replace(settings, steps=extension.planned_steps, extensions=tuple(before))
     taken = [
-        replace(phase, steps=range(steps.start, min(steps.stop, extension.step), steps.step), distinct_batches=0)
+        replace(phase, steps=range(steps.start, min(steps.stop, extension.step), steps.step))
         for phase in phases(earlier)
         if (steps := phase.steps).start < extension.step
     ]

@@ -32,7 +32,8 @@ def cache_bytes(settings: Settings) -> int:
     config = settings.distillation
     if not settings.objective_class.needs_teacher or (config.passes == 1 and settings.teacher_cache is None):
         return 0
-    tokens = sum(phase.distinct_batches * phase.batch_size * phase.seq_len for phase in phases(settings))
+    own_phases = [phase for phase in phases(settings) if phase.steps.start >= settings.first_step]
+    tokens = sum(phase.distinct_batches * phase.batch_size * phase.seq_len for phase in own_phases)
     return 2 * tokens * len(config.target_layers) * config.hidden
 
 

@@ -143,14 +143,11 @@ def test_the_teacher_reads_each_sequence_once_and_a_resumed_run_is_the_same(
     assert not (tmp_path / "resumed" / "teacher_states").exists() and any(cache.iterdir())
 
 
-def test_the_teachers_flops_are_counted_once_for_each_sequence():
-    def flops(changes):
-        changes |= {"objective": "distil", "steps": 1, "ramp.short_rows_share": 0}
-        return RunCost(customise(preset_settings("mini", "fast", 300), changes)).whole.flops
-
+def test_the_teachers_flops_are_counted_in_the_steps_that_run_it():
+    changes = {"objective": "distil", "steps": 4, "ramp.short_rows_share": 0, "distillation.matching_only_share": 0}
+    cost = RunCost(customise(preset_settings("mini", "fast", 300), changes | {"distillation.passes": 2}))
     teacher = 2 * 8 * 512 * 12 * (12 * 768**2 + 2 * 512 * 768)
-    layers = {"distillation.layers": 12}
-    assert flops(layers | {"distillation.passes": 1}) - flops(layers | {"distillation.passes": 2}) == teacher // 2
+    assert cost.between(0, 2).flops - cost.between(2, 4).flops == 2 * teacher
 
 
 def test_a_run_past_the_disk_budget_reads_new_text_unless_passes_were_asked_for(
