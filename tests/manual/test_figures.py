@@ -62,6 +62,21 @@ def test_the_readmes_headlines(name):
     assert_shows([row[-1] for row in speeds[1:]], expected)
 
 
+def test_the_scores_with_several_labels_and_with_scores():
+    ((_, *rows),) = tables(PAGE, "Several labels, and scores")
+    scores = stored("more_kinds_sample").groupby("model")[["micro_f1", "macro_f1", "spearman", "pearson", "mae"]].max()
+    for model, *cells in rows:
+        assert_shows(cells, scores.loc[model])
+
+
+def test_the_scores_with_rare_classes():
+    ((_, *rows),) = tables(PAGE, "Rare classes")
+    scores = stored("rare_classes").set_index(["learner", "class_weights", "tune_thresholds", "problem"])["macro_f1"]
+    problems = "education 2%", "bad reviews 4%", "15 topics, 500 to 9"
+    for model, weights, threshold, *cells in rows:
+        assert_shows(cells, [scores[model, weights.strip("*"), "tuned" in threshold, problem] for problem in problems])
+
+
 def test_the_quickstarts_scores():
     scores = stored("quickstart").query("metric in ['f1', 'accuracy']").groupby(["model", "task"])["value"]
     ((header, *rows),) = tables(PAGE, "The quickstart")
