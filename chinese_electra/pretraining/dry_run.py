@@ -32,6 +32,7 @@ from chinese_electra.pretraining.cuda_graphs import can_capture
 from chinese_electra.pretraining.gpu_speed import StepSpeed, step_speed
 from chinese_electra.pretraining.gpus import Gpu
 from chinese_electra.pretraining.keeping import checkpoint_bytes, kept_parts
+from chinese_electra.pretraining.phases import phases
 from chinese_electra.pretraining.presets import EVIDENCE
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import Settings
@@ -110,7 +111,8 @@ class TrainingPlan:
         }
         if self.speed:
             lines["Memory"] = lines["Memory"].removesuffix("free") + "on each GPU"
-            lines["GPU-hours"] = f"{self.gpu_hours:,.1f}, which is {self.seconds_left / 86400:,.1f} days on these"
+            days, estimated = self.seconds_left / 86400, "" if self.speed.is_measured else "an estimated "
+            lines["GPU-hours"] = f"{estimated}{self.gpu_hours:,.1f}, which is {days:,.1f} days on these"
             lines["Speed"] = f"an MFU of {self.speed.mfu:.0%} of the data sheet's peak: {self.speed.basis}"
         return lines | ({"Warning": " Also, ".join(warnings)} if warnings else {})
 
@@ -135,12 +137,26 @@ def _own_tokens(settings: Settings) -> int:
 def repetition_warning(settings: Settings, corpus_tokens: int | None) -> str | None:
     """A run that sets `repeats` repeats its text on purpose, and gets no warning."""
     tokens, first = _own_tokens(settings), settings.first_step
-    if settings.repeats or not corpus_tokens or tokens <= _MOST_PASSES * corpus_tokens:
+    if settings.repeats or not corpus_tokens:
         return None
+    if tokens <= _MOST_PASSES * corpus_tokens:
+        return _used_up_warning(settings, corpus_tokens) if settings.extensions else None
     most_steps = first + max(1, (settings.steps - first) * _MOST_PASSES * corpus_tokens // tokens)
     return (
         f"the run passes over its corpus {tokens / corpus_tokens:,.0f} times. Past about {_MOST_PASSES}, a model gains "
         f"little and may memorise the text. Prepare more text, or lower --steps to {most_steps:,}."
+    )
+
+
+def _used_up_warning(settings: Settings, corpus_tokens: int) -> str | None:
+    phase, text_length = phases(settings)[-1], settings.seq_len - 2
+    needed = phase.distinct_batches * phase.batch_size * text_length
+    unseen = max(0, corpus_tokens - phase.first_sequence * text_length)
+    if needed <= unseen:
+        return None
+    return (
+        f"the extension reads {needed:,} tokens, and its corpus has {unseen:,} that the model has not seen, so text is "
+        "repeated. For new text, give another corpus with the same vocabulary."
     )
 
 

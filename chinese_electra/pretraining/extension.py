@@ -61,9 +61,12 @@ class ExtendedRun:
         others = ("muon_learning_rate", "generator_learning_rate")
         scaled = {name: ratio * lr for name in others if (lr := getattr(old.optimizer, name))}
         reached = lr_scale(old, phase_at(phases(old), step), step) if step < old.steps else 0.0
+        # A lower peak takes effect at once, and a higher one is warmed up to.
+        reached = min(reached, reached / ratio)
         # Text that an earlier part of the run read from this corpus is not read again.
         earlier = [each for each in self._history() if each["corpus"]["fingerprint"] == corpus_fingerprint]
-        extension = Extension(step, old.steps, earlier[-1]["first_unseen"] if earlier else 0, min(1.0, reached / ratio))
+        first_unseen = earlier[-1]["first_unseen"] if earlier else 0
+        extension = Extension(step, old.steps, first_unseen, reached, self.checkpoint.has("optimizer"))
         new = replace(new, optimizer=replace(new.optimizer, **scaled), extensions=(*old.extensions, extension))
         return within_cache_budget(new, given=())
 

@@ -24,17 +24,21 @@ def _extended_schedule(settings: OptimizerConfig, extension: Extension, step: in
     """Warm up from the checkpoint's learning rate, and reach zero at `steps`.
 
     Where a run planned at this length would still hold its learning rate, the extension follows that run. Otherwise it
-    decays from twice that run's learning rate, to make up for what the shorter run's own decay left out. So a run that
-    is doubled returns to its peak, one that gets a few more steps stays low, and a held one simply decays.
+    decays from as far above that run's learning rate as the checkpoint's is below it, to make up for the shorter run's
+    own decay. So a finished run that is doubled returns to its peak, one that gets a few more steps stays low, a held
+    one simply decays, and one that keeps its length keeps its schedule.
     """
     start = extension.step
 
     def target(step: int) -> float:
         if start < settings.hold_share * steps:
             return schedule(settings, step, steps)
-        top = max(extension.lr_scale, min(settings.hold_end_rate, 2 * schedule(settings, start, steps)))
+        mirrored = 2 * schedule(settings, start, steps) - extension.lr_scale
+        top = max(extension.lr_scale, min(settings.hold_end_rate, mirrored))
         return top * (steps - step) / (steps - start)
 
     warmup_steps = min(settings.warmup_steps, (steps - start) // 10)
     warmup_left = max(0.0, 1 - (step - start) / warmup_steps) if warmup_steps else 0.0
+    if not extension.has_optimizer_state:  # Adam's first updates are too large, as at the start of a run
+        return (1 - warmup_left) * target(step)
     return target(step) - warmup_left * (target(start) - extension.lr_scale)

@@ -74,6 +74,7 @@ class Extension:
     first_sequence: int
     lr_scale: float
     """The share of the peak learning rate that the run had at `step`."""
+    has_optimizer_state: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,7 @@ def test_a_plan_for_other_gpus_takes_no_step_and_marks_its_estimate(small_corpus
     summary = pretrain(preset="base", corpus=small_corpus, out=tmp_path / "run", plan_for="8xH100")
     said = capsys.readouterr().err
     assert "8 × H100: bf16, micro-batch 32" in said and "of 80.0 GB on each GPU" in said and "an estimate" in said
+    assert f"an estimated {summary['gpu_hours']:,.1f}, which is" in said
     assert summary["gpu_hours"] == pytest.approx(8 * summary["seconds_left"] / 3600) and not summary["measured"]
     model_flops = RunCost(preset_settings("base", "fast", 500)).whole.model_flops
     assert summary["gpu_hours"] == pytest.approx(model_flops / (summary["mfu"] * 989e12) / 3600)

@@ -125,11 +125,29 @@ def test_a_short_decay_from_a_held_checkpoint_gives_a_finished_model(held, tmp_p
     assert str(held) not in (tmp_path / "export/export.json").read_text("utf-8")
 
 
-def test_a_tenth_without_optimiser_state_extends_with_a_lower_learning_rate_and_says_so(finished, tmp_path, capsys):
-    extend(f"{finished}@10", tmp_path, 12, **{"optimizer.learning_rate": 2e-4})
+def test_a_tenth_without_optimiser_state_warms_up_from_zero_and_says_so(finished, tmp_path, capsys):
+    extend(f"{finished}@10", tmp_path, 30)
     assert "optimiser state was not kept" in capsys.readouterr().err
-    assert RUN_RECORD.read(tmp_path)["settings"]["optimizer"]["muon_learning_rate"] == pytest.approx(4e-4)
-    assert read_metrics(tmp_path)[10]["learning_rate"] == pytest.approx(2e-4)
+    top = 2 * (1 - 10 / 30) - (1 - 10 / 20)
+    assert [learning_rates(tmp_path)[step] for step in (11, 12, 13)] == pytest.approx([0, 0.475 * top, 0.9 * top])
+
+
+@pytest.mark.parametrize("ratio", [1, 0.8, 0.5])
+def test_at_the_same_length_a_lower_peak_lowers_every_learning_rate_alike(finished, tmp_path, ratio):
+    """This is the advice for a run that diverges again."""
+    extend(f"{finished}@16", tmp_path, 20, **{"optimizer.learning_rate": ratio * 1e-3})
+    assert RUN_RECORD.read(tmp_path)["settings"]["optimizer"]["muon_learning_rate"] == pytest.approx(ratio * 2e-3)
+    old, new = ([line["learning_rate"] for line in read_metrics(run)[16:]] for run in (finished, tmp_path))
+    assert new == pytest.approx([ratio * each for each in old])
+
+
+def test_the_plan_says_when_an_extension_runs_out_of_unseen_text(small_corpus, finished, tmp_path, capsys):
+    tokens = SequenceLoader(Corpus(small_corpus), "train", 32, 0).tokens
+    most_steps = tokens // (6 * 30)
+    for steps in (most_steps, most_steps + 1):
+        pretrain(extend=finished, steps=steps, out=tmp_path, plan_for="H100")
+        said = capsys.readouterr().err
+        assert (f"has {tokens - 20 * 6 * 30:,} that the model has not seen" in said) == (steps > most_steps)
 
 
 def test_an_extension_survives_stops_and_the_loss_of_the_old_run(finished, tmp_path, monkeypatch):

@@ -61,6 +61,13 @@ def test_a_finished_run_exports_the_weights_that_it_did():
         torch.testing.assert_close(now, then, rtol=0, atol=0)
 
 
+def test_a_finished_run_can_be_extended_once_its_corpus_is_named():
+    with pytest.raises(UserError, match="is not recorded"):
+        product.pretrain(extend="runs/finished", steps=8, out="longer")
+    assert product.pretrain(extend="runs/finished", corpus="corpus", steps=8, out="longer")["step"] == 8
+    assert "8 steps" in (product.export("longer", out="again")["discriminator"] / "README.md").read_text("utf-8")
+
+
 def test_an_export_can_be_exported_again_and_fine_tuned():
     assert product.export("export", out="again").keys() >= {"discriminator", "generator"}
     result = product.finetune("export", train="reviews.csv", dev="reviews_dev.csv", settings={"epochs": 1})
