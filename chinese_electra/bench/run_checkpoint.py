@@ -18,8 +18,8 @@ from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.checkpoints import Checkpoint, checkpoint_at, newest_checkpoint, saved_folders
 from chinese_electra.pretraining.cost import RunCost
-from chinese_electra.pretraining.request import stored_settings
 from chinese_electra.pretraining.run_folder import RUN_RECORD, TOKENIZER_FOLDER, longest_sequence
+from chinese_electra.pretraining.settings import stored_settings
 from chinese_electra.text.vocabulary import Vocabulary
 
 

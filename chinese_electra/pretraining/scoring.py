@@ -36,7 +36,7 @@ class CheckpointScores:
         self._run, self._settings, self._scorer, self._cost = run, settings, scorer, RunCost(settings)
         self._lines = read_scores(run)
         self._attempted = {line["step"] for line in self._lines}
-        self._step = 0
+        self._step, self._has_warned = 0, False
         # On a GPU that trains, it would take time and memory from the training.
         devices = {"CUDA_VISIBLE_DEVICES": settings.score_gpu or ""}
         self._background = Background(max(1, int(_SHARE_OF_THE_CORES * usable_cores())), devices)
@@ -49,7 +49,10 @@ class CheckpointScores:
                     "Its weights are kept, and the same command tries again."
                 )
             else:
-                self._add(job.result())
+                try:
+                    self._add(job.result())
+                except OSError as error:
+                    logger.warning(f"the scores of step {self._step:,} could not all be written ({error}).")
         if self._background.is_idle and (waiting := self._waiting()):
             self._step = min(waiting)
             self._attempted.add(self._step)
@@ -74,6 +77,11 @@ class CheckpointScores:
     def _add(self, by_task: dict[str, float]) -> None:
         tokens = self._cost.between(0, self._step).tokens
         scores = {"score": fmean(by_task.values())} | {f"score_{task}": score for task, score in by_task.items()}
+        if self._lines and not self._has_warned and self._lines[0].keys() - {"step", "tokens"} != scores.keys():
+            self._has_warned = True
+            logger.warning(
+                "earlier steps were scored on other tasks, so their averages do not compare. See score_suite."
+            )
         self._lines.append({"step": self._step, "tokens": tokens, **scores})
         self._lines.sort(key=lambda line: line["step"])
         write_lines(self._run / SCORES_FILE, self._lines)

@@ -13,6 +13,7 @@ from typing import Any
 from chinese_electra.common.errors import Interrupted, UserError
 from chinese_electra.common.log import NOTICE, logger
 from chinese_electra.common.pool import owner_environment
+from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.stopping import catch_stop_signals
 from chinese_electra.workflows import torchrun
 from chinese_electra.workflows.watched_pretraining import pretrain
@@ -49,9 +50,10 @@ def launch_pretraining(
     if stop.signal_number:
         raise Interrupted(stop.signal_number)
     if process.returncode:
-        raise UserError(
-            f"Pretraining stopped with status {process.returncode}; see above. The same command resumes it."
-        )
+        run = Path(options["out"])
+        has_diverged = RUN_RECORD.exists(run) and "diverged_by_step" in RUN_RECORD.read(run)
+        remedy = "With --skip-bad-batches, the same command" if has_diverged else "The same command"
+        raise UserError(f"Pretraining stopped with status {process.returncode}; see above. {remedy} resumes it.")
 
 
 def local_launcher(processes: int) -> list[str]:

@@ -1,8 +1,9 @@
 """From raw text to a benchmarked checkpoint, planned and then run: what `scripts/pretrain_*.sh` do."""
 
+import os
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -169,7 +170,7 @@ def pipeline(
 
     is_resumed = output.earlier is not None
     with ExitStack() as stack:
-        if is_resumed:  # locked before the timed steps, which would take memory from a run in progress
+        if is_resumed and not plan_for:  # locked before the timed steps, which would take memory from a run in progress
             stack.enter_context(output.locked())
         plan, obstacles = _plan_job(job, max_days)
         outcome: dict[str, Any] = {"plan": plan, "obstacles": obstacles, "folders": {}}
@@ -177,6 +178,8 @@ def pipeline(
             refusal = f"This machine cannot finish the job: {'; '.join(obstacles)}."
             if not smoke:
                 refusal += " To try every stage in minutes, add --smoke."
+            if not (plan_for or torch.cuda.is_available()) and "pretrain" in job.stages:
+                refusal += " To plan for GPUs that are elsewhere, add --plan-for 8xH100."
             if not dry_run:
                 raise UserError(refusal)
             logger.log(NOTICE, refusal)
@@ -318,7 +321,13 @@ def _pretraining_settings(job: PipelineJob, corpus: Corpus | None, expected_toke
 
 
 def _bytes_in(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    """A job in progress may be pruning them."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).stat().st_size
+    return total
 
 
 def _run_stages(job: PipelineJob, launcher: str | None, seeds: int | None, compare: Sequence[str]) -> dict[str, str]:

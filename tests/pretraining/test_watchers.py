@@ -12,7 +12,7 @@ from chinese_electra import UserError, export, pretrain, run_bench
 from chinese_electra.common.machine import has_extra
 from chinese_electra.pretraining import trackers
 from chinese_electra.pretraining.background import Background
-from chinese_electra.pretraining.run_folder import RUN_RECORD, read_metrics, read_scores
+from chinese_electra.pretraining.run_folder import RUN_RECORD, SCORES_FILE, read_metrics, read_scores, write_lines
 from chinese_electra.pretraining.scoring import Scorer
 from tests.pretraining import scorers
 from tests.toy import TOY, assert_same_weights, before_step
@@ -80,6 +80,16 @@ def test_a_failure_in_scoring_is_a_warning_and_the_same_command_retries(small_co
     assert_same_weights(tmp_path, unwatched)
     train(small_corpus, tmp_path, score_every=2, scorer=STAND_IN)
     assert [line["score"] for line in read_metrics(tmp_path) if "score" in line] == [2, 4, 6, 8]
+
+
+@pytest.mark.slow
+def test_scores_of_other_tasks_or_that_cannot_be_written_only_draw_a_warning(small_corpus, tmp_path, capsys):
+    train(small_corpus, tmp_path)
+    write_lines(tmp_path / SCORES_FILE, [{"step": 4, "tokens": 768, "score": 1, "score_other": 1}])
+    (tmp_path / "tensorboard/scores").write_text("not a folder")
+    assert train(small_corpus, tmp_path, score_every=4, scorer=STAND_IN)["score"] == 8
+    said = capsys.readouterr().err
+    assert "scored on other tasks" in said and "step 8 could not all be written" in said
 
 
 @pytest.mark.parametrize(

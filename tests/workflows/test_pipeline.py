@@ -8,8 +8,12 @@ import pandas as pd
 import pytest
 
 from chinese_electra import UserError, pipeline
+from chinese_electra.common.storage import locked_folder
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.corpus.starter import starter_text
+from chinese_electra.pretraining.divergence import record_divergence
+from chinese_electra.pretraining.run_folder import RUN_RECORD
+from chinese_electra.workflows.launch import launch_pretraining
 from tests.pretraining.test_inherited_distillation import STUDENT, save_teacher
 from tests.toy import TOY
 
@@ -86,7 +90,7 @@ def test_a_compared_model_with_the_runs_own_name_does_not_replace_it(small_corpu
 @pytest.mark.slow
 def test_on_a_cpu_the_real_job_is_refused_with_the_offer_of_smoke(tmp_path, script, monkeypatch, capsys):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    with pytest.raises(UserError, match=r"cannot finish.*--smoke"):
+    with pytest.raises(UserError, match=r"cannot finish.*--smoke.*--plan-for"):
         script("pretrain_small.sh", "--seq-len", 32)
     plan = capsys.readouterr().err
     assert "small, 12 layers of 256" in plan and "fast recipe" in plan and "1,000,000 steps × 1024 " in plan
@@ -107,10 +111,11 @@ def test_the_script_extends_a_job_on_its_own_corpus_or_on_new_text(small_corpus,
     script("pretrain_180g.sh", "--extend=job", "--steps=5", "--until=export", "--out=longer")
     assert json.loads((tmp_path / "longer/export/discriminator/config.json").read_bytes())["pretraining"]["steps"] == 5
     (tmp_path / "more.txt").write_text("\n".join(starter_text().pretraining["news"][600:800]), encoding="utf-8")
-    arguments = "--extend=longer@5", "--steps=7", "--until=pretrain", "--out=other", "--workers=1", "--suite=smoke"
+    arguments = "--extend=longer@5", "--steps=7", "--until=export", "--out=other", "--workers=1", "--suite=smoke"
     script("pretrain_180g.sh", "more.txt", *arguments)
     record = json.loads((tmp_path / "other/run/run.json").read_bytes())
     assert [part["until_step"] for part in record["extends"]] == [3, 5] and record["result"]["step"] == 7
+    assert "| news, up to step 5 |" in (tmp_path / "other/export/discriminator/README.md").read_text("utf-8")
 
 
 def test_the_weeks_flags_reach_a_launchers_command(small_corpus, toy_run, tmp_path, script, stand_in, monkeypatch):
@@ -121,6 +126,25 @@ def test_the_weeks_flags_reach_a_launchers_command(small_corpus, toy_run, tmp_pa
     expected = {"--skip-bad-batches", f"--extend={toy_run}@3", f"--corpus={small_corpus}", "--out=job/run"}
     expected |= {"--set=steps=9", "--set=score_every=2", "--set=tracker=mlflow"}
     assert set((tmp_path / "launched").read_text().split()[3:]) == expected
+
+
+def test_a_login_node_plans_what_is_left_of_a_job_that_is_running(small_corpus, tmp_path):
+    options = {"out": tmp_path, "preset": "tiny", "settings": QUICK, "suite": "smoke"}
+    pipeline(small_corpus, until="prepare", **options)
+    with locked_folder(tmp_path):
+        assert "for 3 steps" in pipeline(small_corpus, plan_for="2xA800", **options)["plan"]["Time left"]
+
+
+def test_after_a_divergence_the_last_message_names_the_flag(toy_run, tmp_path):
+    def launch():
+        launch_pretraining({"out": tmp_path}, {}, 2, "false")
+
+    with pytest.raises(UserError, match=r"above\. The same command resumes"):
+        launch()
+    RUN_RECORD.write(tmp_path, RUN_RECORD.read(toy_run))
+    record_divergence(tmp_path, 2)
+    with pytest.raises(UserError, match="With --skip-bad-batches"):
+        launch()
 
 
 def test_a_dry_run_names_every_obstacle_and_writes_nothing(tmp_path, monkeypatch):
