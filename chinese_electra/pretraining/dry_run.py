@@ -113,7 +113,7 @@ class TrainingPlan:
             lines["Memory"] = lines["Memory"].removesuffix("free") + "on each GPU"
             days, estimated = self.seconds_left / 86400, "" if self.speed.is_measured else "an estimated "
             lines["GPU-hours"] = f"{estimated}{self.gpu_hours:,.1f}, which is {days:,.1f} days on these"
-            lines["Speed"] = f"an MFU of {self.speed.mfu:.0%} of the data sheet's peak: {self.speed.basis}"
+            lines["Speed"] = f"an MFU of {self.speed.mfu:.0%} of the card's peak: {self.speed.basis}"
         return lines | ({"Warning": " Also, ".join(warnings)} if warnings else {})
 
     def _idle_gpus(self) -> str | None:

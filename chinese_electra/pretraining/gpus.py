@@ -1,4 +1,4 @@
-"""GPUs by their data sheets, for MFU and for planning a run on GPUs that this machine does not have."""
+"""GPUs by their quoted peaks, for MFU and for planning a run on GPUs that this machine does not have."""
 
 import re
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ class Gpu:
     """To the other GPUs of a node, in one direction: NVLink, or else PCIe."""
 
 
-# From NVIDIA's data sheets, and for the RTX 4090 its Ada architecture paper. The A800 and H800 are the A100 and H100
-# with a slower link. Their figures and the H20's are the widely reported ones. A name alone means the SXM card.
+# The commonly quoted figures, not checked against NVIDIA's data sheets. The A800 and H800 are the A100 and H100 with a
+# slower link. A name alone means the SXM card.
 GPUS = (
     Gpu("H100 PCIe", 756, 80, 2.0, 64),
     Gpu("H100 NVL", 835, 94, 3.9, 64),
