@@ -71,7 +71,7 @@ class Task:
     @property
     def adapted_settings(self) -> dict[str, Any]:
         """What the kind changes for these training examples. It also decides which baseline the kind fits."""
-        return self.kind.adapted_settings(self.splits["train"]) if self.spec.adapt_to_data else {}
+        return self.kind.adapted_settings(self.splits["train"], self.spec.headline) if self.spec.adapt_to_data else {}
 
     def settings_tables(self, checkpoint: CheckpointDefaults) -> list[SettingsTable]:
         """Each overrides the one before: the kind's fine-tuning settings, the checkpoint's, and the task's."""

@@ -6,10 +6,15 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 LIST_SEPARATORS = (("|", "｜"), (",", "，"), (";", "；"), ("、",), ("\n",))
-# These often occur within one label's name, as in 体育/足球 or "very good", so they need stronger evidence.
-_LOOSE_SEPARATORS = (("#",), ("/", "／"), ("+",), ("&",), (" ", "\u3000"))
+_PROSE_SEPARATORS = ",，、"
+"""Those that ordinary names contain too, as in 同意，但有保留."""
+_DOCCANO_SEPARATOR = ("#",)
+# These occur within one label's name more often than between two, as in 体育/足球 or "very good".
+_LOOSE_SEPARATORS = (("/", "／"), ("+",), ("&",), (" ", "\u3000"))
 # With these, order may be the meaning, as in zh-en and en-zh, so they are never taken as separators unasked.
 _JOINERS = "_@:：~-"
+UNUSUAL_SEPARATORS = (*_DOCCANO_SEPARATOR, *(each for family in _LOOSE_SEPARATORS for each in family), *_JOINERS)
+_FEWEST_COMBINATIONS = 3
 _BRACKETED = re.compile(r"""\[.*\]|\{.*\}|\(\s*['"].*\)""", re.DOTALL)
 _UNITS = "%分星"
 _NUMBER = re.compile(
@@ -35,10 +40,10 @@ def split_labels(cell: str, separators: Sequence[str]) -> list[str]:
 
 def find_separators(cells: Collection[str]) -> tuple[str, ...]:
     """The characters that separate several labels in these distinct cells. Empty if each cell looks like one class."""
-    if all(read_number(cell) is not None for cell in cells if cell.strip()):
-        return ()
-    candidates = [family for family in LIST_SEPARATORS if find_combination(cells, family)]
-    candidates = candidates or [each for each in _LOOSE_SEPARATORS if find_combination(cells, each, strictly=True)]
+    candidates: list[tuple[str, ...]] = [family for family in LIST_SEPARATORS if _separates_labels(cells, family)]
+    if not candidates and _has_combination(cells, _DOCCANO_SEPARATOR):
+        candidates = [_DOCCANO_SEPARATOR]
+    candidates = candidates or [family for family in _LOOSE_SEPARATORS if _are_mostly_combinations(cells, family)]
     if not candidates:
         return ()
 
@@ -46,33 +51,49 @@ def find_separators(cells: Collection[str]) -> tuple[str, ...]:
         return {part for cell in cells for part in split_labels(cell, separators)}
 
     # One that merely occurs within names leaves more distinct parts than the real separator does.
-    found: tuple[str, ...] = min(candidates, key=lambda family: len(labels_left(family)))
+    found = min(candidates, key=lambda family: len(labels_left(family)))
     for family in LIST_SEPARATORS:  # a file that was typed by hand may mix several
-        if find_combination(labels_left(found), family, strictly=True):
+        if _has_combination(labels_left(found), family):
             found += family
     return found
 
 
-def find_combination(cells: Collection[str], separators: Sequence[str], *, strictly: bool = False) -> str | None:
-    """The first cell whose parts behave as labels: all of them also occur alone, or they occur in another order.
-
-    Unless `strictly`, it is enough that one part occurs alone, or at another position.
-    """
+def _separates_labels(cells: Collection[str], separators: Sequence[str]) -> bool:
+    """Whether the parts of some cell behave as labels: they also occur alone, or at another position."""
     parts_of = {cell: split_labels(cell, separators) for cell in cells}
-    alone = {parts[0] for parts in parts_of.values() if len(parts) == 1}
-    positions, orders = defaultdict(set), defaultdict(set)
+    joined = {cell: set(parts) for cell, parts in parts_of.items() if len(set(parts)) > 1}
+    if all(read_number(cell) is not None for cell in joined):  # 1,200 is a number, and 101,102 may be two codes
+        return _are_mostly_combinations(cells, separators)
+    places = defaultdict(set)
     for parts in parts_of.values():
-        orders[frozenset(parts)].add(tuple(parts))
         for position, part in enumerate(parts):
-            positions[part].add(position)
-    for cell, parts in parts_of.items():
-        if len(set(parts)) < 2:
-            continue
-        if alone.issuperset(parts) or len(orders[frozenset(parts)]) > 1:
-            return cell
-        if not strictly and any(part in alone or len(positions[part]) > 1 for part in parts):
-            return cell
-    return None
+            places[part].add(position if len(parts) > 1 else None)
+    free = {part for part, found in places.items() if None in found or len(found) > 1}
+    in_prose = separators[0] in _PROSE_SEPARATORS
+    return any(
+        len(parts & free) >= (2 if in_prose and not _BRACKETED.fullmatch(cell.strip()) else 1)
+        for cell, parts in joined.items()
+    )
+
+
+def combinations(cells: Collection[str], separators: Sequence[str]) -> list[str]:
+    """The cells of several parts, all of which also occur alone."""
+    parts_of = {cell: set(split_labels(cell, separators)) for cell in cells}
+    alone = {part for parts in parts_of.values() if len(parts) == 1 for part in parts}
+    return [cell for cell, parts in parts_of.items() if len(parts) > 1 and parts <= alone]
+
+
+def _has_combination(cells: Collection[str], separators: Sequence[str]) -> bool:
+    """Whether the parts of some cell all occur alone, or in another order."""
+    orders = {tuple(split_labels(cell, separators)) for cell in cells}
+    joined = [frozenset(parts) for parts in orders if len(set(parts)) > 1]
+    return bool(combinations(cells, separators)) or len(set(joined)) < len(joined)
+
+
+def _are_mostly_combinations(cells: Collection[str], separators: Sequence[str]) -> bool:
+    """One or two prove little: 买入/卖出 may be a class of its own, and 体育/其他 a part of 体育."""
+    joined = sum(len(split_labels(cell, separators)) > 1 for cell in cells)
+    return len(combinations(cells, separators)) >= max(_FEWEST_COMBINATIONS, joined // 2 + 1)
 
 
 def find_several_labels(cells: Collection[str]) -> tuple[str, str] | None:
@@ -80,11 +101,8 @@ def find_several_labels(cells: Collection[str]) -> tuple[str, str] | None:
     if separators := find_separators(cells):
         cell = next(cell for cell in cells if len(split_labels(cell, separators)) > 1)
         return cell, next(separator for separator in separators if separator in cell)
-    for joiner in _JOINERS:
-        for cell in cells:
-            if len(parts := set(split_labels(cell, joiner))) > 1 and all(part in cells for part in parts):
-                return cell, joiner
-    return None
+    joiner = next((each for each in _JOINERS if _are_mostly_combinations(cells, each)), None)
+    return (combinations(cells, joiner)[0], joiner) if joiner else None
 
 
 def read_number(cell: str) -> float | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from chinese_electra.common.errors import UserError
+from chinese_electra.common.log import logger
 from chinese_electra.common.paths import data_folder, download_folder
 from chinese_electra.common.storage import file_sha256
 from chinese_electra.readers.columns import Columns
@@ -84,7 +85,10 @@ def read_split(spec: TaskSpec, found: SplitFiles) -> tuple[list[Any], Columns]:
             _refuse_first_unknown_label(file.narrowed_to(file.from_the_start()), spec, columns)
         examples += in_file
         if not spec.labels:
-            kind.confirm_kind(file, columns, examples, "list them under `labels` in the task's YAML file")
+            try:
+                kind.confirm_kind(file, columns, examples, "list them under `labels` in the task's YAML file")
+            except UserError as doubt:  # the task names its kind, as --kind would
+                logger.warning(f"{doubt} It is read as {kind.name}, which is the task's `kind`.")
     return examples, columns
 
 

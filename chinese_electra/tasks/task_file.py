@@ -133,7 +133,7 @@ class TaskSpec(Reshaping):
     metric: str | None = None
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     adapt_to_data: bool = True
-    """Whether very unequal classes and overlapping entities change the default settings and the baseline."""
+    """Whether overlapping entities, and very unequal classes under `macro_f1`, change the settings and baseline."""
     prompt: Prompt | None = None
     alternatives: list[str] = field(default_factory=list)
     """Tasks to suggest, if their data is there, when this one's is not."""

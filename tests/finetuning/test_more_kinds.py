@@ -138,3 +138,16 @@ def test_weights_and_thresholds_apply_to_several_labels_and_not_to_entities(mode
     assert result["thresholds"].keys() == set(toy.TOPICS.values()) and result["metrics"]["micro_f1"] > 90
     with pytest.raises(UserError, match="do not apply to the kind ner"):
         finetune(model, train=trained("ner")[0] / "train.jsonl", **options)
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_a_table_of_predictions_scores_as_the_run_did_even_if_labels_look_like_formulas(model, tmp_path, several):
+    rows = toy.topics(60) if several else toy.reviews(60)
+    for row in rows:
+        row |= {"labels": [f"@{each}" for each in row["labels"]]} if several else {"label": f"@{row['label']}"}
+    path = toy.write_lines(tmp_path / "a.jsonl", rows)
+    result = finetune(model, train=path, dev=path, out=tmp_path / "out", baselines=False, **toy.LEARN)
+    expected = result["metrics"] | {"average_precision": result["average_precision"]}
+    for table in (tmp_path / f"table.{ending}" for ending in ("csv", "xlsx", "parquet", "jsonl")):
+        predict(tmp_path / "out", path, out=table, probabilities=True, precision="fp32")
+        assert score(gold=path, predictions=table) == pytest.approx(expected, abs=0.1)

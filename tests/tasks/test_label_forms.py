@@ -1,5 +1,7 @@
 """Several labels in a cell, and scores on a scale, are told from plain classes wherever a labelled file is read."""
 
+import re
+
 import pytest
 
 from chinese_electra import UserError, check_data, finetune
@@ -9,11 +11,21 @@ from chinese_electra.tasks.label_forms import find_score, find_separators, find_
 from tests.tasks import toy
 
 
-@pytest.mark.parametrize("separator", [*"|｜,，;；、/+&# \n", ", ", " | "])
+@pytest.mark.parametrize("separator", [*"|｜,，;；、#\n", ", ", " | "])
 def test_any_separator_shows_several_labels(separator):
     both = f"屏幕{separator}电池"
     for cells in (["屏幕", both, "电池"], [both, f"电池{separator}屏幕"]):
         assert split_labels(both, find_separators(cells)) == ["屏幕", "电池"]
+
+
+def in_pairs(separator):
+    return ["屏幕", "电池", "外观", *(pair.replace("|", separator) for pair in ("屏幕|电池", "屏幕|外观", "电池|外观"))]
+
+
+@pytest.mark.parametrize("separator", "/+& ")
+def test_one_that_is_common_in_names_takes_several_combinations(separator):
+    assert separator in find_separators(in_pairs(separator))
+    assert not find_separators(in_pairs(separator)[:-1])
 
 
 @pytest.mark.parametrize(
@@ -24,8 +36,14 @@ def test_any_separator_shows_several_labels(separator):
         (["['甲']", "['甲', '乙']"], "['甲', '乙']"),
         (["金融/买卖", "金融/买卖|人事-任免"], "金融/买卖|人事-任免"),
         (["1", "2", "1,2"], "1,2"),
-        (["甲", "乙", "甲@乙"], "甲@乙"),
-        (["price", "service", "price_service"], "price_service"),
+        (["101", "102", "103", "101,102", "101,103", "102,103"], "101,102"),
+        (in_pairs("@"), "屏幕@电池"),
+        (["1", "2", "1-2"], None),
+        (["200", "1,200", "1,350", "2,200", "面议"], None),
+        (["同意", "同意，但有保留", "反对", "反对，但有保留"], None),
+        (["教育", "文化、教育", "制造业"], None),
+        (["售后", "售后/退款", "售后/其他", "其他"], None),
+        (["中/英", "英/中"], None),
         (["zh-en", "en-zh"], None),
         (["entailment", "not_entailment", "-1", "1"], None),
         (["体育", "体育/足球", "体育/其他", "财经/其他"], None),
@@ -76,7 +94,7 @@ def write_table(path, labels):
         (["1", "2.2", "3.4", "4.8"], "regression", r"line 3: .*continuous scores, such as '2.2'.*--kind regression"),
     ],
 )
-def test_they_are_detected_and_never_taken_for_classes_unasked(tmp_path, labels, kind, said):
+def test_they_are_detected_and_never_taken_for_classes_unasked(tmp_path, labels, kind, said, capsys):
     path, model = write_table(tmp_path / "a.csv", labels), toy.save_model(tmp_path / "model")
     plain, task = write_table(tmp_path / "plain.csv", labels[:2]), tmp_path / "task.yaml"
     task.write_text("kind: classification\nfiles: {train: a.csv, test: a.csv}\n")
@@ -84,14 +102,16 @@ def test_they_are_detected_and_never_taken_for_classes_unasked(tmp_path, labels,
     for refused in (
         lambda: finetune(model, train=plain, dev=path),
         lambda: check_data(plain, dev=path),
-        lambda: load_task(task),
     ):
         with pytest.raises(UserError, match=f"a.csv, {said}"):
             refused()
     assert list(check_data(path, kind="classification")["labels"]) == labels
     assert set(finetune(model, train=path, kind="classification", epochs=0.1, baselines=False)["labels"]) == set(labels)
+    # A task's file names its kind, so it is only warned.
+    assert {each.label for each in load_task(task).splits["train"]} == set(labels)
+    assert re.search(f"a.csv, {said}", capsys.readouterr().err)
     task.write_text(f"{task.read_text()}labels: {labels}", encoding="utf-8")
-    assert len(load_task(task).splits["train"]) == 40
+    assert len(load_task(task).splits["train"]) == 40 and "seems to hold" not in capsys.readouterr().err
 
 
 def test_a_character_that_may_be_a_separator_or_part_of_a_name_is_pointed_out_with_the_flag(tmp_path):
@@ -111,7 +131,10 @@ def test_a_character_that_may_be_a_separator_or_part_of_a_name_is_pointed_out_wi
         "separated by '|'" in notes and "--kind classification" in notes and "'农、林业' is read as one label" in notes
     )
     with pytest.raises(UserError, match=r"--label-separator '_'.*--kind classification"):
-        report(["price", "service", "price_service"])
+        report(in_pairs("_"))
+    for separator in "/_":
+        kind, labels, notes = report(["买入", "卖出", f"买入{separator}卖出"])
+        assert (kind, len(labels)) == ("classification", 3) and f"--label-separator '{separator}'" in notes
     with pytest.raises(UserError, match="--label-separator does not apply"):
         report(["甲", "乙"], kind="classification", label_separator="|")
 

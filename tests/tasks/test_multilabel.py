@@ -117,6 +117,15 @@ def test_columns_may_be_chosen_and_a_bad_cell_is_named(tmp_path):
         read(path)
 
 
+def test_a_column_with_a_labels_name_is_the_label_among_other_columns_of_zeros_and_ones(tmp_path):
+    rows = [(text, *(int(name in labels) for name in NAMES)) for text, labels in ROWS]
+    path = table(tmp_path / "a.csv", ["text", "sentiment", "is_member", "has_photo"], rows)
+    report = check_data(path)
+    assert (report["kind"], report["columns"]["label"]) == ("classification", "sentiment")
+    assert "--label-column 'sentiment,is_member,has_photo'" in report["notes"][0]
+    assert check_data(path, label_column="sentiment,is_member,has_photo")["kind"] == "multilabel"
+
+
 def test_an_empty_cell_means_that_no_label_applies_and_a_missing_value_that_nobody_said(tmp_path):
     rows = [*((text, "|".join(labels)) for text, labels in ROWS), ("都不涉及", ""), ("还没看", "NaN")]
     report = check_data(table(tmp_path / "a.csv", ["text", "label"], rows))
@@ -156,7 +165,7 @@ def test_scores_and_classes_are_scikit_learns():
     )
 
 
-@pytest.mark.parametrize("form", ["lists.jsonl", "parted by '、'.csv", "zero and one.csv"])
+@pytest.mark.parametrize("form", ["lists.jsonl", "parted by '、'.csv", "doccano.csv", "zero and one.csv"])
 def test_predictions_may_come_in_any_form(tmp_path, form):
     gold = toy.write_lines(tmp_path / "gold.jsonl", [{"text": text, "labels": NAMES} for text, _ in ROWS])
     assert score(gold=gold, predictions=FORMS[form](tmp_path / form))["micro_f1"] == pytest.approx(200 * 30 / (54 + 30))

@@ -56,7 +56,7 @@ def test_entities_more_than_four_deep_are_counted_as_lost(feature_encoder):
 def test_flat_data_has_the_same_labels_and_targets_either_way(feature_encoder):
     examples = [TaggedText(row["text"], tuple(map(tuple, row["entities"]))) for row in toy.sentences(20)]
     labels = Ner().output_labels(examples, NESTED)
-    assert (labels, Ner().adapted_settings(examples)) == (Ner().labels(examples), {})
+    assert (labels, Ner().adapted_settings(examples, "f1")) == (Ner().labels(examples), {})
     targets = [
         [features.targets for features in Ner().training_features(examples, feature_encoder, labels, settings)[0]]
         for settings in (NESTED, replace(NESTED, nested_entities=False))

@@ -101,7 +101,10 @@ def test_tf_idf_finds_more_of_a_rare_class_unless_the_task_keeps_a_fixed_protoco
         return [TextExample(text(at % 25 == 0), "rare" if at % 25 == 0 else "usual") for at in range(count)]
 
     adapted = task("classification", train=examples(600, random.Random(0)), dev=examples(2000, random.Random(1)))
-    fixed = replace(adapted, spec=replace(adapted.spec, adapt_to_data=False))
+    assert (adapted.spec.headline, adapted.adapted_settings) == ("accuracy", {})  # which they would lower
+    adapted = replace(adapted, spec=replace(adapted.spec, metric="macro_f1"))
+    fixed = replace(adapted, spec=replace(adapted.spec, metric=None, adapt_to_data=False))
+    assert not replace(adapted, spec=replace(adapted.spec, adapt_to_data=False)).adapted_settings
     (ours, chosen), (plain, plainly_chosen) = (run_baseline("tf-idf", each, "dev") for each in (adapted, fixed))
     scores = [Classification().score(adapted.splits["dev"], each)["macro_f1"] for each in (ours, plain)]
     assert scores[0] > scores[1] + 3

@@ -57,6 +57,21 @@ def test_check_data_finds_what_is_no_number_and_what_is_far_out(tmp_path):
     assert "--kind classification" in report["notes"][0]
 
 
+def test_a_row_of_totals_is_pointed_out_before_training(tmp_path):
+    path = write(tmp_path / "a.csv", "text,score", "第{n}条评论,{score}")
+    assert len(task_from_files(path, None, None, Columns(), None).notes) == 1
+    path.write_text(path.read_text(encoding="utf-8") + "\n合计,93.6", encoding="utf-8")
+    assert "'合计' has the score 93.6" in task_from_files(path, None, None, Columns(), None).notes[1]
+
+
+def test_scoring_predicted_scores_against_whole_ratings_names_the_flag(tmp_path):
+    gold = write(tmp_path / "a.csv", "text,label", "第{n}条评论,{score}", [1, 2, 3, 4, 5] * 8)
+    predicted = write(tmp_path / "b.csv", "text,score", "第{n}条评论,{score}")
+    with pytest.raises(UserError, match="pass --kind if the task is not classification"):
+        score(gold=gold, predictions=predicted)
+    assert "spearman" in score(gold=gold, predictions=predicted, kind="regression")
+
+
 def with_ties():
     generator = np.random.default_rng(0)
     gold = generator.integers(0, 6, 120).astype(float)

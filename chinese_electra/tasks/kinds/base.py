@@ -173,8 +173,8 @@ class Kind(ABC, Generic[Example]):
         """`defaults`, as they suit these training examples."""
         return self.defaults
 
-    def adapted_settings(self, examples: Sequence[Example]) -> dict[str, Any]:
-        """Settings for something particular in these training examples, such as rare classes. Usually none."""
+    def adapted_settings(self, examples: Sequence[Example], metric: str) -> dict[str, Any]:
+        """Settings that raise `metric` given something in these training examples, such as rare classes."""
         return {}
 
     def default_metric(self, examples: Sequence[Example]) -> str:

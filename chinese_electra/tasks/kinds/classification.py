@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from chinese_electra.tasks import rare_classes
 from chinese_electra.tasks.findings import CheckedFile, Finding, finding
 from chinese_electra.tasks.heads import Head
 from chinese_electra.tasks.kinds.base import BaselineResult, Comparison, Outputs, Prediction, as_records
+from chinese_electra.tasks.kinds.multilabel import indicator_columns
 from chinese_electra.tasks.kinds.texts import (
     MISSING,
     TextExample,
@@ -23,10 +25,13 @@ from chinese_electra.tasks.kinds.texts import (
     normalise_label,
     read_probabilities,
     sorted_labels,
+    unguarded,
 )
 from chinese_electra.tasks.label_forms import (
     LIST_SEPARATORS,
     SCORE_NAMES,
+    UNUSUAL_SEPARATORS,
+    combinations,
     find_score,
     find_several_labels,
     read_number,
@@ -105,22 +110,31 @@ class Classification(TextKind):
             for name in filter(SCORE_NAMES.search, finder.usable(columns.given())):
                 if find_score(set(filter(None, finder.values(name))), name):
                     yield f"{quote(columns.label)} is predicted. For the scores in {quote(name)}, use --label-column."
+        if not file.columns.label and not is_named(str(columns.label), LABEL_NAMES[:1]):
+            indicators = indicator_columns(file, [columns.text, columns.pair])
+            if columns.label in indicators:
+                flag = f"--label-column {quote(','.join(indicators))}"
+                yield f"only {quote(columns.label)} is predicted. If each column of 0 and 1 is a label, pass {flag}."
         if len(labels) > 2 and all(read_number(label) is not None for label in labels):
             yield "the labels are numbers, and each is read as a class. For ratings on a scale, pass --kind regression."
             return
-        for separator in (each for family in LIST_SEPARATORS for each in family):
-            if label := next((label for label in labels if len(split_labels(label, separator)) > 1), None):
-                yield (
-                    f"{quote(label)} is read as one class, with {quote(separator)} as part of its name. If it is "
-                    f"several labels, pass --kind multilabel or --label-separator {separator!r}."
-                )
-                return
+        usual = (each for family in LIST_SEPARATORS for each in family)
+        joined = chain(
+            ((label, each) for each in usual for label in labels if len(split_labels(label, each)) > 1),
+            ((label, each) for each in UNUSUAL_SEPARATORS for label in combinations(labels, each)),
+        )
+        for label, separator in islice(joined, 1):
+            yield (
+                f"{quote(label)} is read as one class, with {quote(separator)} as part of its name. If it is "
+                f"several labels, pass --label-separator {separator!r}."
+            )
 
     def read_predictions(self, file: DataFile, examples: Sequence[TextExample]) -> list[Prediction]:
         file, labels = as_records(file, examples), self.labels(examples)
         name = self.prediction_column(file, "label", LABEL_NAMES)
         predictions = [
-            {"label": _read_label(record, name, is_language="nan" in labels)} | read_probabilities(record)
+            {"label": unguarded(_read_label(record, name, is_language="nan" in labels), labels)}
+            | read_probabilities(record, labels)
             for record in self.matched_records(file, examples)
         ]
         if {prediction["label"] for prediction in predictions}.isdisjoint(labels):
@@ -136,12 +150,13 @@ class Classification(TextKind):
     def label_counts(self, examples: Sequence[TextExample]) -> Counter[str]:
         return Counter(example.label for example in examples if example.label is not None)
 
-    def adapted_settings(self, examples: Sequence[TextExample]) -> dict[str, Any]:
-        return _RARE_CLASS_SETTINGS if rare_classes.are_very_unequal(self.label_counts(examples).values()) else {}
+    def adapted_settings(self, examples: Sequence[TextExample], metric: str) -> dict[str, Any]:
+        """Favouring rare classes costs accuracy, so a task that is ranked by accuracy stays as it is."""
+        return _RARE_CLASS_SETTINGS if metric == self.default_metric(examples) == "macro_f1" else {}
 
     def default_metric(self, examples: Sequence[TextExample]) -> str:
         """With very unequal classes, a model that never predicts the rare ones has a high accuracy."""
-        return "macro_f1" if self.adapted_settings(examples) else "accuracy"
+        return "macro_f1" if rare_classes.are_very_unequal(self.label_counts(examples).values()) else "accuracy"
 
     @property
     def sections(self) -> tuple[str, ...]:

@@ -24,8 +24,9 @@ from chinese_electra.tasks.kinds.texts import (
     normalise_label,
     read_probabilities,
     sorted_labels,
+    unguarded,
 )
-from chinese_electra.tasks.label_forms import LIST_SEPARATORS, find_separators, split_labels
+from chinese_electra.tasks.label_forms import LIST_SEPARATORS, UNUSUAL_SEPARATORS, find_separators, split_labels
 from chinese_electra.tasks.metrics import MetricTerm
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 
@@ -75,7 +76,7 @@ def _is_mostly_yes_or_no(cells: Sequence[str]) -> bool:
     return sum(_is_yes(cell) is None for cell in filled) <= _MOST_STRAY_VALUES * len(filled)
 
 
-def _indicator_columns(file: DataFile, taken: Sequence[str | None]) -> list[str]:
+def indicator_columns(file: DataFile, taken: Sequence[str | None]) -> list[str]:
     """The columns that hold yes or no, if at least two of them hold both."""
     finder = file.finder
     names = [name for name in finder.usable(taken) if is_named(name, LABEL_NAMES) or not names_an_outcome(name)]
@@ -136,6 +137,15 @@ def _indicator_reader(names: Sequence[str]) -> LabelReader:
     return read
 
 
+def _as_known_labels(part: str, known: Sequence[str]) -> list[str]:
+    """Predictions may be separated as their gold file is, such as by doccano's #."""
+    if part not in known:
+        for separator in UNUSUAL_SEPARATORS:
+            if len(labels := split_labels(part, separator)) > 1 and all(label in known for label in labels):
+                return labels
+    return [part]
+
+
 class Multilabel(TextKind):
     """An example's label is the sorted tuple of the labels that apply to it, which may be empty."""
 
@@ -164,13 +174,9 @@ class Multilabel(TextKind):
         if given:
             names = [given] if given in finder.names else split_labels(given, ",，")
             return [str(finder.by_name("--label-column", name, ())) for name in names or [given]]
-        named = finder.by_name("--label-column", None, LABEL_NAMES, taken)
-        if named and is_named(named, LABEL_NAMES[:1]):
+        if named := finder.by_name("--label-column", None, LABEL_NAMES, taken):
             return [named]
-        indicators = _indicator_columns(file, taken)
-        # Among indicator columns, a name such as 情感 is more likely a topic than the label column.
-        if named and not (named in indicators and len(indicators) > 2):
-            return [named]
+        indicators = indicator_columns(file, taken)
         others = [name for name in finder.label_like(taken) if name not in indicators]
         if indicators and not others:
             return indicators
@@ -216,13 +222,14 @@ class Multilabel(TextKind):
         file, known = as_records(file, examples), self.labels(examples)
         finder = file.finder
         if not finder.predicted() and not finder.has(LABEL_NAMES[:1]) and set(known) <= set(finder.names):
-            labels_of: LabelReader = _indicator_reader(_indicator_columns(file, ()) or known)
+            labels_of: LabelReader = _indicator_reader(indicator_columns(file, ()) or known)
         else:
             name = self.prediction_column(file, "labels", LABEL_NAMES)
             separators = [each for each in _ANY_SEPARATOR if not any(each in label for label in known)]
 
             def labels_of(record: Record) -> list[str] | None:
-                return _cell_labels(record, name, record.fields.get(name), separators)
+                parts = _cell_labels(record, name, record.fields.get(name), separators) or ()
+                return [label for part in parts for label in _as_known_labels(unguarded(part, known), known)]
 
         records = list(self.matched_records(file, examples))
         found = [set(labels_of(record) or ()) for record in records]
@@ -232,7 +239,7 @@ class Multilabel(TextKind):
                 "Use the same names."
             )
         return [
-            {"labels": sorted_labels(labels)} | read_probabilities(record)
+            {"labels": sorted_labels(labels)} | read_probabilities(record, known)
             for labels, record in zip(found, records, strict=True)
         ]
 

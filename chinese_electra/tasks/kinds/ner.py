@@ -271,7 +271,7 @@ class Ner(Kind[TaggedText]):
     def label_counts(self, examples: Sequence[TaggedText]) -> Counter[str]:
         return Counter(entity_type for example in examples for _, _, entity_type in example.entities)
 
-    def adapted_settings(self, examples: Sequence[TaggedText]) -> dict[str, Any]:
+    def adapted_settings(self, examples: Sequence[TaggedText], metric: str) -> dict[str, Any]:
         return {"nested_entities": True} if any(map(_first_overlap, examples)) else {}
 
     def labels(self, examples: Sequence[TaggedText]) -> list[str]:

@@ -53,6 +53,13 @@ def _scores(examples: Sequence[TextExample]) -> np.ndarray:
     return np.array([example.label for example in examples], float)
 
 
+def _outliers(scores: np.ndarray) -> tuple[np.ndarray, str]:
+    """The indices of the scores far outside the usual range, and that range in words."""
+    low, high = np.percentile(scores, [5, 95], method="nearest")
+    margin = _OUTLIER_DISTANCE * (high - low) or np.inf
+    return np.flatnonzero((scores < low - margin) | (scores > high + margin)), f"{low:g} to {high:g}"
+
+
 def _predicted(predictions: Sequence[Prediction]) -> np.ndarray:
     return np.array([prediction["score"] for prediction in predictions], float)
 
@@ -97,6 +104,12 @@ class Regression(TextKind):
             f"{quote(columns.label)} is read as continuous scores, from {scores.min():g} to {scores.max():g}. "
             "If each value is a class, pass --kind classification."
         )
+        outliers, usual = _outliers(scores)
+        for example in (examples[index] for index in outliers[:1]):
+            yield (
+                f"{quote(example.text)} has the score {example.label:g}, far outside the usual {usual}. If that is a "
+                "total or a code for no score, delete it. `check-data` finds all such rows."
+            )
 
     def read_predictions(self, file: DataFile, examples: Sequence[TextExample]) -> list[Prediction]:
         file = as_records(file, examples)
@@ -174,14 +187,13 @@ class Regression(TextKind):
         return tf_idf.fit_and_predict(tf_idf.Regressor, task, split)
 
     def check(self, checked: CheckedFile) -> Iterator[Finding]:
-        low, high = np.percentile(_scores(checked.examples), [5, 95], method="nearest")
-        margin = _OUTLIER_DISTANCE * (high - low) or np.inf
-        outliers = [item for item in checked.items if not low - margin <= item.example.label <= high + margin]
+        indices, usual = _outliers(_scores(checked.examples))
+        outliers = [checked.items[index] for index in indices]
         return finding(
             "outlying_scores",
             "warning",
             [checked.place(item.record, f"{item.example.label:g}") for item in outliers],
-            f"Scores far outside the usual range of {low:g} to {high:g}",
+            f"Scores far outside the usual range of {usual}",
             "They dominate a squared error. Look for a code such as 999, or train on the scores' logarithms.",
         )
 

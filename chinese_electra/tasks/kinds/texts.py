@@ -4,7 +4,7 @@ import re
 import sys
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ from chinese_electra.readers.records import Record, quote
 from chinese_electra.tasks.features import FeatureEncoder, Features
 from chinese_electra.tasks.findings import CheckedFile, Finding, finding
 from chinese_electra.tasks.kinds.base import Kind, Prediction, id_of, match, repeats
+from chinese_electra.tasks.label_forms import read_number
 from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
 from chinese_electra.text.letters import text_key
 
@@ -45,11 +46,18 @@ def sorted_labels(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=lambda label: (len(label) if label.isdecimal() else sys.maxsize, label))
 
 
-def read_probabilities(record: Record) -> Prediction:
-    """What `predict --probabilities` added to a prediction, if anything."""
-    found = record.fields.get("probabilities")
+def read_probabilities(record: Record, labels: Iterable[str]) -> Prediction:
+    """What `predict --probabilities` added to a prediction, if anything. With --out, each class has a column."""
+    fields = record.fields
+    columns = {label: read_number(str(fields[name])) for label in labels if (name := f"prob_{label}") in fields}
+    found = fields.get("probabilities", columns if len(columns) > 1 else None)
     are_numbers = isinstance(found, dict) and all(isinstance(value, int | float) for value in found.values())
     return {"probabilities": found} if are_numbers else {}
+
+
+def unguarded(label: str, known: Container[str]) -> str:
+    """In CSV, `predict` puts an apostrophe before a label such as + or @客服, which Excel would take for a formula."""
+    return label[1:] if label.startswith("'") and label not in known and label[1:] in known else label
 
 
 def are_pairs(examples: Iterable[TextExample]) -> bool:
@@ -103,7 +111,10 @@ class TextKind(Kind[TextExample]):
         name = finder.predicted() or finder.by_name("--predictions", None, (usual_name, *other_names))
         if name is None and len(finder.names) > 1:
             found = quote(file.sample[0].fields)
-            raise file.sample[0].error(f"found no '{usual_name}' in {found}. Name that column '{usual_name}'.")
+            raise file.sample[0].error(
+                f"found no '{usual_name}' in {found}. Name that column '{usual_name}', or pass --kind if the task is "
+                f"not {self.name}."
+            )
         return name or finder.names[0]
 
     def matched_records(self, file: DataFile, examples: Sequence[TextExample]) -> Iterator[Record]:
