@@ -9,7 +9,7 @@ VENV="${CHINESE_ELECTRA_VENV:-$ROOT/.venv}"
 VENV_BIN="$VENV/bin"
 TORCH_VERSION=2.13.0
 PINS="$ROOT/scripts/constraints.txt"
-TEST_EXTRAS=dev,ray,ltp,onnx,probes,modelscope
+TEST_EXTRAS=dev,ray,ltp,onnx,probes,modelscope,wandb,swanlab,mlflow
 
 fail() {
     echo "Error: $*" >&2
