@@ -39,6 +39,7 @@ def cells(out):
     return {path: path.stat().st_mtime_ns for path in out.glob("cells/*/cell.json")}
 
 
+@pytest.mark.slow
 def test_results_are_those_of_finetune_and_the_summary_is_theirs(suite, model, tmp_path):
     result = bench(suite, {"toy": model, "tf-idf": "tf-idf", "majority": "majority"}, out=tmp_path / "out", workers=1)
     table = pd.read_csv(result.results_csv)
@@ -76,6 +77,7 @@ def test_only_missing_and_stale_cells_are_run_again(suite, model, tmp_path):
     assert [result["model"] for result in read_results(out)] == [str(model)] * 2 + ["majority"] * 2
 
 
+@pytest.mark.slow
 def test_tasks_and_seeds_can_be_shared_out_and_merged(suite, model, tmp_path):
     def run(folder, **options):
         return bench(suite, {"toy": model}, out=tmp_path / folder, workers=1, costs=False, **options).summary
@@ -230,6 +232,7 @@ def test_bench_from_the_command_line(run_cli, suite, tmp_path):
     assert [(row["task"], row["mean"], row["std"]) for row in rows] == [("mood", 50, None), ("names", 0, None)]
 
 
+@pytest.mark.slow
 def test_a_checkpoints_defaults_count_only_where_every_model_had_the_same_search(suite, model, tmp_path):
     def weight_decays(out, *models):
         bench(suite, models, out=tmp_path / out, tasks=["mood"], seeds=1, workers=1, costs=False)

@@ -14,7 +14,7 @@ KEY = ["source", "model", "task", "split", "metric"]
 
 def test_every_score_has_a_source_a_task_and_a_metric_that_we_know():
     scores, tasks = published_scores(), shipped_files("benchmarks/tasks")
-    assert set(scores["task"]) - set(tasks) == {"cmnli", "ocnli_30k"}
+    assert set(scores["task"]) - set(tasks) == {"ocnli_30k"}
     assert set(scores["metric"]) <= {metric for kind in KINDS.values() for metric in kind.metrics} | {
         "mention_macro_f1"
     }

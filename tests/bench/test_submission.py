@@ -72,6 +72,7 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
+@pytest.mark.slow
 def test_every_file_of_clue_has_its_official_name_and_form(model, tmp_path, monkeypatch):
     blanks, folder = write_clue(tmp_path / "data"), tmp_path / "submit"
     monkeypatch.setenv("CHINESE_ELECTRA_DATA", str(tmp_path / "data"))
@@ -107,6 +108,7 @@ def suite(tmp_path):
     return tmp_path / "toy.yaml"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scored_before", "runs"), [(False, 3), (True, 4)])
 def test_the_best_seed_is_submitted_and_trained_again_only_if_it_has_not_predicted(
     scored_before, runs, suite, model, tmp_path, monkeypatch

@@ -78,6 +78,7 @@ def test_one_compressed_file_becomes_many_jobs(tmp_path, path):
     assert sum(chunk.documents for chunk in chunks) == 307
 
 
+@pytest.mark.slow
 def test_a_workers_error_reaches_the_user_as_one_message(tmp_path, path, make_documents, write_jsonl, run_cli):
     whole = gzip.compress(write_jsonl(tmp_path / "b.jsonl", make_documents(9000)).read_bytes(), 1)
     (tmp_path / "b.gz").write_bytes(whole[:-100])

@@ -35,6 +35,7 @@ def test_every_document_is_stored_in_order_with_the_segmenters_words(
     assert {path.name for path in (tmp_path / "out").iterdir()} - {".lock"} == {"corpus.json", "shards", "tokenizer"}
 
 
+@pytest.mark.slow
 def test_the_same_documents_saved_another_way_give_the_same_bytes(
     tmp_path, make_documents, write_jsonl, stored_files, small_pieces
 ):
@@ -171,6 +172,7 @@ def test_an_output_inside_an_input_named_from_home_is_refused(tmp_path, write_js
         prepare("~/data", out="~/data/corpus", **QUICK)
 
 
+@pytest.mark.slow
 def test_the_command_prints_one_json_value_and_imports_nothing_heavy(tmp_path, make_documents, write_jsonl):
     path = write_jsonl(tmp_path / "语料 [1].jsonl", make_documents(20))
     command = ["-X", "importtime", "-m", "chinese_electra", "prepare", path, "--out", tmp_path / "输出 [1]", "--json"]

@@ -37,6 +37,7 @@ def jobs_run(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_any_write_loses_no_finished_job(
     tmp_path, path, stored_files, small_pieces, jobs_run, monkeypatch
 ):

@@ -72,6 +72,7 @@ def test_a_reader_finds_answers_in_any_window(model, tmp_path):
     assert not report["missing_keys"] and not report["unexpected_keys"]
 
 
+@pytest.mark.slow
 def test_a_pair_model_reads_the_second_text_under_the_users_column_names(model, tmp_path):
     path, out = tmp_path / "a.csv", tmp_path / "out"
     path.write_text("甲,乙,丙\n" + "".join(f"的,{row['text']},{row['label']}\n" for row in toy.reviews(200)), "utf-8")
@@ -122,6 +123,7 @@ def test_a_long_text_is_classified_by_its_surest_window(classifier, tmp_path):
     assert [row["label"] for row in whole] != [row["label"] for row in cut]
 
 
+@pytest.mark.slow
 def test_a_small_file_gets_more_epochs_unless_they_are_given(model, reviews):
     options = {"train": reviews, "rows": {"train": 16}, "baselines": False}
     assert finetune(model, **options)["training"]["epochs"] == 20
@@ -129,6 +131,7 @@ def test_a_small_file_gets_more_epochs_unless_they_are_given(model, reviews):
     assert finetune(model, **options, epochs=2)["training"]["steps"] == 2
 
 
+@pytest.mark.slow
 def test_a_chooser_learns_with_any_number_of_choices_and_agrees_with_the_stock_class(model, tmp_path):
     out, gold = tmp_path / "out", toy.write_lines(tmp_path / "dev.jsonl", toy.choices(30, seed=1))
     train = toy.write_lines(tmp_path / "a.jsonl", toy.choices(100))
@@ -226,6 +229,7 @@ def weights(folder):
     return load_file(folder / "model.safetensors")
 
 
+@pytest.mark.slow
 def test_micro_batches_leave_the_update_alone_and_the_seed_does_not(model, reviews, tmp_path):
     for name, options in {"whole": {}, "cut": {"settings": {"micro_batch_tokens": 40}}, "other": {"seed": 1}}.items():
         finetune(model, train=reviews, out=tmp_path / name, epochs=0.5, precision="fp32", **options)

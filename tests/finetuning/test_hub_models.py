@@ -6,6 +6,8 @@ import threading
 from concurrent.futures import ProcessPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
 from chinese_electra import finetune
 from tests.finetuning.test_families import save_form
 from tests.readers.stand_in_hub import use_only
@@ -41,6 +43,7 @@ def settings_of(model, train):
     return result["settings"]
 
 
+@pytest.mark.slow
 def test_a_busy_hub_gives_a_pickled_model_with_its_defaults_and_no_conversion_is_asked_for(tmp_path):
     folder = save_form(tmp_path / "model", "electra")
     (folder / "finetune_defaults.yaml").write_text("all: {batch_size: 5}")

@@ -39,6 +39,7 @@ def saved_predictions(folder):
     return list(map(json.loads, (folder / "out" / "predictions.jsonl").read_text(encoding="utf-8").splitlines()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MAKERS)
 def test_each_is_detected_learnt_predicted_and_scored(trained, kind):
     folder, result = trained(kind)
@@ -125,6 +126,7 @@ def test_each_lever_raises_the_recall_of_a_rare_class(model, unequal, tmp_path):
     assert tuned["average_precision"] == tuned["per_class"][1]["average_precision"] == pytest.approx(expected, abs=1)
 
 
+@pytest.mark.slow
 def test_a_users_unequal_file_is_judged_by_macro_f1_and_finds_the_rare_class_by_default(model, unequal):
     result = finetune(model, **unequal, **toy.LEARN | {"epochs": 2})
     assert result["headline"] == "macro_f1" and recall_of_the_rare(result) >= 70

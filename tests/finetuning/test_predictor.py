@@ -92,6 +92,7 @@ def assert_same(found, expected):
 # --- Predictor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["torch", pytest.param("onnx", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", EXAMPLES)
 def test_records_get_the_answers_of_predict_from_any_thread(tuned, exported, tmp_path, kind, runtime):

@@ -59,6 +59,7 @@ def test_what_is_shared(sharing, embeddings_shared, layers_shared, detection_tra
         assert torch.equal(objective.discriminator(batch.ids, batch.segments), before) != is_shared
 
 
+@pytest.mark.slow
 def test_in_two_stages_the_discriminator_starts_as_the_generator_which_then_stands_still(
     small_corpus, tmp_path, monkeypatch
 ):

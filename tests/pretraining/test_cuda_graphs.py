@@ -27,6 +27,7 @@ def train(settings, graphs, precision="fp32"):
     return stepper, (metrics, stepper.objective.state_dict())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("recipe", "precision"), [("fast", "fp32"), ("paper", "fp16")])
 def test_replayed_updates_are_the_plain_ones(monkeypatch, recipe, precision):
     replay_on_the_cpu(monkeypatch)
@@ -37,6 +38,7 @@ def test_replayed_updates_are_the_plain_ones(monkeypatch, recipe, precision):
     torch.testing.assert_close(replayed, plain, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recorder", [FailsTheSecondTime, ReplaysNothing])
 def test_a_failed_or_wrong_capture_costs_only_a_warning(monkeypatch, capsys, recorder):
     replay_on_the_cpu(monkeypatch, recorder)

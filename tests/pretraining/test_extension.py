@@ -73,6 +73,7 @@ def held(small_corpus, tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_each_tenth_is_kept_and_exports_and_the_plan_counts_the_disk(small_corpus, finished, held, tmp_path):
     assert sorted(checkpoint_folders(finished)) == list(range(2, 21, 2))
     assert [folder.name[-2:] for folder in saved_folders(finished)] == ["20", "16", "08"]
@@ -92,6 +93,7 @@ def test_keep_every_replaces_the_tenths_and_changes_no_weight(small_corpus, fini
     assert_same_run(tmp_path, finished)
 
 
+@pytest.mark.slow
 def test_an_extension_reads_new_text_warms_up_again_and_leaves_the_old_run(finished, tmp_path, monkeypatch):
     before, restored = snapshot(finished), {}
 
@@ -111,6 +113,7 @@ def test_an_extension_reads_new_text_warms_up_again_and_leaves_the_old_run(finis
     assert [rates[step] for step in (21, 23, 31, 40)] == pytest.approx([0, 0.9, 0.5, 0.05])
 
 
+@pytest.mark.slow
 def test_a_held_run_extended_from_its_hold_is_the_run_planned_at_that_length(small_corpus, held, tmp_path):
     train(small_corpus, tmp_path / "planned", steps=30, **HELD)
     extend(f"{held}@6", tmp_path / "extended", 30)
@@ -150,6 +153,7 @@ def test_the_plan_says_when_an_extension_runs_out_of_unseen_text(small_corpus, f
         assert (f"has {tokens - 20 * 6 * 30:,} that the model has not seen" in said) == (steps > most_steps)
 
 
+@pytest.mark.slow
 def test_an_extension_survives_stops_and_the_loss_of_the_old_run(finished, tmp_path, monkeypatch):
     old = shutil.copytree(finished, tmp_path / "old")
     extend(old, tmp_path / "unbroken", 30)
@@ -185,6 +189,7 @@ def test_another_corpus_is_read_from_its_start_and_the_first_from_where_it_was_l
         extend(tmp_path / "second", tmp_path / "fourth", 24)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{"ramp.short_rows_share": 0.5, "ramp.short_row": 16}, {"detection.training": "two-stage"}]
 )
@@ -200,6 +205,7 @@ def test_a_ramp_or_an_early_stage_is_not_repeated_nor_extended(small_corpus, tmp
     assert result["flops"] == first["flops"] + 2 * last_step and "detection_loss" in result
 
 
+@pytest.mark.slow
 def test_a_distilled_run_goes_on_with_its_teacher(small_corpus, toy_pair, tmp_path):
     distil = {"objective": "distil", "distillation.teacher": str(toy_pair / "discriminator"), "distillation.layers": 2}
     distil |= {"distillation.passes": 2, "distillation.matching_only_share": 0.5}
@@ -257,6 +263,7 @@ def make_sequence_bad(monkeypatch, number):
     monkeypatch.setattr(Stepper, "step", bad_step)
 
 
+@pytest.mark.slow
 def test_after_a_non_finite_loss_one_flag_skips_the_batches(small_corpus, finished, tmp_path, monkeypatch):
     make_sequence_bad(monkeypatch, 12 * 6)
     run = tmp_path / "run"

@@ -118,6 +118,7 @@ def test_no_steps_give_a_fitted_student_that_is_nearer_than_a_random_one(family,
     assert json.loads((tmp_path / "fitted" / "run.json").read_bytes())["start"]["flops"] > 0
 
 
+@pytest.mark.slow
 def test_the_teacher_reads_each_sequence_once_and_a_resumed_run_is_the_same(
     distil, teacher_tokens, tmp_path, monkeypatch, capsys
 ):
@@ -162,6 +163,7 @@ def test_a_run_past_the_disk_budget_reads_new_text_unless_passes_were_asked_for(
     assert "So distillation.passes is 1" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("objective", ["distil", "distil-mlm"])
 def test_the_export_is_a_stock_model(objective, distil, tmp_path):
     distil(tmp_path / "run", objective=objective, steps=10)
@@ -183,7 +185,6 @@ def test_the_export_is_a_stock_model(objective, distil, tmp_path):
         ({}, {"distillation.layers": 4}, "Leave distillation.layers out"),
         ({"max_position_embeddings": 32}, {}, "takes 32 tokens"),
         ({"hidden_act": "relu"}, {}, "hidden_act = relu"),
-        ({}, {"objective": "rtd"}, "Add --objective distil"),
     ],
 )
 def test_an_unfit_teacher_is_refused_before_any_work(teacher_changes, settings, message, distil, vocabulary, tmp_path):
@@ -191,6 +192,11 @@ def test_an_unfit_teacher_is_refused_before_any_work(teacher_changes, settings, 
     with pytest.raises(UserError, match=message):
         distil(tmp_path / "run", settings, teacher=teacher)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_teacher_is_refused_with_an_objective_that_would_ignore_it(distil, tmp_path):
+    with pytest.raises(UserError, match="Add --objective distil"):
+        distil(tmp_path, objective="rtd")
 
 
 def test_a_teacher_of_another_language_is_refused(distil, tmp_path):

@@ -28,6 +28,7 @@ def attention(network, **inputs):
     return [layer[0] for layer in stock.base_model(**inputs, output_attentions=True).attentions]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_heads_start_on_their_neighbours_at_every_width_and_all_512_positions(small_corpus, preset):
     objective, loader = initialised(small_corpus, preset, {"model.layers": 2, "generator.layers": 1, "seq_len": 512})

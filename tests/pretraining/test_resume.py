@@ -77,6 +77,7 @@ def test_a_finished_run_is_left_alone(small_corpus, unbroken):
     assert snapshot(unbroken) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_the_run_goes_on_exactly(small_corpus, unbroken, tmp_path, monkeypatch, number):
     assert stop_at(monkeypatch, 13, small_corpus, tmp_path, number).exit_status == 128 + number
@@ -147,6 +148,7 @@ def test_with_no_good_checkpoint_the_run_is_not_silently_restarted(small_corpus,
         train(small_corpus, run)
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing_saved(small_corpus, unbroken, tmp_path, monkeypatch):
     write = Path.write_bytes
 
@@ -164,6 +166,7 @@ def test_a_full_disk_loses_nothing_saved(small_corpus, unbroken, tmp_path, monke
     assert_same_run(tmp_path, unbroken)
 
 
+@pytest.mark.slow
 def test_a_non_finite_loss_stops_the_run_with_the_last_checkpoint_intact(small_corpus, unbroken, tmp_path, monkeypatch):
     def poison(stepper):
         stepper.objective.generator.dense.bias.data[0] = float("nan")
@@ -188,6 +191,7 @@ def test_changed_settings_or_data_are_named_and_nothing_is_touched(small_corpus,
     assert snapshot(unbroken) == before
 
 
+@pytest.mark.slow
 def test_the_fitted_execution_is_stored_for_resume_with_the_fp16_scale(small_corpus, tmp_path, monkeypatch):
     train(small_corpus, tmp_path / "whole", precision="fp16", steps=9)
     stop_at(monkeypatch, 5, small_corpus, tmp_path / "parts", precision="fp16", steps=9)

@@ -9,7 +9,6 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from chinese_electra import UserError, export, pretrain, run_bench
-from chinese_electra.common.machine import has_extra
 from chinese_electra.pretraining import trackers
 from chinese_electra.pretraining.background import Background
 from chinese_electra.pretraining.run_folder import RUN_RECORD, SCORES_FILE, read_metrics, read_scores, write_lines
@@ -72,6 +71,7 @@ def test_a_scorer_that_hangs_does_not_hold_the_training_up(small_corpus, tmp_pat
     assert [line["score"] for line in read_scores(tmp_path)] == [2, 4, 6, 8]
 
 
+@pytest.mark.slow
 def test_a_failure_in_scoring_is_a_warning_and_the_same_command_retries(small_corpus, unwatched, tmp_path, capsys):
     train(small_corpus, tmp_path, score_every=2, scorer=Scorer(len, scorers.fail_at_2_and_die_at_4))
     said = capsys.readouterr().err
@@ -136,8 +136,6 @@ def mlflow_points(run, tag):
 def test_a_tracker_is_offline_by_default_and_a_resumed_run_continues_its_record(
     small_corpus, unwatched, tmp_path, monkeypatch, tracker_home, capsys, name
 ):
-    if not has_extra(name):
-        pytest.skip(f"the {name} extra is not installed")
     monkeypatch.setattr(trackers, "_SECONDS_TO_STOP", 120)
     run = tmp_path / "run"
     stop_after(monkeypatch, 3, small_corpus, run, tracker=name)
@@ -159,7 +157,6 @@ def test_a_tracker_is_offline_by_default_and_a_resumed_run_continues_its_record(
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not has_extra("mlflow"), reason="the mlflow extra is not installed")
 def test_an_outage_stops_nothing_and_the_same_command_sends_the_rest(small_corpus, tmp_path, tracker_home, capsys):
     run = tmp_path / "run"
     train(small_corpus, run)

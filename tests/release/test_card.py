@@ -32,6 +32,7 @@ def test_xlnets_snippet_runs(small_corpus, tmp_path, monkeypatch, capsys):
     assert "[1, 10, 64]" in run_snippet(export(tmp_path / "run", out=tmp_path / "out")["model"], monkeypatch, capsys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "printed"),
     [

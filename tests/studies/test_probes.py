@@ -49,6 +49,7 @@ def test_a_discriminator_learns_a_prompt(tmp_path, monkeypatch):
     assert fill_mask._few_shot_tuned(filler, gaps, answers, Random(0)).accuracy(gaps, answers) == 100
 
 
+@pytest.mark.slow
 def test_prompts_are_learnt_and_a_model_that_knows_one_word_breaks_without_it(write_study, tmp_path, monkeypatch):
     monkeypatch.setattr("chinese_electra.studies.probes.fill_mask._LR_TIMES_HIDDEN", 0.2)  # it starts untrained
     monkeypatch.setattr("chinese_electra.studies.probes.fill_mask._GAPS", 50)

@@ -27,6 +27,7 @@ def stored(out):
     return {path: path.stat().st_mtime_ns for kind in ("runs", "cells") for path in out.glob(f"{kind}/*/*.json")}
 
 
+@pytest.mark.slow
 def test_arms_get_equal_flops_and_the_table_is_what_finetune_gives(write_study, small_corpus, toy_suite, tmp_path):
     out = tmp_path / "out"
     result = study(write_study(arms={"bert": BERT, "=ELECTRA|1": {}}), out=out, corpus=small_corpus, seeds=2, workers=1)
@@ -46,6 +47,7 @@ def test_arms_get_equal_flops_and_the_table_is_what_finetune_gives(write_study, 
     assert value == pytest.approx(alone["metrics"]["f1"], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_ratio_carries_its_rivals_mark_and_a_collapsed_task_is_flagged(write_study, small_corpus, tmp_path):
     path, store = (
         write_study(arms={"a@1": {}, "b@2": BERT | {"budget": 2}}, tasks=["mood"]),
@@ -85,6 +87,7 @@ def test_only_devices_that_timed_something_are_named(tmp_path):
     assert replicate.devices == {"the run's", "the cost probe's"}
 
 
+@pytest.mark.slow
 def test_a_run_that_moved_is_not_timed_as_one_devices(write_study, small_corpus, tmp_path, monkeypatch):
     path = write_study(arms={"a": {"settings": {"save_every": 1}}}, tasks=["mood"])
 
@@ -99,6 +102,7 @@ def test_a_run_that_moved_is_not_timed_as_one_devices(write_study, small_corpus,
     assert StudyStore(tmp_path / "out").findings("mine").arms["a"][0].run["device"] == "the first, then the second"
 
 
+@pytest.mark.slow
 def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_corpus, tmp_path, monkeypatch):
     def stop(_):
         raise KeyboardInterrupt
@@ -119,6 +123,7 @@ def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_
     assert set(pd.read_csv(result.results_csv)["study"]) == {"mine", "other"}
 
 
+@pytest.mark.slow
 def test_packed_results_under_old_keys_are_found_as_done(write_study, small_corpus, tmp_path, monkeypatch):
     path, store = write_study(arms={"a": {}}, tasks=["mood"], probes=["cloze"]), StudyStore(tmp_path / "out")
     with monkeypatch.context() as first_release:
@@ -144,6 +149,7 @@ def test_every_arm_gets_the_same_tuning_away_from_the_reported_split(write_study
         assert reported.run["settings"]["optimizer"]["learning_rate"] == 1e-3 * findings.listing["rate_factors"][arm]
 
 
+@pytest.mark.slow
 def test_an_arm_continues_another_on_training_text_alone(write_study, small_corpus, tmp_path):
     arms = {"first": {}, "further": {"continues": "first", "text": "tasks", "budget": 0.5}}
     summary = study(write_study(arms=arms), out=tmp_path / "out", corpus=small_corpus, workers=1).summary

@@ -109,6 +109,7 @@ def make_task(hub, tmp_path):
     return make
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, keys in SHIPPED.items() if "hub" in keys])
 def test_a_shipped_task_is_the_same_from_the_hub_as_from_its_files(hub, tmp_path, name):
     in_file, on_hub = FORMS[name]

@@ -49,7 +49,9 @@ def ltp_folder(tmp_path_factory):
 
 @given(TEXTS, st.integers(1, 300))
 def test_rjiebas_words_come_back_from_the_offsets(text, repeats):
-    assert words(segmenter_named("rjieba"), text * repeats) == rjieba.cut(text * repeats)
+    """White space has no tokens, so it does not matter how it is divided."""
+    ours, theirs = words(segmenter_named("rjieba"), text * repeats), rjieba.cut(text * repeats)
+    assert [word for word in ours if not word.isspace()] == [word for word in theirs if not word.isspace()]
 
 
 def test_a_word_of_over_255_characters_keeps_later_offsets_right():

@@ -52,6 +52,7 @@ def test_ids_equal_the_stock_tokenizers(pair, text):
     assert (np.diff(tokens.offsets) >= 0).all()
 
 
+@pytest.mark.slow
 def test_characters_of_every_script_agree_inside_a_word_and_alone(vocabulary):
     # Of the large blocks of Han characters and Hangul syllables, every 16th.
     codes = [c for c in range(sys.maxunicode) if c < 0x3400 or 0xF900 <= c < 0x20000 or (c % 16 == 0 and c < 0x32000)]

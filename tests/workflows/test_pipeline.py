@@ -72,6 +72,7 @@ def test_a_teacher_gives_the_corpus_its_vocabulary_and_an_unfit_one_is_refused_f
     assert "initialised from its teacher's" in (tmp_path / "job/export/discriminator/README.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_compared_model_with_the_runs_own_name_does_not_replace_it(small_corpus, toy_pair, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(toy_pair, "electra-tiny")
@@ -97,6 +98,7 @@ def test_on_a_cpu_the_real_job_is_refused_with_the_offer_of_smoke(tmp_path, scri
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_login_node_plans_for_gpus_beside_the_corpus_and_the_disk(tmp_path, script):
     outcome = json.loads(script("pretrain_180g.sh", "--plan-for", "8xH800", "--preset=tiny", "--json").out)
     plan = outcome["plan"]
