@@ -28,7 +28,9 @@ PRESETS = {
     "tiny": Preset(
         EncoderConfig(4, 128, 4, 512), EncoderConfig(2, 32, 2, 128), 128, 1e-3, 16, 2000, seq_len=128, warmup_steps=200
     ),
-    "mini": Preset(EncoderConfig(12, 256, 8, 1024), EncoderConfig(4, 64, 2, 256), 128, 5e-4, 8, 4000, inherits=True),
+    "mini": Preset(
+        EncoderConfig(12, 256, 8, 1024), EncoderConfig(4, 64, 2, 256), 128, 5e-4, 8, 4000, 512, 200, inherits=True
+    ),
     "small": Preset(EncoderConfig(12, 256, 4, 1024), EncoderConfig(12, 64, 1, 256), 128, 5e-4, 1024, 1_000_000),
     "small-ex": Preset(EncoderConfig(24, 256, 4, 1024), EncoderConfig(24, 64, 1, 256), 256, 5e-4, 384, 2_000_000),
     "base": Preset(EncoderConfig(12, 768, 12, 3072), EncoderConfig(12, 192, 3, 768), 768, 2e-4, 256, 1_000_000),

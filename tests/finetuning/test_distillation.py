@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -21,13 +22,27 @@ from chinese_electra.tasks.kinds.ner import Ner, TaggedText
 from chinese_electra.text.vocabulary import Vocabulary
 from tests.tasks import toy
 
+
+def choices(count, seed):
+    """Half of the characters are right answers, and the rest wrong ones. A few examples do not show them all."""
+    generator, characters = random.Random(seed), [token for token in toy.TOKENS if "一" <= token[0] <= "龥"]
+    rows = []
+    for _ in range(count):
+        answer = generator.choice(characters[::2])
+        options = generator.sample([answer, *generator.sample(characters[1::2], 2)], 3)
+        rows.append(
+            {"context": str(generator.randrange(10**4)), "question": "谁？", "choices": options, "answer": answer}
+        )
+    return rows
+
+
 MAKERS = {
     "classification": toy.reviews,
     "ner": toy.sentences,
     "mrc": toy.questions,
     "multilabel": toy.topics,
     "regression": toy.ratings,
-    "choice": toy.choices,
+    "choice": choices,
 }
 OPTIONS = toy.LEARN | {"baselines": False}
 
