@@ -33,7 +33,7 @@ from chinese_electra.pretraining.gpu_speed import StepSpeed, step_speed
 from chinese_electra.pretraining.gpus import Gpu
 from chinese_electra.pretraining.keeping import checkpoint_bytes, kept_parts
 from chinese_electra.pretraining.phases import phases
-from chinese_electra.pretraining.presets import EVIDENCE
+from chinese_electra.pretraining.presets import evidence
 from chinese_electra.pretraining.run_folder import RUN_RECORD
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper
@@ -93,7 +93,7 @@ class TrainingPlan:
         lines = {
             "Model": f"{settings.init_from or settings.preset}, {settings.model.layers} layers of "
             f"{settings.model.hidden} ({sizes}); {settings.objective}, {settings.recipe} recipe",
-            "Recipe": EVIDENCE[settings.recipe],
+            "Recipe": evidence(settings),
             "Tokens": f"{tokens:,} {'=' if is_even else 'in at most'} {settings.steps:,} steps × "
             f"{settings.batch_size} sequences × {settings.seq_len}"
             + (f", of which {new_tokens:,} after step {settings.first_step:,}" if settings.extensions else "")

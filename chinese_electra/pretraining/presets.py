@@ -38,12 +38,11 @@ PRESETS = {
 }
 RECIPES = ("fast", "paper")
 DEFAULT_RECIPE = "fast"
-EVIDENCE = {
+_EVIDENCE = {
     "fast": "fast has been measured up to tiny at 66 million tokens; beyond that it is an extrapolation",
     "paper": "paper is Chinese-ELECTRA's, plus whole-word masking; here it has been measured up to tiny at 40 million "
     "tokens, by when it had not learnt",
 }
-"""How far each recipe has been tried, as a dry run prints it. docs/results.md#the-fast-recipe has the runs."""
 _NOT_SETTABLE = {
     "preset": "Use --preset.",
     "recipe": "Use --recipe.",
@@ -70,6 +69,13 @@ def preset_settings(preset: str, recipe: str, vocabulary_size: int) -> Settings:
     return paper if recipe == "paper" else _fast(paper)
 
 
+def evidence(settings: Settings) -> str:
+    """How far a run's recipe has been tried, as a dry run prints it. docs/results.md has the runs."""
+    if settings.distillation.inherit:
+        return "inheriting has been measured up to mini at 1 million tokens; beyond that it is an extrapolation"
+    return _EVIDENCE[settings.recipe]
+
+
 def _fast(paper: Settings) -> Settings:
     """Measured only for `tiny`. The other presets apply the same rules to their published schedules."""
     lr = paper.optimizer.learning_rate
@@ -92,7 +98,7 @@ def _fast(paper: Settings) -> Settings:
 
 
 def _inheriting(settings: Settings) -> Settings:
-    """The recipe of a student that starts from its teacher's weights. docs/results.md has what each part is worth."""
+    """The recipe of a student that starts from its teacher's weights. It was chosen on very short runs."""
     distillation = DistillationConfig(
         layers=12, loss="mse", middle_weight=0.5, pooled_weight=0.3, matching_only_share=0.6, passes=3, inherit=True
     )
