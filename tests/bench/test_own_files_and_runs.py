@@ -20,6 +20,8 @@ from chinese_electra.common.schema import override
 from chinese_electra.pretraining.checkpoints import Checkpoint, saved_folders
 from tests.tasks import toy
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"settings": {"epochs": 1, "precision": "fp32"}, "workers": 1, "costs": False}
 EXAMPLES = [
     ("classification", toy.reviews),

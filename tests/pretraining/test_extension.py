@@ -26,6 +26,8 @@ from tests.toy import (
     write_text_corpus,
 )
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = TOY | {"steps": 20, "save_every": 8, "log_every": 1, "optimizer.warmup_steps": 2, "dropout": 0.1}
 HELD = {"optimizer.hold_share": 0.8}
 
@@ -73,7 +75,6 @@ def held(small_corpus, tmp_path_factory):
     return run
 
 
-@pytest.mark.slow
 def test_each_tenth_is_kept_and_exports_and_the_plan_counts_the_disk(small_corpus, finished, held, tmp_path):
     assert sorted(checkpoint_folders(finished)) == list(range(2, 21, 2))
     assert [folder.name[-2:] for folder in saved_folders(finished)] == ["20", "16", "08"]
@@ -93,7 +94,6 @@ def test_keep_every_replaces_the_tenths_and_changes_no_weight(small_corpus, fini
     assert_same_run(tmp_path, finished)
 
 
-@pytest.mark.slow
 def test_an_extension_reads_new_text_warms_up_again_and_leaves_the_old_run(finished, tmp_path, monkeypatch):
     before, restored = snapshot(finished), {}
 
@@ -113,7 +113,6 @@ def test_an_extension_reads_new_text_warms_up_again_and_leaves_the_old_run(finis
     assert [rates[step] for step in (21, 23, 31, 40)] == pytest.approx([0, 0.9, 0.5, 0.05])
 
 
-@pytest.mark.slow
 def test_a_held_run_extended_from_its_hold_is_the_run_planned_at_that_length(small_corpus, held, tmp_path):
     train(small_corpus, tmp_path / "planned", steps=30, **HELD)
     extend(f"{held}@6", tmp_path / "extended", 30)
@@ -153,7 +152,6 @@ def test_the_plan_says_when_an_extension_runs_out_of_unseen_text(small_corpus, f
         assert (f"has {tokens - 20 * 6 * 30:,} that the model has not seen" in said) == (steps > most_steps)
 
 
-@pytest.mark.slow
 def test_an_extension_survives_stops_and_the_loss_of_the_old_run(finished, tmp_path, monkeypatch):
     old = shutil.copytree(finished, tmp_path / "old")
     extend(old, tmp_path / "unbroken", 30)
@@ -189,7 +187,6 @@ def test_another_corpus_is_read_from_its_start_and_the_first_from_where_it_was_l
         extend(tmp_path / "second", tmp_path / "fourth", 24)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{"ramp.short_rows_share": 0.5, "ramp.short_row": 16}, {"detection.training": "two-stage"}]
 )
@@ -205,7 +202,6 @@ def test_a_ramp_or_an_early_stage_is_not_repeated_nor_extended(small_corpus, tmp
     assert result["flops"] == first["flops"] + 2 * last_step and "detection_loss" in result
 
 
-@pytest.mark.slow
 def test_a_distilled_run_goes_on_with_its_teacher(small_corpus, toy_pair, tmp_path):
     distil = {"objective": "distil", "distillation.teacher": str(toy_pair / "discriminator"), "distillation.layers": 2}
     distil |= {"distillation.passes": 2, "distillation.matching_only_share": 0.5}
@@ -263,7 +259,6 @@ def make_sequence_bad(monkeypatch, number):
     monkeypatch.setattr(Stepper, "step", bad_step)
 
 
-@pytest.mark.slow
 def test_after_a_non_finite_loss_one_flag_skips_the_batches(small_corpus, finished, tmp_path, monkeypatch):
     make_sequence_bad(monkeypatch, 12 * 6)
     run = tmp_path / "run"

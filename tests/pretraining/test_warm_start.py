@@ -14,6 +14,8 @@ from chinese_electra.pretraining.stock_models import read_stock_model
 from tests.tasks import toy
 from tests.toy import before_step, numbered_vocabulary
 
+pytestmark = pytest.mark.slow
+
 SHAPE = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 96, "max_position_embeddings": 64}
 
 

@@ -16,6 +16,8 @@ from chinese_electra.pretraining.scoring import Scorer
 from tests.pretraining import scorers
 from tests.toy import TOY, assert_same_weights, before_step
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = TOY | {"steps": 8, "log_every": 1, "save_every": 2, "dropout": 0.1}
 STAND_IN = Scorer(len, scorers.step_as_score)
 TELEMETRY_OFF = {"WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
@@ -38,7 +40,6 @@ def unwatched(small_corpus, tmp_path_factory):
     return run
 
 
-@pytest.mark.slow
 def test_scores_are_benchs_and_reach_the_metrics_tensorboard_and_the_picture(
     small_corpus, unwatched, tmp_path, monkeypatch
 ):
@@ -71,7 +72,6 @@ def test_a_scorer_that_hangs_does_not_hold_the_training_up(small_corpus, tmp_pat
     assert [line["score"] for line in read_scores(tmp_path)] == [2, 4, 6, 8]
 
 
-@pytest.mark.slow
 def test_a_failure_in_scoring_is_a_warning_and_the_same_command_retries(small_corpus, unwatched, tmp_path, capsys):
     train(small_corpus, tmp_path, score_every=2, scorer=Scorer(len, scorers.fail_at_2_and_die_at_4))
     said = capsys.readouterr().err
@@ -82,7 +82,6 @@ def test_a_failure_in_scoring_is_a_warning_and_the_same_command_retries(small_co
     assert [line["score"] for line in read_metrics(tmp_path) if "score" in line] == [2, 4, 6, 8]
 
 
-@pytest.mark.slow
 def test_scores_of_other_tasks_or_that_cannot_be_written_only_draw_a_warning(small_corpus, tmp_path, capsys):
     train(small_corpus, tmp_path)
     write_lines(tmp_path / SCORES_FILE, [{"step": 4, "tokens": 768, "score": 1, "score_other": 1}])
@@ -131,7 +130,6 @@ def mlflow_points(run, tag):
     return [(int(line.split()[2]), float(line.split()[1])) for line in path.read_text().splitlines()]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["wandb", "swanlab", "mlflow"])
 def test_a_tracker_is_offline_by_default_and_a_resumed_run_continues_its_record(
     small_corpus, unwatched, tmp_path, monkeypatch, tracker_home, capsys, name
@@ -156,7 +154,6 @@ def test_a_tracker_is_offline_by_default_and_a_resumed_run_continues_its_record(
         assert [b"score/average" in log.read_bytes() for log in logs] == [False, True]
 
 
-@pytest.mark.slow
 def test_an_outage_stops_nothing_and_the_same_command_sends_the_rest(small_corpus, tmp_path, tracker_home, capsys):
     run = tmp_path / "run"
     train(small_corpus, run)
