@@ -29,7 +29,7 @@ PRESETS = {
         EncoderConfig(4, 128, 4, 512), EncoderConfig(2, 32, 2, 128), 128, 1e-3, 16, 2000, seq_len=128, warmup_steps=200
     ),
     "mini": Preset(
-        EncoderConfig(12, 256, 8, 1024), EncoderConfig(4, 64, 2, 256), 128, 5e-4, 8, 4000, 512, 200, inherits=True
+        EncoderConfig(8, 256, 8, 1024), EncoderConfig(4, 64, 2, 256), 256, 5e-4, 8, 1500, 512, 75, inherits=True
     ),
     "small": Preset(EncoderConfig(12, 256, 4, 1024), EncoderConfig(12, 64, 1, 256), 128, 5e-4, 1024, 1_000_000),
     "small-ex": Preset(EncoderConfig(24, 256, 4, 1024), EncoderConfig(24, 64, 1, 256), 256, 5e-4, 384, 2_000_000),
@@ -100,7 +100,7 @@ def _fast(paper: Settings) -> Settings:
 def _inheriting(settings: Settings) -> Settings:
     """The recipe of a student that starts from its teacher's weights. It was chosen on very short runs."""
     distillation = DistillationConfig(
-        layers=12, loss="mse", middle_weight=0.5, pooled_weight=0.3, matching_only_share=0.6, passes=3, inherit=True
+        layers=8, loss="mse", middle_weight=0.5, pooled_weight=0.3, matching_only_share=0.5, passes=3, inherit=True
     )
     return replace(
         settings,
@@ -114,7 +114,7 @@ def _inheriting(settings: Settings) -> Settings:
         optimizer=OptimizerConfig(
             learning_rate=4e-4,
             warmup_steps=settings.steps // 20,
-            muon_learning_rate=4e-3,
+            muon_learning_rate=2e-3,
             generator_learning_rate=2e-3,
             beta2=0.98,
             bias_correction=True,
