@@ -2,8 +2,9 @@
 
     python -m benchmarks.experiments.finetune_search MODEL --size small [--tasks ...] [--candidates ...]
 
-Both sizes get the same search: today's defaults, and ordinary Adam at three learning rates, each twice the one before,
-with and without layer-wise decay. The same command again resumes, and other tasks or candidates add to the table.
+Both sizes get the same search: the published settings (for `tiny`, its defaults), and ordinary Adam at three learning
+rates, each twice the one before, with and without layer-wise decay.
+The same command again resumes, and other tasks or candidates add to the table.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import pandas as pd
 
 from chinese_electra import run_bench
 from chinese_electra.bench.store import headline_score, read_results
+from chinese_electra.tasks.settings import MODEL_DEFAULTS
 
 TABLE = Path(__file__).parents[1] / "results" / "finetune_search.csv"
 MIDDLE_LEARNING_RATES = {"tiny": 5e-4, "small": 2e-4}
@@ -23,6 +25,8 @@ FIRST_SEED = 100
 
 def candidates(size: str) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {"defaults": {}}
+    if size == "small":
+        found = {"published": {**MODEL_DEFAULTS["electra-small"], "batch_size": 32, "dropout": None}}
     for layer_decay in (1.0, 0.8):
         for factor in (0.5, 1, 2):
             # Decay lowers the mean learning rate, so its peak is doubled.

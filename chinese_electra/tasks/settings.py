@@ -125,6 +125,10 @@ MODEL_DEFAULTS: SettingsTable = {
     "electra-base": {"learning_rate": 1e-4, "layer_decay": 0.8, "bias_correction": False},
     "electra-large": {"learning_rate": 5e-5, "layer_decay": 0.9, "bias_correction": False},
 }
+# These override the above for a model that was pretrained here. benchmarks/experiments/finetune_search.py chose them.
+PRETRAINED_HERE_DEFAULTS: SettingsTable = {
+    "small": {"learning_rate": 2e-4, "layer_decay": 1.0, "bias_correction": True, "batch_size": 16, "dropout": 0.0},
+}
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,11 @@ class ModelTraits:
     """The longest sequence that the model can take at all."""
     longest_sequence: int | None
     """The longest sequence that it was pretrained on, where that is recorded."""
+
+    @property
+    def pretrained_here(self) -> bool:
+        """Only this project's checkpoints record their longest sequence."""
+        return self.longest_sequence is not None
 
     @property
     def size(self) -> str:
@@ -159,7 +168,7 @@ def resolve_settings(
 ) -> FinetuneSettings:
     """Each overrides the one before: the model's defaults, `tables` (the kind's, the task's), the user's `changes`."""
     values: dict[str, Any] = {}
-    for table in (MODEL_DEFAULTS, *tables):
+    for table in (MODEL_DEFAULTS, PRETRAINED_HERE_DEFAULTS if traits.pretrained_here else {}, *tables):
         for group in traits.groups:
             values |= table.get(group, {})
     if "epochs" in changes:

@@ -210,7 +210,7 @@ def test_defaults_follow_the_model_then_the_task_then_the_user():
         settings = resolve_settings(ModelTraits(family, width, 512, 128), [task], changes)
         return settings.learning_rate, settings.layer_decay, settings.max_length
 
-    assert resolve("electra", 256) == (3e-4, 0.8, 128)
+    assert resolve("electra", 256) == resolve("bert", 256) == (2e-4, 1, 128)
     assert resolve("electra", 1024) == (5e-5, 0.9, 128)
     assert resolve("bert", 768) == (2e-5, 1, 128)
     assert resolve("bert", 768, learning_rate=1e-5, max_length=300) == (1e-5, 1, 300)

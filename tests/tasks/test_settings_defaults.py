@@ -18,3 +18,10 @@ def test_a_stored_null_is_the_default():
     stored = dict.fromkeys(["fewest_steps", "fewest_steps_to_group", "cudnn_attention", "unshare_layers", "dropout"])
     assert settings_from(stored) == FinetuneSettings()
     assert non_default(stored | {"epochs": 3, "dropout": 0.0, "bias_correction": True}) == {"dropout": 0.0}
+
+
+def test_a_published_small_checkpoint_keeps_its_published_settings():
+    published, ours = (resolve_settings(ModelTraits("electra", 256, 512, longest), [], {}) for longest in (None, 512))
+    assert (published.learning_rate, published.layer_decay, published.bias_correction) == (3e-4, 0.8, False)
+    assert (published.batch_size, published.dropout) == (32, None)
+    assert (ours.layer_decay, ours.bias_correction, ours.batch_size, ours.dropout) == (1, True, 16, 0)
