@@ -5,12 +5,13 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 results=${1:-benchmarks/results}
 bert=bert-base-chinese=google-bert/bert-base-chinese
+mini=chinese-electra-mini=checkpoints/chinese-electra-mini
 shipped=chinese-electra-tiny=checkpoints/chinese-electra-tiny
 tiny=(tiny-electra=runs/tiny/electra tiny-bert=runs/tiny/bert)
 export OMP_NUM_THREADS=1
 
 python -m benchmarks.experiments.tiny_models runs/tiny
-chinese-electra bench --suite cpu --model "$shipped" "${tiny[@]}" baselines --out "$results/cpu"
+chinese-electra bench --suite cpu --model "$mini" "$shipped" "${tiny[@]}" baselines --out "$results/cpu"
 chinese-electra bench --suite cpu --model "$bert" --seeds 1 --out "$results/cpu"
 chinese-electra bench --suite cpu-full --model "$shipped" baselines --seeds 1 --out "$results/cpu-full"
 chinese-electra bench --suite reproduction --model "$bert" --seeds 1 --no-costs --out "$results/reproduction"

@@ -27,3 +27,4 @@ model=$out/checkpoints/chinese-electra-mini
 chinese-electra export "$work/run" --out "$model" --fp16
 chinese-electra bench --suite cpu --model "chinese-electra-mini=$model" --out "$results/cpu"
 chinese-electra export "$work/run" --out "$model" --fp16 --scores "$results/cpu"
+cp "$work/run/curves.png" "$results/shipped_mini.png"

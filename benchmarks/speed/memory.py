@@ -19,7 +19,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from chinese_electra.common.machine import cpu_name
-from chinese_electra.common.paths import SHIPPED_MODEL
+from chinese_electra.common.paths import SHIPPED_TINY
 
 _LONG_TEXT_CHARACTERS = 3_400_000
 _ROW_CHARACTERS = 22
@@ -32,13 +32,13 @@ class Case(NamedTuple):
     most_cpu_seconds: int | None = None
 
 
-_FINETUNE = f"finetune --model {SHIPPED_MODEL} --train"
+_FINETUNE = f"finetune --model {SHIPPED_TINY} --train"
 CASES = (
     Case("long-text-finetune", f"{_FINETUNE} long.csv --dev short.csv --epochs 1 --out long", 1000),
     Case("long-text-predict", "predict long long.txt", 1000),  # with the model that the case before it made
     Case("many-rows", f"{_FINETUNE} rows.csv --epochs 0.002 --out rows", 1300),
     Case("many-classes", f"{_FINETUNE} classes.csv --epochs 0.05 --out classes", 1000, 60),
-    Case("long-text-check", f"check-data long.csv --model {SHIPPED_MODEL}", 1000),
+    Case("long-text-check", f"check-data long.csv --model {SHIPPED_TINY}", 1000),
 )
 
 

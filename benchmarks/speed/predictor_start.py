@@ -15,7 +15,7 @@ from statistics import median
 from benchmarks.speed.report import report
 from chinese_electra import export, finetune
 from chinese_electra.common.machine import cpu_name
-from chinese_electra.common.paths import SHIPPED_MODEL
+from chinese_electra.common.paths import SHIPPED_TINY
 
 _STARTS = {"onnx": 5, "onnx-int8": 5, "torch": 1}
 _FIRST_ANSWER = "import sys, chinese_electra; chinese_electra.Predictor(sys.argv[1], runtime=sys.argv[2])('房间很干净')"
@@ -46,7 +46,7 @@ def measure(folder: Path, runtime: str) -> dict[str, object]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", nargs="?", default=SHIPPED_MODEL)
+    parser.add_argument("model", nargs="?", default=SHIPPED_TINY)
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,9 +1,9 @@
-"""Sentences a second for ELECTRA-small and bert-base-chinese, in stock PyTorch, in ONNX and in int8 ONNX.
+"""Sentences a second for mini, ELECTRA-small and bert-base-chinese, in stock PyTorch, in ONNX and in int8 ONNX.
 
     OMP_NUM_THREADS=1 python -m benchmarks.speed.serving [--out benchmarks/results/serving.csv]
 
 Every arm classifies the same TNEWS headlines in the same batches, from text to logits. The arms take turns, and each
-one's median CPU time is kept. ELECTRA-small has the published shape and random weights, which do not change its speed.
+one's median CPU time is kept. The two ELECTRAs have random weights, which do not change their speed.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from benchmarks.speed.report import report
 from chinese_electra.common.machine import cpu_name
 from chinese_electra.finetuning.model_folder import ONNX_FILES, OnnxNetwork
 from chinese_electra.model.devices import resolve_precision
-from chinese_electra.pretraining.presets import PRESETS
+from chinese_electra.pretraining.presets import PRESETS, Preset
 from chinese_electra.release.onnx_files import write_onnx
 from chinese_electra.tasks.catalog import load_task
 
@@ -33,17 +33,24 @@ _TURNS = 3
 Network = Callable[..., Any]
 
 
-def classifiers(vocabulary_size: int) -> dict[str, Any]:
-    small, factory = PRESETS["small"], transformers.AutoModelForSequenceClassification
+def electra_classifier(preset: Preset, vocabulary_size: int) -> Any:
     config = transformers.ElectraConfig(
         vocab_size=vocabulary_size,
-        embedding_size=small.embedding_width,
-        hidden_size=small.model.hidden,
-        num_hidden_layers=small.model.layers,
-        num_attention_heads=small.model.heads,
-        intermediate_size=small.model.feed_forward,
+        embedding_size=preset.embedding_width,
+        hidden_size=preset.model.hidden,
+        num_hidden_layers=preset.model.layers,
+        num_attention_heads=preset.model.heads,
+        intermediate_size=preset.model.feed_forward,
     )
-    return {"bert-base-chinese": factory.from_pretrained(_BERT), "electra-small": factory.from_config(config).eval()}
+    return transformers.AutoModelForSequenceClassification.from_config(config).eval()
+
+
+def classifiers(vocabulary_size: int) -> dict[str, Any]:
+    return {
+        "bert-base-chinese": transformers.AutoModelForSequenceClassification.from_pretrained(_BERT),
+        "electra-small": electra_classifier(PRESETS["small"], vocabulary_size),
+        "mini": electra_classifier(PRESETS["mini"], vocabulary_size),
+    }
 
 
 def runtimes(model: Any, tokenizer: Any, folder: Path) -> dict[str, Network]:

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+from chinese_electra.common.paths import SHIPPED_MINI
+
 
 def command(
     out: Annotated[Path, Option(help="The output folder.")] = Path("runs/quickstart"),
@@ -35,7 +37,7 @@ Scores   {result.results_csv} and {result.page}
 Picture  {result.picture}
 Model    {result.electra / "discriminator"}, which loads in stock Transformers
 
-Next, fine-tune it on your own labelled file:
-  {program} finetune --model {shlex.quote(str(result.electra))} --train comments.csv --out runs/comments
+Next, fine-tune the shipped model on your own labelled file:
+  {program} finetune --model {SHIPPED_MINI} --train comments.csv --out runs/comments
 or see what pretraining on your own text would cost:
   {program} pipeline my_text.txt --preset small --dry-run""")

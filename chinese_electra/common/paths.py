@@ -11,7 +11,8 @@ Name = TypeVar("Name", bound=str | Path)
 
 DATA_VARIABLE = "CHINESE_ELECTRA_DATA"
 CACHE_VARIABLE = "CHINESE_ELECTRA_CACHE"
-SHIPPED_MODEL = "checkpoints/chinese-electra-tiny"
+SHIPPED_MINI = "checkpoints/chinese-electra-mini"
+SHIPPED_TINY = "checkpoints/chinese-electra-tiny"
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
@@ -31,9 +32,10 @@ def shipped_path(relative: str) -> Path:
 
 
 def model_path(given: str | Path) -> Path:
-    """Like `user_path`, but finds the shipped model from any working directory."""
+    """Like `user_path`, but finds the shipped models from any working directory."""
     path = user_path(given)
-    return shipped_path(str(path)) if path.is_relative_to(SHIPPED_MODEL) and not path.exists() else path
+    is_shipped = any(map(path.is_relative_to, (SHIPPED_MINI, SHIPPED_TINY)))
+    return shipped_path(str(path)) if is_shipped and not path.exists() else path
 
 
 def shipped_files(folder: str) -> dict[str, Path]:

@@ -72,7 +72,7 @@ def preset_settings(preset: str, recipe: str, vocabulary_size: int) -> Settings:
 def evidence(settings: Settings) -> str:
     """How far a run's recipe has been tried, as a dry run prints it. docs/results.md has the runs."""
     if settings.distillation.inherit:
-        return "inheriting has been measured up to mini at 1 million tokens; beyond that it is an extrapolation"
+        return "inheriting has been measured up to mini at 6 million tokens; beyond that it is an extrapolation"
     return _EVIDENCE[settings.recipe]
 
 
@@ -98,7 +98,11 @@ def _fast(paper: Settings) -> Settings:
 
 
 def _inheriting(settings: Settings) -> Settings:
-    """The recipe of a student that starts from its teacher's weights. It was chosen on very short runs."""
+    """The recipe of a student that starts from its teacher's weights. It was chosen on very short runs.
+
+    In those, the top layers of a base-size teacher were harder to match and made a worse student for NER and reading
+    comprehension, and twice this Muon learning rate, reached in a few steps, undid what had been inherited.
+    """
     distillation = DistillationConfig(
         layers=8, loss="mse", middle_weight=0.5, pooled_weight=0.3, matching_only_share=0.5, passes=3, inherit=True
     )

@@ -11,7 +11,7 @@ from chinese_electra.bench.bench import bench
 from chinese_electra.bench.eval_jobs import load_suite
 from chinese_electra.common.errors import UserError, require_positive
 from chinese_electra.common.log import logger
-from chinese_electra.common.paths import user_path
+from chinese_electra.common.paths import SHIPPED_MINI, user_path
 from chinese_electra.common.storage import OutputFolder, RecordFormat, write_text
 from chinese_electra.corpus.inspect import headline
 from chinese_electra.corpus.prepare import prepare
@@ -23,7 +23,8 @@ from chinese_electra.workflows.side_by_side import Job, run_lanes
 
 QUICKSTART_RECORD = RecordFormat("quickstart", "quickstart.json", 1, "chinese-electra quickstart")
 _MIN_STEPS_TO_COMPARE = 200
-_COLOURS = {"electra": "#c0392b", "bert": "#2471a3"}
+_SHIPPED_NAME = Path(SHIPPED_MINI).name
+_COLOURS = {"electra": "#c0392b", "bert": "#2471a3", _SHIPPED_NAME: "#1e8449"}
 _BASELINE_COLOUR = "#909497"
 
 
@@ -43,9 +44,10 @@ class QuickstartResult:
 def quickstart(
     *, out: str | Path = "runs/quickstart", steps: int | None = None, seeds: int | None = None, precision: str = "auto"
 ) -> QuickstartResult:
-    """Prepare a corpus, pretrain a tiny ELECTRA and a BERT of equal FLOPs, and fine-tune them beside three baselines.
+    """Prepare a corpus, pretrain a tiny ELECTRA and a BERT of equal FLOPs, and fine-tune them on two tasks.
 
-    The same call again resumes. With fewer than 200 `steps`, fine-tuning is cut to seconds too.
+    Beside them are three baselines and the shipped `mini`. The same call again resumes.
+    With fewer than 200 `steps`, fine-tuning is cut to seconds too.
     """
     folder = user_path(out)
     steps = PRESETS["tiny"].steps if steps is None else steps
@@ -75,16 +77,20 @@ def quickstart(
         run_lanes(lanes)
 
         seeds = seeds or load_suite(suite)[1].seeds
-        logger.info(f"[3/3] Fine-tuning on ner and sentiment with {seeds} {'seed' if seeds == 1 else 'seeds'}.")
+        logger.info(
+            f"[3/3] Fine-tuning on ner and sentiment with {seeds} {'seed' if seeds == 1 else 'seeds'}, "
+            f"and then the larger {_SHIPPED_NAME}, which comes pretrained, with one."
+        )
         if suite == "smoke":
             logger.info(
                 "  So few steps only show that everything runs: the tasks are cut short, and the scores mean nothing."
             )
         models: dict[str, str | Path] = {job.name: job.export for lane in lanes for job in lane}
         settings = {"precision": precision}
-        result = bench(suite, models | {"tf-idf": "tf-idf"}, out=folder / "bench", seeds=seeds, settings=settings)
-        if result.failures:
-            raise UserError(f"Fine-tuning failed for {result.failures[0]} Run the same command again to retry.")
+        for group, group_seeds in ((models | {"tf-idf": "tf-idf"}, seeds), ({_SHIPPED_NAME: SHIPPED_MINI}, 1)):
+            result = bench(suite, group, out=folder / "bench", seeds=group_seeds, settings=settings)
+            if result.failures:
+                raise UserError(f"Fine-tuning failed for {result.failures[0]} Run the same command again to retry.")
 
         results_csv, picture = folder / "results.csv", folder / "quickstart.png"
         write_text(results_csv, result.results_csv.read_text(encoding="utf-8"))
