@@ -1,4 +1,4 @@
-description: The 60 million characters that the recipe was measured on and the shipped model was trained on.
+description: The 60 million characters that the recipe was measured on and the shipped models were trained on.
 # Several sources have no licence for the text itself, so the files are not distributed. $CHINESE_ELECTRA_TEXT is the
 # folder that holds them. The weights are a judgement made before any run: general prose counts for more than its size.
 vocab: build

@@ -54,6 +54,9 @@ def classifiers(vocabulary_size: int) -> dict[str, Any]:
 
 
 def runtimes(model: Any, tokenizer: Any, folder: Path) -> dict[str, Network]:
+    # An untrained head's logits can be near zero, where the export's check of relative error would refuse int8.
+    *_, output_bias = model.classifier.parameters()
+    torch.nn.init.ones_(output_bias)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     write_onnx(folder, list(ONNX_FILES))

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 
-from chinese_electra.common.paths import SHIPPED_MODEL, shipped_files
+from chinese_electra.common.paths import SHIPPED_TINY, shipped_files
 from chinese_electra.common.resolver import locate_model
 from tests.manual.pages import ROOT
 
@@ -15,7 +15,7 @@ import json, chinese_electra
 from chinese_electra.common.paths import shipped_files
 from chinese_electra.common.resolver import locate_model
 listed = [list(shipped_files(each)) for each in {FOLDERS}]
-print(json.dumps([chinese_electra.__file__, listed, locate_model("{SHIPPED_MODEL}")]))
+print(json.dumps([chinese_electra.__file__, listed, locate_model("{SHIPPED_TINY}")]))
 """
 
 
@@ -29,5 +29,5 @@ def test_the_wheel_carries_the_code_templates_recipes_and_model(tmp_path):
     found = subprocess.run([sys.executable, "-c", LISTING], cwd=tmp_path, capture_output=True, check=True)
     home, listed, (model, fingerprint) = json.loads(found.stdout)
     assert home.startswith(str(tmp_path))
-    assert model.startswith(str(tmp_path)) and fingerprint == locate_model(ROOT / SHIPPED_MODEL)[1]
+    assert model.startswith(str(tmp_path)) and fingerprint == locate_model(ROOT / SHIPPED_TINY)[1]
     assert listed == [list(shipped_files(folder)) for folder in FOLDERS]

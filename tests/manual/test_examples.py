@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from chinese_electra import export, finetune, prepare, pretrain, run_bench
 from chinese_electra.cli.main import app
-from chinese_electra.common.paths import SHIPPED_MODEL
+from chinese_electra.common.paths import SHIPPED_MINI
 from chinese_electra.corpus.starter import starter_text
 from tests.manual.pages import ROOT, blocks, commands, write_comments
 from tests.tasks import toy
@@ -28,7 +28,7 @@ SHORTER = {
 RUN_WHOLE_ELSEWHERE = ("quickstart", "pipeline")
 # What each page takes for granted, and is given.
 NEEDS = {
-    "README.md": {SHIPPED_MODEL: "shipped"},
+    "README.md": {SHIPPED_MINI: "shipped"},
     "docs/which-encoder.md": {},
     "docs/releasing.md": {"runs/tiny": "run", "runs/comments": "tuned"},
     "docs/pretraining.md": {"runs/corpus": "prepared"},
@@ -44,7 +44,7 @@ NEEDS = {
 @pytest.fixture(scope="module")
 def users_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
-    shutil.copytree(ROOT / SHIPPED_MODEL, folder / "shipped")
+    shutil.copytree(ROOT / SHIPPED_MINI, folder / "shipped")
     (folder / "my_text").mkdir()
     (folder / "my_text" / "news.txt").write_text("\n".join(starter_text().pretraining["news"][:200]), "utf-8")
     for name in ("comments.csv", "labelled.csv"):

@@ -34,7 +34,7 @@ def summary(suite):
     return leaderboard(RESULTS / suite).set_index(["model", "task"]).sort_index()
 
 
-@pytest.mark.parametrize(("suite", "heading"), [("cpu", "The cpu suite"), ("cpu-full", "The shipped model")])
+@pytest.mark.parametrize(("suite", "heading"), [("cpu", "The cpu suite"), ("cpu-full", "The shipped tiny model")])
 def test_a_suites_scores(suite, heading):
     ((header, *rows),) = tables(PAGE, heading)
     for model, average, *scores in rows:
@@ -47,7 +47,8 @@ def test_a_suites_scores(suite, heading):
 @pytest.mark.parametrize("name", ["README.md", "README_zh.md"])
 def test_the_readmes_headlines(name):
     scores, speeds, _ = tables(ROOT / name)
-    for row, model in zip(scores[1:], ["bert-base-chinese", "chinese-electra-tiny", "best-baseline"], strict=True):
+    models = "bert-base-chinese", "chinese-electra-mini", "chinese-electra-tiny", "best-baseline"
+    for row, model in zip(scores[1:], models, strict=True):
         found = summary("cpu").loc[model]
         assert_shows(row[1:2], found["parameters"].dropna()[:1] / 1e6)
         assert_shows(row[2:], [found["average"].iloc[0], *found.loc[["chnsenticorp", "cluener", "cmrc2018"], "mean"]])
@@ -57,7 +58,7 @@ def test_the_readmes_headlines(name):
         .query("preset == 'small' and precision == 'bf16' and arm == 'ours'")
         .against_best_stock,
         *stored("finetune_tiny").query("arm == 'ours'").speed,
-        *sorted(stored("serving").query("model == 'electra-small' and runtime == 'onnx-int8'").against_stock_bert),
+        *sorted(stored("serving").query("model == 'mini' and runtime == 'onnx-int8'").against_stock_bert),
     ]
     assert_shows([row[-1] for row in speeds[1:]], expected)
 
@@ -77,8 +78,16 @@ def test_the_scores_with_rare_classes():
         assert_shows(cells, [scores[model, weights.strip("*"), "tuned" in threshold, problem] for problem in problems])
 
 
+def test_the_search_of_fine_tuning_settings():
+    ((header, *rows),) = tables(PAGE, "Fine-tuning defaults for small models")
+    scores = stored("finetune_search").set_index(["candidate", "task"])["score"]
+    for candidate, _, *cells in rows:
+        assert_shows(cells, scores[candidate.strip("`*")].reindex(header[2:]).dropna())
+
+
 def test_the_quickstarts_scores():
-    scores = stored("quickstart").query("metric in ['f1', 'accuracy']").groupby(["model", "task"])["value"]
+    results = pd.concat([stored("quickstart"), stored("quickstart_mini")])
+    scores = results.query("metric in ['f1', 'accuracy']").groupby(["model", "task"])["value"]
     ((header, *rows),) = tables(PAGE, "The quickstart")
     for model, *cells in rows:
         for task, cell in zip(header[1:], cells, strict=True):
@@ -109,14 +118,15 @@ def test_the_pretraining_steps_speed():
 
 def test_the_speed_of_serving():
     ((_, *rows),) = tables(PAGE, "Serving")
-    for row, (_, pair) in zip(rows, stored("serving").groupby(["batch", "runtime"], sort=False), strict=True):
-        ratios = pair[["against_bert_in_this_runtime", "against_stock_bert"]].iloc[1]
-        assert_shows(row[2:], [*pair.sentences_a_second, *ratios])
+    for row, (_, models) in zip(rows, stored("serving").groupby(["batch", "runtime"], sort=False), strict=True):
+        ratios = models[["against_bert_in_this_runtime", "against_stock_bert"]].iloc[-1]
+        assert_shows(row[2:], [*models.sentences_a_second, *ratios])
 
 
 def test_the_typos_found():
     ((_, *rows),) = tables(PAGE, "Finding wrong characters")
-    for row, (_, kinds) in zip(rows, stored("proofreading").groupby("threshold"), strict=True):
+    measured = [*stored("proofreading_mini").groupby("threshold"), *stored("proofreading").groupby("threshold")]
+    for row, (_, kinds) in zip(rows, measured, strict=True):
         real = kinds[["right_among_suggestions", "alarms_in_1000_clean_characters"]].iloc[0]
         assert_shows(row[1:], [*kinds[["precision", "recall"]].to_numpy().flat, *real])
 

@@ -147,7 +147,7 @@ def test_the_teacher_reads_each_sequence_once_and_a_resumed_run_is_the_same(
 def test_the_teachers_flops_are_counted_in_the_steps_that_run_it():
     changes = {"objective": "distil", "steps": 4, "ramp.short_rows_share": 0, "distillation.matching_only_share": 0}
     cost = RunCost(customise(preset_settings("mini", "fast", 300), changes | {"distillation.passes": 2}))
-    teacher = 2 * 8 * 512 * 12 * (12 * 768**2 + 2 * 512 * 768)
+    teacher = 2 * 8 * 512 * 8 * (12 * 768**2 + 2 * 512 * 768)
     assert cost.between(0, 2).flops - cost.between(2, 4).flops == 2 * teacher
 
 

@@ -19,7 +19,8 @@ def test_the_quickstart_shortened_from_its_script(tmp_path, script, monkeypatch)
     assert list(results.columns)[:5] == ["model", "task", "seed", "metric", "value"]
     seeds = results.groupby(["model", "task"])["seed"].nunique().unstack()
     assert list(seeds.columns) == ["ner", "sentiment"]
-    assert seeds.min(axis=1).to_dict() == {"bert": 2, "electra": 2, "init-only": 2, "no-pretraining": 2, "tf-idf": 1}
+    own = dict.fromkeys(("bert", "electra", "init-only", "no-pretraining"), 2)
+    assert seeds.min(axis=1).to_dict() == own | {"chinese-electra-mini": 1, "tf-idf": 1}
     assert results["value"].notna().all()
     assert (out / "quickstart.png").read_bytes().startswith(b"\x89PNG")
     assert all(word in first.out for word in ("no-pretraining", "constant guess", "finetune --model"))
