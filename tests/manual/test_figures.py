@@ -145,7 +145,7 @@ def test_the_published_scores(name):
     scores = published_scores().query(
         "split == 'test' and metric != 'em' and source in ['chinese_electra', 'macbert'] and statistic != 'best of 10'"
     )
-    _, (header, *rows) = tables(ROOT / "docs" / name)
+    _, (header, *rows), _ = tables(ROOT / "docs" / name)
     for model, _, *cells in rows:
         found = scores[scores["model"] == model].set_index("task")["value"]
         assert_shows(cells, [found[task] for task in header[2:]])
