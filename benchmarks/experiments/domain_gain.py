@@ -3,16 +3,16 @@
     python -m benchmarks.experiments.domain_gain MODEL DOMAIN_TEXT GENERAL_TEXT [--task tnews] [--out FILE.csv]
 
 The texts are anything that `prepare` takes, such as the task's own training file for the domain. Both are cleared of
-the scored text. The run's length and learning rate are searched around `--init-from`'s defaults, on examples held out
-of the training set. The general text then gets the winner's steps, batch size and learning rate, and the two are scored
-beside MODEL on the reported split, each with its 95% interval against the general text. The intervals cover the
-fine-tuning seeds and the examples, but not the pretraining seed. The same command again resumes.
+the scored text. The objective and the learning rate are searched at the shortest length, and then the winner's length,
+all on examples held out of the training set. The general text gets the winner's settings, and the two are scored beside
+MODEL on the reported split, each with its 95% interval against the general text. The intervals cover the fine-tuning
+seeds and the examples, but not the pretraining seed. The same command again resumes.
 """
 
 import argparse
+from dataclasses import asdict, dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import yaml
@@ -23,48 +23,83 @@ from chinese_electra.common.resolver import find_pair
 from chinese_electra.tasks.catalog import load_task
 
 SHOWN = ["model", "task", "split", "metric", "mean", "std", "seeds", "difference", "low", "high", "verdict"]
+# Apart from the seeds of the reported scores.
+FIRST_SEARCH_SEED = 100
 
 
-def candidates(options: argparse.Namespace, corpus: Path) -> dict[str, dict[str, Any]]:
-    """Settings by name, as multiples of the defaults."""
-    start = {"preset": options.preset, "init_from": options.model, "seq_len": options.seq_len}
-    default = pretrain(**start, corpus=corpus, out=options.work / "unused", plan_for="H100")["settings"]
-    return {
-        f"steps-x{length:g}-lr-x{lr:g}": {
-            "steps": max(1, round(length * default["steps"])),
-            "batch_size": default["batch_size"],
-            "optimizer.learning_rate": lr * default["optimizer"]["learning_rate"],
-        }
-        for length, lr in product(options.lengths, options.learning_rates)
-    }
+@dataclass(frozen=True)
+class Candidate:
+    objective: str
+    learning_rate: float
+    steps: int
+
+    def __str__(self) -> str:
+        return f"{self.objective}-lr{self.learning_rate:g}-steps{self.steps}"
+
+
+def continued(text: str, candidate: Candidate, options: argparse.Namespace) -> Path:
+    """The folder of a run that continues the model on the corpus `domain` or `general`."""
+    run = options.work / f"{text}-{candidate}"
+    pretrain(
+        preset="small",
+        init_from=options.model,
+        corpus=options.work / text,
+        out=run,
+        seq_len=options.seq_len,
+        settings={
+            "objective": candidate.objective,
+            "optimizer.learning_rate": candidate.learning_rate,
+            "steps": candidate.steps,
+            "batch_size": options.batch_size,
+            "keep_every": 0,
+        },
+    )
+    return run
+
+
+def write_suite(name: str, rows: dict[str, int], options: argparse.Namespace) -> Path:
+    suite = options.work / f"{name}.yaml"
+    entry = {"task": options.task, "leak_free": True, "rows": {"train": options.labelled, **rows}}
+    suite.write_text(yaml.safe_dump({"seeds": options.seeds, "tasks": [entry]}), encoding="utf-8")
+    return suite
+
+
+def search(candidates: list[Candidate], options: argparse.Namespace) -> tuple[Candidate, pd.DataFrame]:
+    """The best candidate on the domain's text, and every score on the `tune` split."""
+    runs = {str(candidate): continued("domain", candidate, options) for candidate in candidates}
+    # A suite samples `tune` to the size that it gives the reported split.
+    rows = {load_task(options.task).spec.report: options.tune_rows}
+    scores = run_bench(
+        write_suite("search", rows, options),
+        {"before": options.model, **runs},
+        out=options.work / "search",
+        split="tune",
+        seeds=options.search_seeds,
+        first_seed=FIRST_SEARCH_SEED,
+        costs=False,
+    ).summary[SHOWN[:7]]
+    means = scores.set_index("model")["mean"]
+    return max(candidates, key=lambda candidate: means[str(candidate)]), scores
 
 
 def compare(options: argparse.Namespace) -> pd.DataFrame:
-    work, origins = options.work, load_task(options.task).origins
+    origins = load_task(options.task).origins
     scored = [origin for split in ("dev", "test") for origin in origins.get(split, ()) if isinstance(origin, Path)]
-    for name in ("domain", "general"):
-        prepare(getattr(options, name), out=work / name, vocab=find_pair(options.model)[0], keep_out=scored)
-    suite = work / "domain_gain.yaml"
-    entry = {"task": options.task, "leak_free": True, "rows": {"train": options.labelled}}
-    suite.write_text(yaml.safe_dump({"seeds": options.seeds, "tasks": [entry]}), encoding="utf-8")
-    settings = candidates(options, work / "domain")
+    for text in ("domain", "general"):
+        prepare(getattr(options, text), out=options.work / text, vocab=find_pair(options.model)[0], keep_out=scored)
 
-    def continued(text: str, name: str) -> Path:
-        start = {"preset": options.preset, "init_from": options.model, "seq_len": options.seq_len}
-        run = work / f"{text}-{name}"
-        pretrain(**start, corpus=work / text, out=run, settings=settings[name] | {"keep_every": 0})
-        return run
+    shortest, *longer = sorted(options.steps)
+    candidates = [Candidate(*choice, shortest) for choice in product(options.objectives, options.learning_rates)]
+    best, _ = search(candidates, options)
+    candidates += [replace(best, steps=steps) for steps in longer]
+    best, searched = search(candidates, options)
 
-    runs = {name: continued("domain", name) for name in settings}
-    search = run_bench(suite, runs, out=work / "search", split="tune", costs=False).summary
-    best = search.loc[search["mean"].idxmax(), "model"]
-    models = {"before": options.model, "general text": continued("general", best), "domain text": runs[best]}
-    final = run_bench(suite, models, out=work / "final", baseline="general text", costs=False).summary
-    search = search[SHOWN[:7]].assign(settings=search["model"])
-    table = pd.concat(
-        [search, final[SHOWN].assign(settings=[None if name == "before" else best for name in final.model])]
-    )
-    return table.join(pd.DataFrame.from_dict(settings, orient="index"), on="settings").round(6)
+    runs = {f"{text} text": continued(text, best, options) for text in ("general", "domain")}
+    suite, models = write_suite("final", {}, options), {"before": options.model, **runs}
+    final = run_bench(suite, models, out=options.work / "final", baseline="general text", costs=False).summary
+    settings = {str(candidate): asdict(candidate) for candidate in candidates} | dict.fromkeys(runs, asdict(best))
+    table = pd.concat([searched, final[SHOWN]])
+    return table.join(pd.DataFrame.from_dict(settings, orient="index"), on="model").round(6)
 
 
 if __name__ == "__main__":
@@ -73,11 +108,14 @@ if __name__ == "__main__":
         parser.add_argument(argument)
     parser.add_argument("--task", default="tnews")
     parser.add_argument("--labelled", type=int, default=1000, help="training examples")
-    parser.add_argument("--preset", default="small", help="it only caps the batch size, since MODEL gives the shape")
+    parser.add_argument("--tune-rows", type=int, default=3000, help="examples that the search scores")
     parser.add_argument("--seq-len", type=int, default=128)
-    parser.add_argument("--lengths", type=float, nargs="+", default=[0.25, 1], help="multiples of the default steps")
-    parser.add_argument("--learning-rates", type=float, nargs="+", default=[1, 3], help="multiples of the default")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--objectives", nargs="+", default=["rtd", "mlm"])
+    parser.add_argument("--learning-rates", type=float, nargs="+", default=[1.5e-4, 4.5e-4])
+    parser.add_argument("--steps", type=int, nargs="+", default=[300, 1200])
+    parser.add_argument("--search-seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--work", type=Path, default=Path("runs/domain_gain"))
     parser.add_argument("--out", type=Path)
     arguments = parser.parse_args()
