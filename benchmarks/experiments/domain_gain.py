@@ -58,8 +58,10 @@ def continued(text: str, candidate: Candidate, options: argparse.Namespace) -> P
 
 
 def write_suite(name: str, rows: dict[str, int], options: argparse.Namespace) -> Path:
-    suite = options.work / f"{name}.yaml"
+    """Its learning rates are those that a user's own file of this task would get."""
+    suite, task = options.work / f"{name}.yaml", load_task(options.task)
     entry = {"task": options.task, "leak_free": True, "rows": {"train": options.labelled, **rows}}
+    entry["settings_for"] = task.kind.adapted_learning_rates(task.splits["train"])
     suite.write_text(yaml.safe_dump({"seeds": options.seeds, "tasks": [entry]}), encoding="utf-8")
     return suite
 

@@ -41,8 +41,8 @@ def sampled(task: Task, name: str, relabel: Callable[[str], str], counts: Mappin
         members = [replace(example, label=label) for example in distinct if relabel(example.label) == label]
         splits["train"] += members[:count]
         splits["tune"] += members[count : count + round(count * tune_size)]
-    spec = replace(task.spec, metric="macro_f1", settings={"all": OWN_FILE_SETTINGS | {"max_length": _MAX_LENGTH}})
-    return Task(name, spec, splits)
+    settings = {"all": OWN_FILE_SETTINGS | {"max_length": _MAX_LENGTH}}
+    return Task(name, replace(task.spec, metric="macro_f1", settings=settings, adapt_to_data=True), splits)
 
 
 def problems() -> Iterator[Task]:

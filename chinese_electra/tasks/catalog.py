@@ -76,7 +76,9 @@ class Task:
     def settings_tables(self, checkpoint: CheckpointDefaults) -> list[SettingsTable]:
         """Each overrides the one before: the kind's fine-tuning settings, the checkpoint's, and the task's."""
         train, adapted = self.splits["train"], {"all": self.adapted_settings}
-        return [self.kind.defaults_for(train), adapted, checkpoint.table(self.kind, train), self.spec.settings]
+        learning_rates = self.kind.adapted_learning_rates(train) if self.spec.adapt_to_data else {}
+        kinds = self.kind.defaults_for(train), learning_rates, adapted
+        return [*kinds, checkpoint.table(self.kind, train), self.spec.settings]
 
     def sliced(self, rows: Mapping[str, int]) -> "Task":
         for split, count in rows.items():

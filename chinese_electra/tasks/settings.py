@@ -131,6 +131,15 @@ PRETRAINED_HERE_DEFAULTS: SettingsTable = {
 }
 
 
+def raised_head_learning_rates(up_to_small: float) -> SettingsTable:
+    """For a head with many labels. At the encoder's learning rate, it learns only the common ones in a short run.
+
+    Larger models get the cpu suite's learning rate. Without bias correction, each would act as several times its size.
+    """
+    by_size = {"tiny": up_to_small, "small": up_to_small, "base": 1e-3, "large": 1e-3}
+    return {size: {"head_learning_rate": value, "bias_correction": True} for size, value in by_size.items()}
+
+
 @dataclass(frozen=True)
 class ModelTraits:
     """What the defaults depend on."""

@@ -177,6 +177,10 @@ class Kind(ABC, Generic[Example]):
         """Settings that raise `metric` given something in these training examples, such as rare classes."""
         return {}
 
+    def adapted_learning_rates(self, examples: Sequence[Example]) -> SettingsTable:
+        """By model size, where these training examples call for others than the defaults. No baseline reads them."""
+        return {}
+
     def default_metric(self, examples: Sequence[Example]) -> str:
         """The metric that ranks models on a user's own file."""
         return self.metrics[0]

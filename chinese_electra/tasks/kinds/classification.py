@@ -38,7 +38,7 @@ from chinese_electra.tasks.label_forms import (
     split_labels,
 )
 from chinese_electra.tasks.metrics import MetricTerm
-from chinese_electra.tasks.settings import FinetuneSettings
+from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable, raised_head_learning_rates
 
 if TYPE_CHECKING:
     from chinese_electra.tasks.catalog import Task
@@ -47,6 +47,7 @@ _MAY_BE_MISSING = ("NA", "None")
 """R and Python write these for no value, and relation extraction uses them for the class of no relation."""
 # Among these, `nan` is the ISO 639-3 code of Min Nan.
 _LANGUAGE_CODE = re.compile(r"(cmn|yue|wuu|hak|gan|hsn|cjy|cdo|cpx|mnp|lzh|zho|zh|eng|en|jpn|ja|kor|ko)([-_]\w+)*")
+_MANY_CLASSES = 10
 _RARE_CLASS_SETTINGS: dict[str, Any] = {"class_weights": "balanced"}
 """The best in benchmarks/experiments/rare_classes.py."""
 _FEWEST_GIVEAWAYS = 3
@@ -153,6 +154,9 @@ class Classification(TextKind):
     def adapted_settings(self, examples: Sequence[TextExample], metric: str) -> dict[str, Any]:
         """Favouring rare classes costs accuracy, so a task that is ranked by accuracy stays as it is."""
         return _RARE_CLASS_SETTINGS if metric == self.default_metric(examples) == "macro_f1" else {}
+
+    def adapted_learning_rates(self, examples: Sequence[TextExample]) -> SettingsTable:
+        return raised_head_learning_rates(2e-3) if len(self.label_counts(examples)) >= _MANY_CLASSES else {}
 
     def default_metric(self, examples: Sequence[TextExample]) -> str:
         """With very unequal classes, a model that never predicts the rare ones has a high accuracy."""

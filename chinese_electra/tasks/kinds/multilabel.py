@@ -28,7 +28,7 @@ from chinese_electra.tasks.kinds.texts import (
 )
 from chinese_electra.tasks.label_forms import LIST_SEPARATORS, UNUSUAL_SEPARATORS, find_separators, split_labels
 from chinese_electra.tasks.metrics import MetricTerm
-from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable
+from chinese_electra.tasks.settings import FinetuneSettings, SettingsTable, raised_head_learning_rates
 
 if TYPE_CHECKING:
     from chinese_electra.tasks.catalog import Task
@@ -39,9 +39,6 @@ _YES_OR_NO = dict.fromkeys(("1", "true", "yes", "y", "是", "√", "✓"), True)
     ("0", "false", "no", "n", "否", "×", ""), False
 )
 _MOST_STRAY_VALUES = 0.05
-# A rare label's logit has far to rise, in the few updates that hold an example of it. At the encoder's learning rate,
-# a small model predicts only the common labels.
-_HEAD_LEARNING_RATES = {"tiny": 5e-3, "small": 5e-3, "base": 1e-3, "large": 1e-3}
 LabelReader = Callable[[Record], list[str] | None]
 """A record's labels, or None if it was not annotated."""
 
@@ -259,11 +256,10 @@ class Multilabel(TextKind):
     def defaults_for(self, examples: Sequence[TextExample]) -> SettingsTable:
         # Each label is a problem of its own with few positive examples, which takes longer to learn than one softmax.
         every_text_has_one = all(example.label for example in examples)
-        defaults = {**super().defaults_for(examples), "all": {"epochs": 6, "fewest_labels": int(every_text_has_one)}}
-        return defaults | {
-            size: {**defaults.get(size, {}), "head_learning_rate": learning_rate}
-            for size, learning_rate in _HEAD_LEARNING_RATES.items()
-        }
+        return {**super().defaults_for(examples), "all": {"epochs": 6, "fewest_labels": int(every_text_has_one)}}
+
+    def adapted_learning_rates(self, examples: Sequence[TextExample]) -> SettingsTable:
+        return raised_head_learning_rates(5e-3)
 
     def labels(self, examples: Sequence[TextExample]) -> list[str]:
         return sorted_labels(self.label_counts(examples))
