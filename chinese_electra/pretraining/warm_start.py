@@ -22,7 +22,7 @@ from chinese_electra.text.vocabulary_sources import load_vocabulary
 # A learning rate that suits random weights would destroy trained ones. This gives 5e-5 for base and 1.5e-4 for small.
 _LR_TIMES_HIDDEN = 5e-5 * 768
 _NEW_GENERATOR_LR = 5e-4
-# The default length of a run. These are rules of thumb: see benchmarks/experiments/domain_gain.py.
+# The default length of a run. These are rules of thumb: benchmarks/experiments/domain_gain.py ran only about one pass.
 _TOKENS_FOR_ONE_PASS = 1e9
 _MOST_PASSES = 40
 _MOST_STEPS = 100_000

@@ -65,9 +65,22 @@ def test_the_readmes_headlines(name):
 
 def test_the_scores_with_several_labels_and_with_scores():
     ((_, *rows),) = tables(PAGE, "Several labels, and scores")
-    scores = stored("more_kinds_sample").groupby("model")[["micro_f1", "macro_f1", "spearman", "pearson", "mae"]].max()
+    both = pd.concat(map(stored, ("more_kinds_multilabel", "more_kinds_regression")))
+    scores = both.groupby("model")[["micro_f1", "macro_f1", "spearman", "pearson", "mae"]].max()
     for model, *cells in rows:
         assert_shows(cells, scores.loc[model])
+
+
+def test_the_gain_from_a_domains_text():
+    (_, *search), (_, *final) = tables(PAGE, "Continuing mini on a domain")
+    tune, dev = (stored("domain_gain").query(f"split == '{split}'") for split in ("tune", "dev"))
+    tune = tune.sort_values(["steps", "objective", "learning_rate"], ascending=[True, False, True], na_position="first")
+    for (objective, *cells), (_, found) in zip(search, tune.iterrows(), strict=True):
+        assert objective.strip("*`") == found.fillna("not continued").objective
+        assert_shows(cells, found[["learning_rate", "steps", "mean"]].dropna())
+    for text, *cells in final:
+        found = dev.set_index("model").rename({"before": "nothing"}).loc[text]
+        assert_shows(cells, found[["mean", "std", "difference", "low", "high"]].dropna())
 
 
 def test_the_scores_with_rare_classes():
