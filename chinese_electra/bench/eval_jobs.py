@@ -94,7 +94,7 @@ class TaskConfig:
     def conditions(self) -> str:
         """What two models' scores must share to be compared: `basis`, and the rules that gave each its settings."""
         rules = [self.task.spec.settings, self.settings_for, *([self.search] if self.search else [])]
-        return short_digest([self.basis, *rules])
+        return short_digest([self.basis, *rules, *self.task.adapted_tables])
 
     def defaults_for(self, model_ref: ModelRef) -> CheckpointDefaults:
         """Settings tuned for one model would favour it, so they count only where every model had the same search."""

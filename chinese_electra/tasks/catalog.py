@@ -73,12 +73,18 @@ class Task:
         """What the kind changes for these training examples. It also decides which baseline the kind fits."""
         return self.kind.adapted_settings(self.splits["train"], self.spec.headline) if self.spec.adapt_to_data else {}
 
+    @property
+    def adapted_tables(self) -> list[SettingsTable]:
+        """Every default that depends on these training examples and that `adapt_to_data` can turn off."""
+        if not self.spec.adapt_to_data:
+            return []
+        learning_rates, others = self.kind.adapted_learning_rates(self.splits["train"]), self.adapted_settings
+        return [table for table in (learning_rates, others and {"all": others}) if table]
+
     def settings_tables(self, checkpoint: CheckpointDefaults) -> list[SettingsTable]:
         """Each overrides the one before: the kind's fine-tuning settings, the checkpoint's, and the task's."""
-        train, adapted = self.splits["train"], {"all": self.adapted_settings}
-        learning_rates = self.kind.adapted_learning_rates(train) if self.spec.adapt_to_data else {}
-        kinds = self.kind.defaults_for(train), learning_rates, adapted
-        return [*kinds, checkpoint.table(self.kind, train), self.spec.settings]
+        kind, train = self.kind, self.splits["train"]
+        return [kind.defaults_for(train), *self.adapted_tables, checkpoint.table(kind, train), self.spec.settings]
 
     def sliced(self, rows: Mapping[str, int]) -> "Task":
         for split, count in rows.items():

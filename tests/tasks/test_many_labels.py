@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from chinese_electra.bench.eval_jobs import TaskConfig
 from chinese_electra.tasks.catalog import NO_DEFAULTS
 from chinese_electra.tasks.kinds.texts import TextExample
 from chinese_electra.tasks.settings import ModelTraits, resolve_settings
@@ -35,7 +36,7 @@ def test_the_heads_learning_rate_by_labels_and_model_size(kind, labels, expected
     assert [settings(data, traits).head_learning_rate for traits in (TINY, MINI, PUBLISHED_BASE)] == expected
 
 
-def test_a_raised_learning_rate_comes_with_bias_correction_and_leaves_the_encoders_alone():
+def test_a_raised_learning_rate_comes_with_bias_correction():
     few, many = (settings(labelled("classification", labels), PUBLISHED_BASE) for labels in ("ab", "abcdefghij"))
     assert (few.bias_correction, many.bias_correction, many.learning_rate) == (False, True, few.learning_rate)
 
@@ -44,3 +45,11 @@ def test_a_fixed_protocol_and_the_users_own_setting_are_kept():
     data = labelled("classification", "abcdefghij")
     assert settings(replace(data, spec=replace(data.spec, adapt_to_data=False)), MINI).head_learning_rate is None
     assert settings(data, MINI, head_learning_rate=1e-4).head_learning_rate == 1e-4
+
+
+@pytest.mark.parametrize(("labels", "comparable"), [("abcdefghi", True), ("abcdefghij", False)])
+def test_scores_from_other_learning_rates_are_not_compared(labels, comparable):
+    adapted = labelled("classification", labels)
+    fixed = replace(adapted, spec=replace(adapted.spec, adapt_to_data=False))
+    first, second = (TaskConfig(data, "dev", {}, {}, {}).conditions for data in (adapted, fixed))
+    assert (first == second) == comparable
