@@ -71,6 +71,13 @@ def test_the_scores_with_several_labels_and_with_scores():
         assert_shows(cells, scores.loc[model])
 
 
+def test_the_gain_from_a_teacher():
+    ((_, *rows),) = tables(PAGE, "Learning from a fine-tuned teacher")
+    scores = stored("task_distillation").set_index(["run", "task"])[["mean", "gap_closed"]] * [1, 100]
+    for run, *cells in rows:
+        assert_shows(cells, [*scores.loc[(run, "tnews")], *scores.loc[(run, "cluener")]])
+
+
 def test_the_gain_from_a_domains_text():
     (_, *search), (_, *final) = tables(PAGE, "Continuing mini on a domain")
     tune, dev = (stored("domain_gain").query(f"split == '{split}'") for split in ("tune", "dev"))
