@@ -17,14 +17,13 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
+from benchmarks.experiments.finetune_search import FIRST_SEED
 from benchmarks.speed.report import report
 from chinese_electra import prepare, pretrain, run_bench
 from chinese_electra.common.resolver import find_pair
-from chinese_electra.tasks.catalog import load_task
+from chinese_electra.tasks.catalog import Task, load_task
 
 SHOWN = ["model", "task", "split", "metric", "mean", "std", "seeds", "difference", "low", "high", "verdict"]
-# Apart from the seeds of the reported scores.
-FIRST_SEARCH_SEED = 100
 
 
 @dataclass(frozen=True)
@@ -57,27 +56,27 @@ def continued(text: str, candidate: Candidate, options: argparse.Namespace) -> P
     return run
 
 
-def write_suite(name: str, rows: dict[str, int], options: argparse.Namespace) -> Path:
+def write_suite(name: str, task: Task, rows: dict[str, int], options: argparse.Namespace) -> Path:
     """Its learning rates are those that a user's own file of this task would get."""
-    suite, task = options.work / f"{name}.yaml", load_task(options.task)
+    suite = options.work / f"{name}.yaml"
     entry = {"task": options.task, "leak_free": True, "rows": {"train": options.labelled, **rows}}
     entry["settings_for"] = task.kind.adapted_learning_rates(task.splits["train"])
     suite.write_text(yaml.safe_dump({"seeds": options.seeds, "tasks": [entry]}), encoding="utf-8")
     return suite
 
 
-def search(candidates: list[Candidate], options: argparse.Namespace) -> tuple[Candidate, pd.DataFrame]:
+def search(candidates: list[Candidate], task: Task, options: argparse.Namespace) -> tuple[Candidate, pd.DataFrame]:
     """The best candidate on the domain's text, and every score on the `tune` split."""
     runs = {str(candidate): continued("domain", candidate, options) for candidate in candidates}
     # A suite samples `tune` to the size that it gives the reported split.
-    rows = {load_task(options.task).spec.report: options.tune_rows}
+    rows = {task.spec.report: options.tune_rows}
     scores = run_bench(
-        write_suite("search", rows, options),
+        write_suite("search", task, rows, options),
         {"before": options.model, **runs},
         out=options.work / "search",
         split="tune",
         seeds=options.search_seeds,
-        first_seed=FIRST_SEARCH_SEED,
+        first_seed=FIRST_SEED,
         costs=False,
     ).summary[SHOWN[:7]]
     means = scores.set_index("model")["mean"]
@@ -85,19 +84,20 @@ def search(candidates: list[Candidate], options: argparse.Namespace) -> tuple[Ca
 
 
 def compare(options: argparse.Namespace) -> pd.DataFrame:
-    origins = load_task(options.task).origins
+    task = load_task(options.task)
+    origins = task.origins
     scored = [origin for split in ("dev", "test") for origin in origins.get(split, ()) if isinstance(origin, Path)]
     for text in ("domain", "general"):
         prepare(getattr(options, text), out=options.work / text, vocab=find_pair(options.model)[0], keep_out=scored)
 
     shortest, *longer = sorted(options.steps)
     candidates = [Candidate(*choice, shortest) for choice in product(options.objectives, options.learning_rates)]
-    best, _ = search(candidates, options)
+    best, _ = search(candidates, task, options)
     candidates += [replace(best, steps=steps) for steps in longer]
-    best, searched = search(candidates, options)
+    best, searched = search(candidates, task, options)
 
     runs = {f"{text} text": continued(text, best, options) for text in ("general", "domain")}
-    suite, models = write_suite("final", {}, options), {"before": options.model, **runs}
+    suite, models = write_suite("final", task, {}, options), {"before": options.model, **runs}
     final = run_bench(suite, models, out=options.work / "final", baseline="general text", costs=False).summary
     settings = {str(candidate): asdict(candidate) for candidate in candidates} | dict.fromkeys(runs, asdict(best))
     table = pd.concat([searched, final[SHOWN]])
