@@ -33,8 +33,8 @@ def model_traits(config: Any) -> ModelTraits:
     positions = getattr(config, "max_position_embeddings", -1)
     if config.model_type in _OFFSET_POSITION_FAMILIES:
         positions -= config.pad_token_id + 1
-    longest_sequence = recorded_longest_sequence(config)
-    return ModelTraits(config.model_type, config.hidden_size, positions if positions > 0 else None, longest_sequence)
+    lengths = positions if positions > 0 else None, recorded_longest_sequence(config)
+    return ModelTraits(config.model_type, config.hidden_size, *lengths, config.num_hidden_layers)
 
 
 def load_tokenizer(source: str, config: Any, lower_case: bool | None = None) -> Any:

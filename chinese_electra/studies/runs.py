@@ -52,7 +52,9 @@ class Run:
     def model_ref(self, name: str, source: str) -> ModelRef:
         settings = self.settings
         positions = settings.embeddings.positions if settings.objective_class.has_absolute_positions else None
-        traits = ModelTraits(settings.stock_family, settings.model.hidden, positions, settings.seq_len)
+        traits = ModelTraits(
+            settings.stock_family, settings.model.hidden, positions, settings.seq_len, settings.model.layers
+        )
         return ModelRef(name, source, self.key, traits)
 
 

@@ -150,6 +150,7 @@ class ModelTraits:
     """The longest sequence that the model can take at all."""
     longest_sequence: int | None
     """The longest sequence that it was pretrained on, where that is recorded."""
+    layers: int | None = None
 
     @property
     def pretrained_here(self) -> bool:
@@ -158,7 +159,9 @@ class ModelTraits:
 
     @property
     def size(self) -> str:
-        return SIZES[sum(self.hidden_size > widest for widest in (128, 512, 768))]
+        """By hidden size. A base model cut to three layers, as RBT3 is, needs a small model's learning rate."""
+        size = SIZES[sum(self.hidden_size > widest for widest in (128, 512, 768))]
+        return "small" if size == "base" and self.layers and self.layers <= 3 else size
 
     @property
     def groups(self) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 import pytest
+from transformers import BertConfig
 
 from chinese_electra import UserError
+from chinese_electra.finetuning.loading import model_traits
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, non_default, resolve_settings, settings_from
 
 
@@ -25,3 +27,9 @@ def test_a_published_small_checkpoint_keeps_its_published_settings():
     assert (published.learning_rate, published.layer_decay, published.bias_correction) == (3e-4, 0.8, False)
     assert (published.batch_size, published.dropout) == (32, None)
     assert (ours.layer_decay, ours.bias_correction, ours.batch_size, ours.dropout) == (1, True, 16, 0)
+
+
+@pytest.mark.parametrize(("layers", "learning_rate"), [(3, 1e-4), (6, 3e-5), (12, 3e-5)])
+def test_a_base_model_of_three_layers_gets_the_learning_rate_published_for_rbt3(layers, learning_rate):
+    traits = model_traits(BertConfig(num_hidden_layers=layers))
+    assert resolve_settings(traits, [], {}).learning_rate == learning_rate
