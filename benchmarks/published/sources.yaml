@@ -31,6 +31,13 @@ sources:
     repository: Pre-Training with Whole Word Masking for Chinese BERT
     commit: ""
     section: Tables VII and VIII
+  minirbt:
+    label: MiniRBT
+    repository: iflytek/MiniRBT
+    commit: "195c81e"
+    section: README, 中文基线系统效果
+    note: Each figure is a mean of three runs or more, for whichever of 2, 3, 5 and 10 epochs did best. RBT4 and MiniRBT were distilled.
+    note_zh: 每个数字是至少三次运行的均值，取 2、3、5、10 轮中最好的一组。RBT4 和 MiniRBT 由蒸馏得到。
   xlnet:
     label: Chinese-XLNet
     repository: ymcui/Chinese-XLNet

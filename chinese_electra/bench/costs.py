@@ -3,7 +3,6 @@
 import time
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
+from chinese_electra.bench.hub_models import SCHEDULES, hub_name
 from chinese_electra.bench.store import teacher_of
 from chinese_electra.finetuning import loading
 from chinese_electra.model.devices import DTYPES, default_device, describe_device, one_thread, resolve_precision
@@ -21,13 +21,6 @@ SEQUENCE_LENGTH = 128
 BATCH_SIZE = 16
 _ROUNDS = 5
 _ROUND_SECONDS = 0.05
-
-# Models whose published schedule is one of our `paper` presets. Google gives none for the Chinese BERT, so it is taken
-# to be the English one's. The "180g" ELECTRAs and the continued BERTs have no complete schedule in print.
-_SCHEDULES = {
-    **dict.fromkeys(("google-bert/bert-base-chinese", "bert-base-chinese"), ("base", "mlm")),
-    **{f"hfl/chinese-electra-{size}-discriminator": (size, "rtd") for size in ("small", "small-ex", "base", "large")},
-}
 _PUBLISHED_VOCABULARY_SIZE = 21128
 
 
@@ -77,7 +70,7 @@ def measure_costs(source: str) -> dict[str, Any]:
         "parameters": model.num_parameters(),
         "pretraining_flops": pretraining_flops,
         "pretraining_flops_source": pretraining_source,
-        "teacher_pretraining_flops": _published_flops(teacher_of(getattr(config, "pretraining", None))),
+        "teacher_pretraining_flops": _published_flops(teacher_of(vars(config))),
         "inference_flops": counter.get_total_flops(),
         "row_tokens": length,
         "batch_rows": BATCH_SIZE,
@@ -109,21 +102,13 @@ def _pretraining_flops(source: str, config: Any) -> tuple[float | None, str | No
     history = getattr(config, "pretraining", None) or {}
     if "flops" in history and not history.get("continued"):  # a continued model's count lacks what came before
         return history["flops"], "recorded"
-    flops = _published_flops(_hub_name(source))
+    flops = _published_flops(hub_name(source))
     return flops, "estimated" if flops else None
 
 
 def _published_flops(name: str) -> float | None:
-    if name not in _SCHEDULES:
+    if name not in SCHEDULES:
         return None
-    preset, objective = _SCHEDULES[name]
+    preset, objective = SCHEDULES[name]
     settings = customise(preset_settings(preset, "paper", _PUBLISHED_VOCABULARY_SIZE), {"objective": objective})
     return float(step_cost(settings).flops * settings.steps)
-
-
-def _hub_name(source: str) -> str:
-    """While the hub is out of reach, a model comes as its cached folder: `models--OWNER--NAME/snapshots/COMMIT`."""
-    snapshots = Path(source).parent
-    if snapshots.name != "snapshots":
-        return source
-    return snapshots.parent.name.removeprefix("models--").replace("--", "/")

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from chinese_electra.bench.hub_models import TEACHERS, hub_name
 from chinese_electra.bench.workers import stored_weight_bytes
 from chinese_electra.common.errors import UserError, require_positive
 from chinese_electra.common.log import Advance
@@ -157,6 +158,8 @@ class EvalJob:
         else:
             outcome = self._fine_tune(task, advance)
             result, predictions = outcome.result, outcome.predictions
+            if teacher := TEACHERS.get(hub_name(self.model_ref.source)):
+                result = result | {"published_teacher": teacher}
         return {
             "model_fingerprint": self.model_ref.fingerprint,
             "baseline": self.model_ref.is_baseline,

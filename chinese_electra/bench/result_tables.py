@@ -359,7 +359,7 @@ def runs_table(results: Sequence[Result]) -> Table:
     for run in sorted(results, key=lambda run: (run["task"], run["model"], run["seed"])):
         score = headline_score(run)
         cells = [
-            model_cell(run["model"], teacher_of(run.get("pretraining"))),
+            model_cell(run["model"], teacher_of(run)),
             Cell(run["task"]),
             MISSING if run["baseline"] else Cell(str(run["seed"]), run["seed"]),
             Cell(flagged(f"{score:.2f}", {"‡": is_marked(run)}), score, "!" if run.get("collapsed") else ""),

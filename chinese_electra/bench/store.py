@@ -143,8 +143,9 @@ def headline_score(result: Result) -> float:
     return result["metrics"][result["headline"]]
 
 
-def teacher_of(pretraining: Mapping[str, Any] | None) -> str:
-    """The model that one of ours was distilled from, by the `pretraining` of its config. Empty if there was none."""
-    pretraining = pretraining or {}
+def teacher_of(record: Mapping[str, Any]) -> str:
+    """What a model was distilled from, by one of its results or its config. Empty if nothing is known."""
+    pretraining = record.get("pretraining") or {}
     # The first exports recorded only the objective.
-    return pretraining.get("teacher") or ("an unrecorded teacher" if pretraining.get("objective") == "distil" else "")
+    unrecorded = "an unrecorded teacher" if pretraining.get("objective") == "distil" else ""
+    return pretraining.get("teacher") or record.get("published_teacher") or unrecorded

@@ -112,7 +112,7 @@ def _rows(table: str, results: Sequence[Result], wanted: str | None) -> Iterator
                 "seeds": len(cells),
                 "collapsed": sum(bool(cell.get("collapsed")) for cell in cells),
                 "not_cleared": any(map(is_marked, cells)),
-                "teacher": teacher_of(first.get("pretraining")),
+                "teacher": teacher_of(first),
                 "average": averages[model].mean if model in averages else nan,
                 "average_std": _average_spread(own.values()) if model in averages else nan,
                 "rank": ranked.get(model, nan),
@@ -241,7 +241,7 @@ def results_csv(results: Sequence[Result]) -> str:
             run["hardware"],
             run["code"],
             is_marked(run),
-            teacher_of(run.get("pretraining")),
+            teacher_of(run),
         )
         lines += (
             [run["model"], run["task"], run["seed"], metric, float(value), *data, unseen.get(metric), *origin]

@@ -38,7 +38,7 @@ class Replicate:
     def teacher(self) -> str:
         if self.run and OBJECTIVES[self.run["settings"]["objective"]].needs_teacher:
             return self.run["settings"]["distillation"]["teacher"]
-        return teacher_of(next((cell.get("pretraining") for cell in self.cells.values()), None))
+        return teacher_of(next(iter(self.cells.values()), {}))
 
 
 @dataclass(frozen=True)

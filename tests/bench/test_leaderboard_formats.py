@@ -102,12 +102,16 @@ def test_the_terminal_aligns_chinese_and_shows_any_name_whole_and_as_itself(monk
 
 
 @pytest.mark.parametrize(
-    ("pretraining", "teacher"),
-    [({"objective": "rtd", "teacher": "big"}, "big"), ({"objective": "distil"}, "an unrecorded teacher")],
+    ("record", "teacher"),
+    [
+        ({"pretraining": {"objective": "rtd", "teacher": "big"}}, "big"),
+        ({"pretraining": {"objective": "distil"}}, "an unrecorded teacher"),
+        ({"published_teacher": "big"}, "big"),
+    ],
 )
-def test_a_model_that_had_a_teacher_is_marked_in_every_table(pretraining, teacher):
+def test_a_model_that_had_a_teacher_is_marked_in_every_table(record, teacher):
     both = {"subset": False, "unseen": {"rows": 90, "metrics": {"accuracy": 70}}}
-    taught = {"pretraining": pretraining, "costs": costs(4e6, teacher_pretraining_flops=7e19)}
+    taught = {**record, "costs": costs(4e6, teacher_pretraining_flops=7e19)}
     results = first_right("student", "chnsenticorp", [80], **taught, **both)
     results += first_right("alone", "chnsenticorp", [70], pretraining={"objective": "rtd"}, costs=costs(4e6), **both)
     report = Report.of(results, baseline="alone")

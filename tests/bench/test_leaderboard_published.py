@@ -57,7 +57,7 @@ def test_only_like_is_set_beside_like():
     assert report.published[["task", "split", "metric"]].drop_duplicates().values.tolist() == [
         ["chnsenticorp", "dev", "accuracy"]
     ]
-    assert set(report.published["statistic"]) == {"mean of 10", "unstated"}
+    assert set(report.published["statistic"]) == {"mean of 10", "mean of 3", "unstated"}
     rows = [[cell.show("en") for cell in row.cells] for row in report.published_tables()[0].rows]
     assert rows[0] == ["mine", "measured: toy", "mean of 2", "91.0 ± 1.4", "–"]
     assert rows[1] == ["BERT-base", "published: Chinese-ELECTRA", "mean of 10", "94.3", "102M"]

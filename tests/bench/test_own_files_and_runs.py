@@ -151,3 +151,11 @@ def test_a_distilled_run_names_its_teacher_unless_that_is_a_local_path(toy_run):
     assert loaded._pretraining()["teacher"] == "a local model"
     loaded.record["hub_models"] = ["big/model"]
     assert loaded._pretraining()["teacher"] == "big/model"
+
+
+def test_a_hub_model_that_is_known_to_be_distilled_is_marked(tmp_path):
+    cached = toy.save_model(tmp_path / "models--hfl--minirbt-h256" / "snapshots" / "0abc")
+    train, models = toy.write_lines(tmp_path / "train.jsonl", toy.reviews(20)), {"minirbt": cached}
+    options = {"seeds": 1, "workers": 1, "costs": False, "settings": {"epochs": 0.1}}
+    result = run_bench(train=train, dev=train, models=models, out=tmp_path / "bench", **options)
+    assert result.summary["teacher"].tolist() == ["hfl/chinese-roberta-wwm-ext"]
