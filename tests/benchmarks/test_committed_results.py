@@ -20,7 +20,7 @@ def test_the_claims_table():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["cpu", "cpu-full", "reproduction"])
+@pytest.mark.parametrize("name", ["cpu", "cpu-full", "reproduction", "whole-dev"])
 def test_a_leaderboard(name):
     report = make_report([RESULTS / name])
     assert (RESULTS / name / "leaderboard.md").read_text(encoding="utf-8") == render(report, "markdown", None)

@@ -63,6 +63,16 @@ def test_the_readmes_headlines(name):
     assert_shows([row[-1] for row in speeds[1:]], expected)
 
 
+def test_the_scores_on_whole_tasks():
+    ((header, ours, *theirs),) = tables(PAGE, "On whole tasks")
+    tasks, measured = header[3:], summary("whole-dev").loc[ours[0]]
+    assert_shows(ours[2:], [measured["average"].iloc[0], *measured.loc[tasks, "mean"]])
+    published = published_scores().query("source == 'minirbt' and metric != 'em'").set_index("task")
+    for model, *cells in theirs:
+        found = published[published["model"] == model].loc[tasks]
+        assert_shows(cells, [found["parameters"].iloc[0] / 1e6, found["value"].mean(), *found["value"]])
+
+
 def test_the_scores_with_several_labels_and_with_scores():
     ((_, *rows),) = tables(PAGE, "Several labels, and scores")
     both = pd.concat(map(stored, ("more_kinds_multilabel", "more_kinds_regression")))
