@@ -8,6 +8,7 @@ SCHEDULES = {
     **dict.fromkeys(("google-bert/bert-base-chinese", "bert-base-chinese"), ("base", "mlm")),
     **{f"hfl/chinese-electra-{size}-discriminator": (size, "rtd") for size in ("small", "small-ex", "base", "large")},
 }
+# Where distillation had several stages, the first teacher.
 TEACHERS = {
     **dict.fromkeys(("hfl/minirbt-h256", "hfl/minirbt-h288", "hfl/rbt4-h312"), "hfl/chinese-roberta-wwm-ext"),
     **dict.fromkeys(

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from chinese_electra.finetuning.batches import micro_batches, training_batches
 from chinese_electra.finetuning.distillation import Teacher
 from chinese_electra.finetuning.loss import Loss, rescale_outputs
 from chinese_electra.finetuning.runner import ModelRunner
-from chinese_electra.finetuning.used_embeddings import only_used_embeddings
+from chinese_electra.finetuning.used_embeddings import embedded_ids, only_used_embeddings
 from chinese_electra.model.devices import describe_device, resolve_precision, start_accelerator
 from chinese_electra.pretraining.optimizer import STEP_PAST_CORRECTION
 from chinese_electra.tasks.catalog import NO_DEFAULTS, CheckpointDefaults, Task, is_cleared
@@ -284,8 +284,7 @@ class Experiment:
             )
             advance = _part_of(advance, 1 - _TEACHERS_SHARE)
         torch.manual_seed(self.seed + self.accelerator.process_index)  # dropout differs between processes
-        used_ids = chain.from_iterable(sequence.ids for features in sequences for sequence in features.sequences)
-        with only_used_embeddings(model, chain(used_ids, [feature_encoder.pad_id])):
+        with only_used_embeddings(model, embedded_ids(sequences, feature_encoder.pad_id)):
             history = train(replace(runner, loss=loss), head_names, sequences, self.seed, self.accelerator, advance)
         if shift is not None:
             rescale_outputs(model, scale, shift)

@@ -11,6 +11,17 @@ from typing import Any
 import torch
 from torch import nn
 
+from chinese_electra.tasks.features import Features
+
+
+def embedded_ids(training: Iterable[Features], pad_id: int) -> set[int]:
+    """Segment ids count too, padding's 0 among them, since GPT-2 and XLM look those up in the word embeddings."""
+    ids = {pad_id, 0}
+    for features in training:
+        for sequence in features.sequences:
+            ids.update(sequence.ids, sequence.type_ids)
+    return ids
+
 
 @contextmanager
 def only_used_embeddings(model: Any, used_ids: Iterable[int]) -> Iterator[None]:

@@ -17,6 +17,8 @@ NOT_AT_HAND = {"bq", "chid", "cmnli", "csl", "drcd", "iflytek", "lcqmc", "thucne
 IN_MORE_TASKS = {"duee_labels", "ocnli_50k", "sighan2015", "sts_b"}
 TRAITS = {
     "bert-base-chinese": ModelTraits("bert", 768, 512, None),
+    "bert-3-layers": ModelTraits("bert", 768, 512, None, layers=3),
+    "multilingual-minilm": ModelTraits("bert", 384, 512, None),
     "chinese-electra-mini": ModelTraits("electra", 256, 512, 512),
     "chinese-electra-tiny": ModelTraits("electra", 128, 512, 512),
     "tiny-electra": ModelTraits("electra", 128, 512, 128),

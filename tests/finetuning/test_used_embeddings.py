@@ -45,9 +45,11 @@ def test_the_weights_are_those_of_training_the_whole_model(family, auto_class, r
     torch.testing.assert_close(model.eval()(every_id).logits, whole.eval()(every_id).logits)
 
 
-@pytest.mark.parametrize("make", [toy.reviews, toy.choices])
-def test_finetune_saves_the_same_model_without_it(make, tmp_path, monkeypatch):
-    source, path = toy.save_model(tmp_path / "model"), toy.write_lines(tmp_path / "train.jsonl", make(20))
+@pytest.mark.parametrize(
+    ("family", "make"), [("electra", toy.reviews), ("electra", toy.choices), ("gpt2", toy.questions)]
+)
+def test_finetune_saves_the_same_model_without_it(family, make, tmp_path, monkeypatch):
+    source, path = toy.save_model(tmp_path / "model", family), toy.write_lines(tmp_path / "train.jsonl", make(20))
     options = {"train": path, "dev": path, "epochs": 2, "precision": "fp32", "baselines": False}
     options["settings"] = {"weight_decay": 10.0}
     finetune(source, out=tmp_path / "with", **options)
