@@ -237,7 +237,9 @@ def study(
         logger.log(NOTICE, f"{path}: settings.{key} is ignored, since the study sets it. Use `scales` or `first_seed`.")
     if dry_run:
         spec.suite_tasks(size.suite)
-        return StudyResult(*forecast(spec, size, len(Corpus(corpus).vocabulary) if corpus else None, arms), [])
+        vocabulary_size = len(Corpus(corpus).vocabulary) if corpus else None
+        size = replace(size, corpus=str(corpus or size.corpus))
+        return StudyResult(*forecast(spec, size, vocabulary_size, arms), [])
     if out is None:
         raise UserError("Give --out a folder for the study, or --dry-run to see its cost.")
 

@@ -219,7 +219,9 @@ def test_every_shipped_study_has_a_cost_at_every_scale(name):
             wanted = [spec.scale(scale).flops * arm.budget * (not arm.model) for arm in spec.arms.values()]
             for arm, flops, row in zip(spec.arms.values(), wanted, planned.itertuples(), strict=True):
                 is_limited = row.flops < flops and row.tokens == pytest.approx(arm.max_tokens or -1, rel=0.01)
-                assert is_limited or row.flops == pytest.approx(flops, rel=0.01)
+                # Each phase rounds up the batches that a teacher reads, which shows in a run of a few hundred steps.
+                tolerance = max(0.01, 4 / max(1, row.steps))
+                assert is_limited or row.flops == pytest.approx(flops, rel=tolerance)
         else:
             assert planned["tokens"].nunique() == 1
 
@@ -242,6 +244,10 @@ def test_a_dry_run_checks_names_and_says_what_is_ignored(write_study, capsys):
         study(write_study(arms={"a": {}}, tasks=["tnews"]), dry_run=True)
     study(write_study(arms={"a": {}}, settings={"steps": 5}), dry_run=True)
     assert "settings.steps is ignored" in capsys.readouterr().err
+
+
+def test_a_dry_run_names_the_corpus_that_was_given(small_corpus):
+    assert f"Pretraining on {small_corpus} with" in study("rtd-beats-mlm", corpus=small_corpus, dry_run=True).text
 
 
 def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
