@@ -2,8 +2,8 @@
 
     python -m benchmarks.experiments.finetune_search MODEL --size small [--tasks ...] [--candidates ...]
 
-Both sizes get the same search: the published settings (for `tiny`, its defaults), and ordinary Adam at three learning
-rates, each twice the one before, with and without layer-wise decay.
+Both sizes get the same search: the model's defaults, for `small` also Chinese-ELECTRA's published settings, and
+ordinary Adam at three learning rates, each twice the one before, with and without layer-wise decay.
 The same command again resumes, and other tasks or candidates add to the table.
 """
 
@@ -26,7 +26,7 @@ FIRST_SEED = 100
 def candidates(size: str) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {"defaults": {}}
     if size == "small":
-        found = {"published": {**MODEL_DEFAULTS["electra-small"], "batch_size": 32, "dropout": None}}
+        found["published"] = {**MODEL_DEFAULTS["electra-small"], "batch_size": 32, "dropout": None}
     for layer_decay in (1.0, 0.8):
         for factor in (0.5, 1, 2):
             # Decay lowers the mean learning rate, so its peak is doubled.
@@ -42,7 +42,7 @@ def candidates(size: str) -> dict[str, dict[str, Any]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", type=Path, help="an export or a run; its folder's name is shown")
+    parser.add_argument("model", type=Path, help="a folder or a hub name, whose last part is shown")
     parser.add_argument("--size", choices=MIDDLE_LEARNING_RATES, required=True)
     parser.add_argument("--tasks", nargs="+", default=[])
     parser.add_argument("--candidates", nargs="+", help="by default, all")
