@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Train checkpoints/chinese-electra-mini, and score it. Needs $CHINESE_ELECTRA_TEXT, $CHINESE_ELECTRA_DATA and an activated
-# .venv. MORE_TASKS is the folder of the other task data, which is also removed from the text. The same command again resumes.
+# Train and score checkpoints/chinese-electra-mini, and its twin. Needs $CHINESE_ELECTRA_TEXT, $CHINESE_ELECTRA_DATA and an
+# activated .venv. MORE_TASKS is the folder of the other task data, which is also removed from the text. The same command
+# again resumes.
 #
 #     bash benchmarks/experiments/shipped_mini.sh MORE_TASKS [WORK [OUT]]
 #
@@ -28,3 +29,9 @@ chinese-electra export "$work/run" --out "$model" --fp16
 chinese-electra bench --suite cpu --model "chinese-electra-mini=$model" --out "$results/cpu"
 chinese-electra export "$work/run" --out "$model" --fp16 --scores "$results/cpu"
 cp "$work/run/curves.png" "$results/shipped_mini.png"
+
+# Its twin ends with masked language modelling in place of detection. It has no generator, so equal FLOPs buy more steps.
+chinese-electra pretrain --preset mini --objective distil-mlm --teacher google-bert/bert-base-chinese --corpus "$work/corpus" \
+    --steps 1570 --out "$work/twin" --set "teacher_cache=$work/teacher_states"
+chinese-electra export "$work/twin" --out "$work/mini-mlm" --fp16
+chinese-electra bench --suite cpu --model "mini-mlm=$work/mini-mlm" --out "$results/cpu"
