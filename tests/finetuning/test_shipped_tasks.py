@@ -20,6 +20,7 @@ TRAITS = {
     "bert-3-layers": ModelTraits("bert", 768, 512, None, layers=3),
     "multilingual-minilm": ModelTraits("bert", 384, 512, None),
     "chinese-electra-mini": ModelTraits("electra", 256, 512, 512),
+    "mini-mlm": ModelTraits("bert", 256, 512, 512),
     "chinese-electra-tiny": ModelTraits("electra", 128, 512, 512),
     "tiny-electra": ModelTraits("electra", 128, 512, 128),
     "tiny-bert": ModelTraits("bert", 128, 512, 128),
