@@ -122,6 +122,9 @@ def bench(
         raise UserError(f"--first-seed should be from 0 to {2**32 - seeds}; found {first_seed}.")
     for name in (tasks := one_or_many(tasks)):
         require_choice(f"task of {path.stem}", name, names)
+    for model in models.values() if isinstance(models, Mapping) else one_or_many(models):
+        if tasks and model in names and not Path(model).exists():
+            raise UserError(f"{model} is a task, but was given as a model. Write --task before each task.")
     entries = [entry for entry in loaded.tasks if not tasks or entry.name in tasks]
     output = OutputFolder(Path("runs", f"bench-{path.stem}") if out is None else user_path(out), BENCH)
     if output.earlier and (held := output.earlier["suite"]["name"]) != path.stem:

@@ -89,6 +89,12 @@ def test_tasks_and_seeds_can_be_shared_out_and_merged(suite, model, tmp_path):
     pd.testing.assert_frame_equal(leaderboard(*(tmp_path / name for name in "abc")), run("whole"))
 
 
+def test_a_second_task_after_one_flag_is_not_looked_for_on_the_hub(suite, tmp_path):
+    with pytest.raises(UserError, match=r"names is a task, .* Write --task before each task"):
+        bench(suite, ["majority", "names"], tasks=["mood"], out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_model_that_ran_under_other_rules_is_left_out_until_it_is_named_again(suite, model, tmp_path):
     def models_after(*models):
         named = {name: model if name == "toy" else name for name in models}
