@@ -117,14 +117,18 @@ def model_cell(name: str, teacher: str) -> Cell:
 
 
 def teacher_notes(models: Iterable[tuple[str, str]]) -> list[Phrase]:
-    """A note for each of these (model, teacher) pairs that has a teacher."""
+    """One note for each teacher among these (model, teacher) pairs, naming its students."""
+    students: dict[str, list[str]] = {}
+    for name, teacher in dict(models).items():
+        if teacher:
+            students.setdefault(teacher, []).append(name)
     return [
         Phrase(
-            f"{name} was distilled from {teacher}, whose own pretraining is not in its cost.",
-            f"{name} 由 {teacher} 蒸馏而来，其开销不含教师模型自身的预训练。",
+            f"{', '.join(names)} {'was' if len(names) == 1 else 'were'} distilled from {teacher}, "
+            f"whose own pretraining is not in {'its' if len(names) == 1 else 'their'} cost.",
+            f"{'、'.join(names)} 由 {teacher} 蒸馏而来，其开销不含教师模型自身的预训练。",
         )
-        for name, teacher in dict(models).items()
-        if teacher
+        for teacher, names in students.items()
     ]
 
 

@@ -36,6 +36,12 @@ def test_an_arm_that_did_not_learn_or_had_a_teacher_says_so(objective):
     assert [line.rpartition(",")[2] for line in results_csv([found]).splitlines()] == ["teacher", "", "", "big"]
 
 
+def test_arms_with_one_teacher_share_a_note():
+    found = findings({"a": (LEARNT, 1, 70), "b": (LEARNT, 1, 50), "c": (LEARNT, 1, 80)}, {"a": "distil", "c": "distil"})
+    notes = [line for line in markdown(found, summarise(found)).splitlines() if "distilled from" in line]
+    assert notes == ["- a, c were distilled from big, whose own pretraining is not in their cost."]
+
+
 def test_a_curves_points_are_crossed_where_they_did_not_learn():
     arms = {"a@1": (GUESSING, 10, 40), "a@2": (LEARNT, 20, 70), "b@1": (LEARNT, 10, 60), "b@2": (GUESSING, 20, 45)}
     (axes,) = study_figure(findings(arms)).axes
