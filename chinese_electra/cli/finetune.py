@@ -54,6 +54,7 @@ def command(
     from chinese_electra.cli.finetune_view import format_result
     from chinese_electra.common.schema import parse_assignments
     from chinese_electra.finetuning.finetune import finetune
+    from chinese_electra.model.devices import leave_process_group
 
     result = finetune(
         model,
@@ -83,6 +84,7 @@ def command(
         settings=parse_assignments(changes or []),
         baselines=baselines,
     )
+    leave_process_group()
     if os.environ.get("RANK", "0") != "0":
         return
     if result["collapsed"]:

@@ -1,8 +1,10 @@
 """Choose the device and the precision, and set up Accelerate."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
 
 import torch
 from accelerate import Accelerator
@@ -71,10 +73,14 @@ def start_accelerator() -> Accelerator:
 
     Accelerate's state is global to a process, and it would refuse a second job in another precision.
     """
+    if torch.distributed.is_available():
+        # Imported later, this module would keep the process group alive for good, in its default arguments.
+        import_module("torch.distributed.nn")
     return Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no", gradient_accumulation_steps=1)
 
 
 def leave_process_group() -> None:
-    """NCCL warns of a leak if a process exits without this."""
+    """Without this, NCCL warns of a leak, and Gloo's threads can abort the process while Python shuts down."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():
+        gc.collect()  # the threads stop only when no model refers to the group
         torch.distributed.destroy_process_group()

@@ -17,6 +17,7 @@ from chinese_electra.finetuning.training import lr_scale, make_optimizer, parame
 from chinese_electra.tasks.features import FeatureEncoder
 from chinese_electra.tasks.kinds.classification import Classification, TextExample
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, resolve_settings
+from tests.clean_exit import CHECKOUT
 from tests.tasks import toy
 
 
@@ -275,8 +276,9 @@ def test_two_processes_train_as_one_does(model, reviews, tmp_path):
         "--local-addr=127.0.0.1",
         "--nproc-per-node=2",
     ]
-    command = [*launcher, "-m", "chinese_electra", "finetune", *flags, "--epochs", "3", "--precision", "fp32", "--json"]
-    done = subprocess.run(command, capture_output=True, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""}, timeout=300)
+    command = [*launcher, "-m", "tests.clean_exit", "finetune", *flags, "--epochs=3", "--precision=fp32", "--json"]
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(command, capture_output=True, env=environment, cwd=CHECKOUT, timeout=300)
     assert done.returncode == 0, done.stderr.decode()
     together = json.loads(done.stdout)
     assert (together["processes"], together["metrics"]) == (2, alone["metrics"])
