@@ -42,7 +42,7 @@ def candidates(size: str) -> dict[str, dict[str, Any]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", type=Path, help="a folder or a hub name, whose last part is shown")
+    parser.add_argument("model", help="a folder or a hub name, whose last part is shown")
     parser.add_argument("--size", choices=MIDDLE_LEARNING_RATES, required=True)
     parser.add_argument("--tasks", nargs="+", default=[])
     parser.add_argument("--candidates", nargs="+", help="by default, all")
@@ -52,9 +52,10 @@ def main() -> None:
     parser.add_argument("--table", type=Path, default=TABLE)
     options = parser.parse_args()
 
+    model_name = Path(options.model).name
     every = candidates(options.size)
     for name in options.candidates or every:
-        out = options.work / options.model.name / name
+        out = options.work / model_name / name
         result = run_bench(
             "cpu",
             [options.model],
@@ -69,7 +70,7 @@ def main() -> None:
         )
         if result.failures:
             raise SystemExit("\n".join(result.failures))
-        job = {"size": options.size, "model": options.model.name, "candidate": name}
+        job = {"size": options.size, "model": model_name, "candidate": name}
         rows = pd.DataFrame(
             job | {key: each[key] for key in ("task", "seed", "hardware")} | {"score": round(headline_score(each), 2)}
             for each in read_results(out)
