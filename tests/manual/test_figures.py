@@ -9,6 +9,8 @@ import pytest
 
 from chinese_electra import leaderboard
 from chinese_electra.bench.published import published_scores
+from chinese_electra.studies.folder import StudyStore
+from chinese_electra.studies.reporting import summarise
 from tests.manual.pages import ROOT, tables
 
 RESULTS = ROOT / "benchmarks" / "results"
@@ -61,6 +63,14 @@ def test_the_readmes_headlines(name):
         *sorted(stored("serving").query("model == 'mini' and runtime == 'onnx-int8'").against_stock_bert),
     ]
     assert_shows([row[-1] for row in speeds[1:]], expected)
+
+
+def test_what_each_part_of_minis_recipe_is_worth():
+    ((header, *rows),) = tables(PAGE, "What each part of its recipe is worth")
+    arms = summarise(StudyStore(RESULTS / "studies").findings("mini-ingredients")).set_index("arm")
+    assert [row[0].strip("`") for row in rows] == list(arms.index)
+    for arm, _, *cells in rows:
+        assert_shows(cells, arms.loc[arm.strip("`"), [*header[2:5], "mean", "difference", "low", "high"]].dropna())
 
 
 def test_the_scores_on_whole_tasks():
