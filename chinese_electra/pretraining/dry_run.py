@@ -215,7 +215,8 @@ def _count_parameters(objective: Objective) -> dict[str, int]:
 
 
 def _disk_bytes(settings: Settings) -> int:
-    return checkpoint_bytes(settings, RunCost(settings).weights) + cache_bytes(settings)
+    teacher_states = min(cache_bytes(settings), int(settings.teacher_cache_gb * 1e9))
+    return checkpoint_bytes(settings, RunCost(settings).weights) + teacher_states
 
 
 def _time_step(objective: Objective, settings: Settings, execution: Execution, processes: int) -> float:

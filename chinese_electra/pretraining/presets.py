@@ -97,14 +97,20 @@ def _fast(paper: Settings) -> Settings:
     )
 
 
-def _inheriting(settings: Settings) -> Settings:
+def _inheriting(settings: Settings, student_layers: int) -> Settings:
     """The recipe of a student that starts from its teacher's weights. It was chosen on very short runs.
 
     In those, the top layers of a base-size teacher were harder to match and made a worse student for NER and reading
     comprehension, and twice this Muon learning rate, reached in a few steps, undid what had been inherited.
     """
     distillation = DistillationConfig(
-        layers=8, loss="mse", middle_weight=0.5, pooled_weight=0.3, matching_only_share=0.5, passes=3, inherit=True
+        layers=max(8, student_layers),  # no lower than the layer that the student's top one is inherited from
+        loss="mse",
+        middle_weight=0.5,
+        pooled_weight=0.3,
+        matching_only_share=0.5,
+        passes=3,
+        inherit=True,
     )
     return replace(
         settings,
@@ -134,7 +140,7 @@ def customise(settings: Settings, changes: Mapping[str, Any]) -> Settings:
         raise UserError(f"{key} cannot be given to --set. {_NOT_SETTABLE[key]}")
     changed = override(settings, changes, "Settings")
     if changed.objective_class.needs_teacher and (PRESETS[settings.preset].inherits or changed.distillation.inherit):
-        settings = _inheriting(settings)
+        settings = _inheriting(settings, changed.model.layers)
         changed = override(settings, changes, "Settings")
     if "optimizer.warmup_steps" not in changes:
         warmup_steps = round(settings.optimizer.warmup_steps * max(changed.steps, 0) / settings.steps)

@@ -46,7 +46,7 @@ from chinese_electra.pretraining.run_record import describe_hardware, describe_r
 from chinese_electra.pretraining.scoring import Scorer, add_scores_to_metrics, discard_scores_after
 from chinese_electra.pretraining.step import COMPILED_PARTS, Execution, Stepper
 from chinese_electra.pretraining.teacher import Teacher
-from chinese_electra.pretraining.teacher_cache import remove_run_cache, with_cache
+from chinese_electra.pretraining.teacher_cache import check_cache_folder, remove_run_cache, with_cache
 from chinese_electra.pretraining.watchers import check_watchers, watching
 
 _TOKENS_TO_CHECK = 1 << 16
@@ -135,6 +135,7 @@ class _Job:
         self.accelerator.wait_for_everyone()  # so that no process is still reading the folder when one writes
 
     def _open_teacher(self) -> Teacher:
+        check_cache_folder(self.settings)
         teacher = Teacher(self.settings.distillation, self.corpus.vocabulary, self.settings.model.layers)
         if not self.output.earlier:
             teacher.require_knowing(torch.from_numpy(self.loader.passages(_TOKENS_TO_CHECK)))
@@ -247,7 +248,7 @@ class _Job:
         record = RUN_RECORD.read(self.run)
         record["result"] = read_metrics(self.run)[-1] | {"longest_row": longest_sequence(record)}
         RUN_RECORD.write(self.run, record)
-        remove_run_cache(self.run)
+        remove_run_cache(self.settings, self.run)
         return record["result"]
 
     def _save_first_checkpoint(self) -> Checkpoint | None:

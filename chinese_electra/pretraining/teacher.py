@@ -22,7 +22,9 @@ from chinese_electra.pretraining.stock_models import read_stock_config, read_sto
 from chinese_electra.text.vocabulary import Vocabulary
 from chinese_electra.text.vocabulary_sources import load_vocabulary
 
-_MAX_UNKNOWN_SHARE = 0.1
+_MAX_LOST_SHARE = 0.1
+# A corpus that was prepared with the teacher's vocabulary loses no tokens to it, since those are [UNK] already.
+_MAX_UNKNOWN_SHARE = 0.5
 
 
 def adapt_to_teacher(settings: Settings, given: Collection[str]) -> Settings:
@@ -53,6 +55,12 @@ def adapt_to_teacher(settings: Settings, given: Collection[str]) -> Settings:
     return replace(settings, distillation=replace(config, **found))
 
 
+def check_teacher(settings: Settings) -> None:
+    """Refuse a teacher whose files are missing or damaged, where there is no corpus yet."""
+    config = settings.distillation
+    Teacher(config, load_vocabulary(find_pair(config.teacher)[0]), settings.model.layers)
+
+
 def _require_smaller(student: EncoderConfig, teacher: EncoderConfig, name: str) -> None:
     sizes = {f"model.{key}": (size, getattr(teacher, key)) for key, size in vars(student).items()}
     sizes["model.hidden / model.heads"] = student.hidden // student.heads, teacher.hidden // teacher.heads
@@ -74,17 +82,29 @@ class Teacher:
         self._encoder = Encoder(Embeddings(model.embedding_config), replace(model.encoder_config, layers=layers), 0.0)
         self._encoder.eval().requires_grad_(False)
         load_stock_weights(MaskedLanguageModel(self._encoder), model.family, model.weights)
+        if not all(weight.isfinite().all() for weight in self._encoder.parameters()):
+            raise UserError(f"{config.teacher} has weights that are not finite. Choose another --teacher.")
         theirs = load_vocabulary(name)
         self.ids = torch.tensor([theirs.ids.get(token, theirs.special.unknown) for token in vocabulary.tokens])
         """The teacher's id for each of the student's."""
+        if self.ids.max() >= model.embedding_config.vocabulary:
+            raise UserError(
+                f"{config.teacher} has {len(theirs):,} tokens in its tokenizer, but embeddings for "
+                f"{model.embedding_config.vocabulary:,}. Give it the tokenizer that it was trained with."
+            )
         self._is_known, self._unknown = self.ids != theirs.special.unknown, vocabulary.special.unknown
 
     def require_knowing(self, text: Tensor) -> None:
         is_lost = ~self._is_known[text] & (text != self._unknown)
-        if (share := is_lost.float().mean().item()) > _MAX_UNKNOWN_SHARE:
+        if (share := is_lost.float().mean().item()) > _MAX_LOST_SHARE:
             raise UserError(
                 f"{self.config.teacher} does not know {share:.0%} of the corpus's tokens. Choose a --teacher for this "
                 f"language, or prepare the corpus with `--vocab {self.config.teacher}`."
+            )
+        if (share := (~self._is_known[text]).float().mean().item()) > _MAX_UNKNOWN_SHARE:
+            raise UserError(
+                f"{self.config.teacher} would read {share:.0%} of the corpus's tokens as [UNK]. Choose a --teacher for "
+                "this language, and prepare the corpus with its vocabulary."
             )
 
     def on(self, device: torch.device) -> TeacherStates:

@@ -51,6 +51,13 @@ def within_cache_budget(settings: Settings, given: Collection[str]) -> Settings:
     return replace(settings, distillation=replace(settings.distillation, passes=1))
 
 
+def check_cache_folder(settings: Settings) -> None:
+    if settings.teacher_cache:
+        folder = user_path(settings.teacher_cache)
+        if file := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+            raise UserError(f"teacher_cache should be a folder, but {file} is a file. Choose another.")
+
+
 def with_cache(teacher: Teacher, settings: Settings, run: Path, device: torch.device, processes: int) -> TeacherStates:
     if not cache_bytes(settings):
         return teacher.on(device)
@@ -60,9 +67,11 @@ def with_cache(teacher: Teacher, settings: Settings, run: Path, device: torch.de
     return _TeacherCache(teacher, device, folder, int(settings.teacher_cache_gb * 1e9 - used) // processes)
 
 
-def remove_run_cache(run: Path) -> None:
+def remove_run_cache(settings: Settings, run: Path) -> None:
     """A folder that `teacher_cache` names is the user's, and stays."""
-    shutil.rmtree(run / _RUN_CACHE_FOLDER, ignore_errors=True)
+    own = (run / _RUN_CACHE_FOLDER).resolve()
+    if not (settings.teacher_cache and user_path(settings.teacher_cache).resolve().is_relative_to(own)):
+        shutil.rmtree(run / _RUN_CACHE_FOLDER, ignore_errors=True)
 
 
 class _TeacherCache:

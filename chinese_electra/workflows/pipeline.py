@@ -32,6 +32,8 @@ from chinese_electra.pretraining.gpus import parse_gpus
 from chinese_electra.pretraining.request import Request
 from chinese_electra.pretraining.run_folder import RUN_RECORD, TOKENIZER_FOLDER, split_step
 from chinese_electra.pretraining.settings import Settings, stored_settings
+from chinese_electra.pretraining.teacher import check_teacher
+from chinese_electra.pretraining.teacher_cache import check_cache_folder
 from chinese_electra.pretraining.watchers import check_watchers
 from chinese_electra.release.export import export
 from chinese_electra.tasks.baselines import BASELINES
@@ -246,6 +248,9 @@ def _plan_job(job: PipelineJob, max_days: float) -> tuple[dict[str, str], list[s
     """Print the plan. Return its lines, and the reasons why the job cannot finish on this machine."""
     corpus = Corpus(job.corpus) if CORPUS_RECORD.exists(job.corpus) else None
     settings = _pretraining_settings(job, corpus)
+    if corpus is None and settings.objective_class.needs_teacher:
+        check_teacher(settings)
+        check_cache_folder(settings)
     check_watchers(settings, SCORER)
     lines, obstacles = {}, []
     if corpus:
