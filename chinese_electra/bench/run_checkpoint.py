@@ -15,9 +15,11 @@ from chinese_electra.model.encoder import ResidualEmbeddings
 from chinese_electra.model.networks import Network
 from chinese_electra.model.stock import FAMILIES, to_stock
 from chinese_electra.objectives.base import Objective
+from chinese_electra.objectives.distillation import MATCHING_ONLY
 from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.checkpoints import Checkpoint, checkpoint_at, newest_checkpoint, saved_folders
 from chinese_electra.pretraining.cost import RunCost
+from chinese_electra.pretraining.phases import phases
 from chinese_electra.pretraining.run_folder import RUN_RECORD, TOKENIZER_FOLDER, longest_sequence
 from chinese_electra.pretraining.settings import stored_settings
 from chinese_electra.text.vocabulary import Vocabulary
@@ -77,6 +79,9 @@ class RunCheckpoint:
             summary["cleared_of"] = list(self.record["cleared_of"])
         if teacher := self._teacher():
             summary["teacher"] = teacher
+        stages = {phase.stage for phase in phases(settings) if phase.steps.start < step}
+        if settings.objective_class.needs_teacher and stages <= {MATCHING_ONLY}:
+            summary["untrained_head"] = True
         return summary
 
     def _teacher(self) -> str | None:

@@ -13,6 +13,7 @@ DATA_VARIABLE = "CHINESE_ELECTRA_DATA"
 CACHE_VARIABLE = "CHINESE_ELECTRA_CACHE"
 SHIPPED_MINI = "checkpoints/chinese-electra-mini"
 SHIPPED_TINY = "checkpoints/chinese-electra-tiny"
+SHIPPED_MODELS = SHIPPED_MINI, SHIPPED_TINY
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
@@ -34,7 +35,7 @@ def shipped_path(relative: str) -> Path:
 def model_path(given: str | Path) -> Path:
     """Like `user_path`, but finds the shipped models from any working directory."""
     path = user_path(given)
-    is_shipped = any(map(path.is_relative_to, (SHIPPED_MINI, SHIPPED_TINY)))
+    is_shipped = any(map(path.is_relative_to, SHIPPED_MODELS))
     return shipped_path(str(path)) if is_shipped and not path.exists() else path
 
 

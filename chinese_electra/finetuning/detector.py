@@ -33,6 +33,8 @@ class Detector:
         ):
             found = (config.architectures or [config.model_type])[0]
             raise UserError(f"{model} is a {found}, which cannot detect. Give an ELECTRA discriminator, or its export.")
+        if (getattr(config, "pretraining", None) or {}).get("untrained_head"):
+            raise UserError(f"{model} is from before its run began to train detection. Export a later step.")
         self._device = default_device()
         self._discriminator = loading.load_whole(source, "ElectraForPreTraining").to(self._device)
         self._tokenizer = loading.load_tokenizer(source, config)

@@ -18,7 +18,7 @@ from chinese_electra.objectives.masking import MaskedBatch
 from chinese_electra.objectives.mlm import MaskedLanguageModelling
 from chinese_electra.objectives.rtd import ReplacedTokenDetection
 
-_MATCHING_ONLY = "matching"
+MATCHING_ONLY = "matching"
 
 
 class Distilling(Objective):
@@ -31,7 +31,7 @@ class Distilling(Objective):
     @classmethod
     def stages(cls, config: ObjectiveConfig) -> dict[str, float]:
         share = config.distillation.matching_only_share
-        return {_MATCHING_ONLY: 0.0, "all": share} if share else {"all": 0.0}
+        return {MATCHING_ONLY: 0.0, "all": share} if share else {"all": 0.0}
 
     def __init__(self, config: ObjectiveConfig) -> None:
         super().__init__(config)
@@ -93,7 +93,7 @@ class Distilling(Objective):
         """Without the teacher's, which `RunCost` adds for the first pass over a sequence."""
         positions = length * len(self.distillation.target_layers) + bool(self.pooled_imitation)
         macs = positions * self.config.model.hidden * self.distillation.hidden
-        if self.stage == _MATCHING_ONLY:
+        if self.stage == MATCHING_ONLY:
             networks = self.all_networks()
             heads = [network for network in networks if network.encoder is networks[0].encoder]
             macs -= sum(head_macs(network, length, slots) for network in heads)
@@ -126,7 +126,7 @@ class DistilledDetection(Distilling, ReplacedTokenDetection):
 
     def forward(self, batch: MaskedBatch, size: UpdateSize) -> Metrics:
         generator_loss, corrupted = self.corrupt(batch)
-        detecting = self.stage != _MATCHING_ONLY
+        detecting = self.stage != MATCHING_ONLY
         hidden, metrics = self.encode(corrupted if detecting else batch.ids, batch, size)
         if detecting:
             metrics = _combined(metrics, self.detection_losses(batch, corrupted, hidden, size)[0])
@@ -136,7 +136,7 @@ class DistilledDetection(Distilling, ReplacedTokenDetection):
 
 class DistilledMlm(Distilling, MaskedLanguageModelling):
     def forward(self, batch: MaskedBatch, size: UpdateSize) -> Metrics:
-        if self.stage == _MATCHING_ONLY:
+        if self.stage == MATCHING_ONLY:
             return self.encode(batch.ids, batch, size)[1]
         hidden, metrics = self.encode(batch.masked_ids, batch, size)
         return _combined(metrics, self.mlm_losses(batch, hidden, size))

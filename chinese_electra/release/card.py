@@ -19,6 +19,7 @@ from chinese_electra.bench.tables import escape
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.hub import MODELSCOPE_PREFIX
 from chinese_electra.common.log import format_duration
+from chinese_electra.common.paths import SHIPPED_MODELS
 from chinese_electra.common.resolver import FINETUNE_DEFAULTS_FILE, LOCAL_MODEL, locate_model
 from chinese_electra.common.storage import RecordFormat
 from chinese_electra.finetuning.model_folder import ONNX_FILES
@@ -52,7 +53,7 @@ def shareable_run(run: Mapping[str, Any]) -> dict[str, Any]:
     settings, on_hub = shared["settings"], run.get("hub_models", ())
 
     def shown(model: str) -> str:
-        return model if model in on_hub else LOCAL_MODEL
+        return model if model in on_hub or model in SHIPPED_MODELS else LOCAL_MODEL
 
     if settings.get("init_from"):
         settings["init_from"] = shown(settings["init_from"])
@@ -72,6 +73,8 @@ def _teacher(settings: Mapping[str, Any]) -> str | None:
 def shareable_finetuning(record: Mapping[str, Any]) -> dict[str, Any]:
     """A fine-tuned model's record without local paths or the user's text."""
     shared = {key: record[key] for key in _SHAREABLE_FINETUNING_KEYS if key in record}
+    if record.get("model") in SHIPPED_MODELS:
+        shared["shipped_model"] = record["model"]
     if teacher := record.get("teacher"):
         shared["teacher"] = teacher | {"model": teacher.get("hub_model") or LOCAL_MODEL}
     return shared
@@ -119,7 +122,8 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
     teacher = _teacher(run["settings"]) if run else None
     inherits = teacher and record["run"]["settings"]["distillation"].get("inherit")
     if finetuning:
-        kind, base_model = find_kind(finetuning["kind"]), finetuning.get("hub_model") or LOCAL_MODEL
+        kind = find_kind(finetuning["kind"])
+        base_model = finetuning.get("hub_model") or finetuning.get("shipped_model") or LOCAL_MODEL
         use, example = kind.hub_task, kind.stock_example(paired=bool(finetuning["columns"].get("pair")))
         scores = _finetuning_scores(finetuning)
     else:
@@ -136,6 +140,8 @@ def model_card(role: str, folder: Path, record: Mapping[str, Any]) -> str:
         "base_model": base_model,
         "teacher": teacher,
         "inherits": inherits,
+        "base_models_teacher": None if teacher else (pretraining or {}).get("teacher"),
+        "inheriting_flops": (record["run"].get("start") or {}).get("flops") if inherits else None,
         "pretraining": pretraining,
         "run": run,
         "finetuning": finetuning,
@@ -240,7 +246,9 @@ def _metadata(facts: Mapping[str, Any]) -> str:
     ]
     family = facts["config"]["model_type"]
     # Hugging Face refuses a card whose base model is not one of its own names.
-    is_linkable = base_model and base_model != LOCAL_MODEL and not base_model.startswith(MODELSCOPE_PREFIX)
+    is_linkable = base_model not in (None, LOCAL_MODEL, *SHIPPED_MODELS) and not base_model.startswith(
+        MODELSCOPE_PREFIX
+    )
     return ModelCardData(
         model_name=f"chinese-{family}-{facts['role']}",
         language="zh",

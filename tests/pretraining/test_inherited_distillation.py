@@ -10,7 +10,7 @@ import pytest
 import torch
 from transformers import AutoModel, BertConfig, BertForPreTraining, ElectraConfig, ElectraForPreTraining
 
-from chinese_electra import UserError, detect, export, pretrain
+from chinese_electra import UserError, detect, export, pipeline, prepare, pretrain
 from chinese_electra.corpus.shards import Corpus
 from chinese_electra.pretraining.cost import RunCost
 from chinese_electra.pretraining.phases import phases
@@ -204,6 +204,67 @@ def test_a_teacher_of_another_language_is_refused(distil, tmp_path):
     teacher = save_teacher(tmp_path / "teacher", Vocabulary((*SPECIAL_TOKENS, *"abcdefgh")))
     with pytest.raises(UserError, match=r"does not know \d\d% of the corpus's tokens"):
         distil(tmp_path / "run", teacher=teacher)
+
+
+def test_a_teacher_of_another_language_is_refused_though_the_corpus_has_its_vocabulary(tmp_path):
+    teacher = save_teacher(tmp_path / "teacher", Vocabulary((*SPECIAL_TOKENS, *"abcdefgh。")))
+    (tmp_path / "text.txt").write_text("今天的天气很好，我们去公园散步。\n" * 50, "utf-8")
+    prepare(tmp_path / "text.txt", out=tmp_path / "corpus", vocab=teacher, clean=False)
+    options = {"preset": "mini", "objective": "distil", "teacher": teacher, "settings": STUDENT}
+    with pytest.raises(UserError, match=r"would read 88% of the corpus's tokens as \[UNK\]"):
+        pretrain(corpus=tmp_path / "corpus", out=tmp_path / "run", **options)
+
+
+@pytest.mark.parametrize("damage", ["not finite", "but embeddings for 8", "weights"])
+def test_a_damaged_teacher_is_refused_before_a_run_or_a_corpus_is_made(damage, distil, vocabulary, tmp_path):
+    teacher = save_teacher(tmp_path / "teacher", vocabulary)
+    model = BertForPreTraining.from_pretrained(teacher)
+    if damage == "not finite":
+        model.bert.encoder.layer[0].output.dense.weight.data[0, 0] = float("nan")
+    else:
+        model = BertForPreTraining(BertConfig(vocab_size=8, **TEACHER))
+    model.save_pretrained(teacher)
+    if damage == "weights":
+        (teacher / "model.safetensors").unlink()
+    with pytest.raises(UserError, match=damage):
+        distil(tmp_path / "run", teacher=teacher)
+    (tmp_path / "text.txt").write_text("今天的天气很好。\n", "utf-8")
+    options = {"preset": "mini", "teacher": teacher, "settings": STUDENT | {"objective": "distil", "steps": 2}}
+    with pytest.raises(UserError, match=damage):
+        pipeline(tmp_path / "text.txt", out=tmp_path / "job", until="export", **options)
+    assert not (tmp_path / "run").exists() and not (tmp_path / "job").exists()
+
+
+def test_a_named_cache_must_be_a_folder_and_stays_wherever_it_is(distil, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UserError, match="file is a file"):
+        distil(tmp_path / "run", {"teacher_cache": str(tmp_path / "file" / "states")})
+    cache = tmp_path / "run" / "teacher_states"
+    distil(tmp_path / "run", {"teacher_cache": str(cache)}, steps=2)
+    assert any(cache.rglob("*.fp16"))
+
+
+def test_the_plan_needs_no_more_disk_for_the_cache_than_its_budget(distil, tmp_path):
+    def disk_bytes(budget):
+        settings = {"teacher_cache": str(tmp_path / "cache"), "teacher_cache_gb": budget, "distillation.passes": 1}
+        return distil(tmp_path / "run", settings, steps=10**6, plan_for="1xH100")["disk_bytes"]
+
+    assert disk_bytes(2) - disk_bytes(0) == 2e9
+
+
+def test_a_deeper_student_matches_the_layer_that_it_inherits_last():
+    small = customise(preset_settings("small", "fast", 300), {"objective": "distil", "distillation.inherit": True})
+    assert small.distillation.layers == small.model.layers == 12
+
+
+@pytest.mark.parametrize("steps", [0, 5])
+def test_an_export_from_before_detection_began_says_so(steps, distil, tmp_path):
+    distil(tmp_path / "run", {"keep_every": 1}, steps=steps, save_every=1)
+    export(tmp_path / "run", out=tmp_path / "export", step=3 if steps else None)
+    card = (tmp_path / "export/discriminator/README.md").read_text("utf-8")
+    assert "head is untrained" in card and "输出层尚未训练" in card and "to inherit the teacher's weights" in card
+    with pytest.raises(UserError, match="Export a later step"):
+        detect(tmp_path / "export", "中国人民")
 
 
 def test_a_run_does_not_go_on_with_a_changed_teacher(distil, teacher, vocabulary, tmp_path, monkeypatch):

@@ -44,6 +44,15 @@ def test_minis_card_names_its_teacher_and_its_scores_are_cleared():
     assert weights(MINI)["electra.embeddings.word_embeddings.weight"].shape[0] == 21128
 
 
+def test_a_model_that_is_fine_tuned_from_mini_names_it_and_its_teacher(tmp_path):
+    write_comments(tmp_path / "comments.csv")
+    finetune(SHIPPED_MINI, train=tmp_path / "comments.csv", out=tmp_path / "tuned", epochs=0.01)
+    (folder,) = export(tmp_path / "tuned", out=tmp_path / "export").values()
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    assert f"fine-tuned from {SHIPPED_MINI}" in card and "base_model:" not in card
+    assert "distilled from google-bert/bert-base-chinese" in card and "google-bert/bert-base-chinese 蒸馏而来" in card
+
+
 @each_pair
 def test_its_scores_are_the_committed_results_of_these_very_files(pair):
     def by_task(scores):
