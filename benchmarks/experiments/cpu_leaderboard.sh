@@ -14,6 +14,6 @@ export OMP_NUM_THREADS=1
 python -m benchmarks.experiments.tiny_models runs/tiny
 chinese-electra bench --suite cpu --model "$mini" "$shipped" "${tiny[@]}" baselines --out "$results/cpu"
 python -m benchmarks.experiments.first_layers google-bert/bert-base-chinese --layers 3 --out runs/bert-3-layers
-chinese-electra bench --suite cpu --model "$bert" "${rivals[@]}" --seeds 1 --out "$results/cpu"
+chinese-electra bench --suite cpu --model "$bert" "${rivals[@]}" --out "$results/cpu"
 chinese-electra bench --suite cpu-full --model "$shipped" baselines --seeds 1 --out "$results/cpu-full"
 chinese-electra bench --suite reproduction --model "$bert" --seeds 1 --no-costs --out "$results/reproduction"

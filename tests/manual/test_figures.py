@@ -120,9 +120,19 @@ def test_the_scores_with_rare_classes():
 
 def test_the_search_of_fine_tuning_settings():
     ((header, *rows),) = tables(PAGE, "Fine-tuning defaults for small models")
-    scores = stored("finetune_search").set_index(["candidate", "task"])["score"]
+    scores = stored("finetune_search").query("model == 'mini-step-450'").set_index(["candidate", "task"])["score"]
     for candidate, _, *cells in rows:
         assert_shows(cells, scores[candidate.strip("`*")].reindex(header[2:]).dropna())
+
+
+def test_the_search_for_the_rivals():
+    ((header, *rows),) = tables(PAGE, "The same search for the rivals")
+    search = stored("finetune_search").replace("paraphrase-multilingual-MiniLM-L12-v2", "multilingual-minilm")
+    scores = search.pivot(index=["model", "candidate"], columns="task", values="score")[header[2:-1]]
+    for model, candidate, *cells in rows:
+        found = scores.loc[model, candidate.strip("`*")]
+        assert_shows(cells, [*found, found.mean()])
+        assert ("*" in candidate) == (found.name[1] == scores.loc[model].mean(axis=1).idxmax())
 
 
 def test_the_quickstarts_scores():
