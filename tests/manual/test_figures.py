@@ -135,6 +135,12 @@ def test_the_search_for_the_rivals():
         assert ("*" in candidate) == (found.name[1] == scores.loc[model].mean(axis=1).idxmax())
 
 
+@pytest.mark.parametrize("name", ["searched_bert_3_layers", "searched_minilm"])
+def test_a_rivals_score_with_its_searched_settings(name):
+    (shown,) = re.findall(rf"\[([^]]*)\]\([^)]*{name}\.csv\)", PAGE.read_text("utf-8"))
+    assert_shows([shown], stored(name).query("metric == 'accuracy'")["value"].agg(["mean", "std"]))
+
+
 def test_the_quickstarts_scores():
     results = pd.concat([stored("quickstart"), stored("quickstart_mini")])
     scores = results.query("metric in ['f1', 'accuracy']").groupby(["model", "task"])["value"]
