@@ -8,9 +8,6 @@ from pathlib import Path
 
 from chinese_electra.cli.main import main
 
-CHECKOUT = Path(__file__).parents[1]
-"""The working folder from which `-m tests.clean_exit` is found."""
-
 if __name__ == "__main__":
     try:
         main()

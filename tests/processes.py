@@ -115,3 +115,14 @@ def run_python(*arguments, env=None, cold=False):
         finally:
             process.kill()  # it is still running only if the test was interrupted
         return subprocess.CompletedProcess(command, process.exitcode, *(path.read_text("utf-8") for path in paths))
+
+
+def run_in_two_processes(module, *arguments, environment=os.environ):
+    """`torchrun -m MODULE ...` on the CPU and the loopback interface. It must succeed; returns what it printed."""
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", module, *map(str, arguments)]
+    local = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "CUDA_VISIBLE_DEVICES": ""}
+    checkout = Path(__file__).parents[1]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment | local, cwd=checkout, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

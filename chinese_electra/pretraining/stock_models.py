@@ -31,7 +31,8 @@ class StockModel:
 def read_stock_model(name: str, auto_class: str) -> StockModel:
     from chinese_electra.model import stock_files  # a run from scratch does not import Transformers
 
-    source, config = find_model(name), read_stock_config(name)
+    source = find_model(name)
+    config = _supported(stock_files.load_config(source), name)
     model, report = stock_files.load_weights(source, auto_class, config)
     missing = set(report["missing_keys"])
     if body := sorted(key for key in missing if key.startswith(f"{config.model_type}.") and ".pooler." not in key):
@@ -45,10 +46,13 @@ def read_stock_model(name: str, auto_class: str) -> StockModel:
 
 
 def read_stock_config(name: str) -> Any:
-    """Refuse a model that computes anything other than our encoder does."""
     from chinese_electra.model import stock_files
 
-    config = stock_files.load_config(find_model(name))
+    return _supported(stock_files.load_config(find_model(name)), name)
+
+
+def _supported(config: Any, name: str) -> Any:
+    """Refuse a model that computes anything other than our encoder does."""
     if config.model_type not in FAMILIES:
         raise UserError(f"{name} is of the family '{config.model_type}'. Give an ELECTRA or a BERT.")
     ours = {

@@ -1,11 +1,8 @@
 """`finetune --teacher`: a student with a handful of labels, and a teacher that has seen many."""
 
 import json
-import os
 import random
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -20,6 +17,7 @@ from chinese_electra.tasks.features import Features
 from chinese_electra.tasks.heads import Head
 from chinese_electra.tasks.kinds.ner import Ner, TaggedText
 from chinese_electra.text.vocabulary import Vocabulary
+from tests.processes import run_in_two_processes
 from tests.tasks import toy
 
 
@@ -160,13 +158,9 @@ def test_the_loss_has_the_gradient_of_hintons():
 def test_two_processes_distil_and_choose_thresholds_as_one_does(student, lesson, tmp_path):
     options = lesson("classification") | {"train": lesson("classification")["dev"], "epochs": 1, "precision": "fp32"}
     alone = finetune(student, **options, tune_thresholds=True, baselines=False, out=tmp_path / "one")
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     flags = [f"--{name}={value}" for name, value in (options | {"model": student, "out": tmp_path / "two"}).items()]
-    command = [*launcher, "--nproc-per-node=2", "-m", "chinese_electra", "finetune", *flags]
-    command += ["--tune-thresholds", "--no-baselines", "--json"]
-    done = subprocess.run(command, capture_output=True, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""}, timeout=300)
-    assert done.returncode == 0, done.stderr.decode()
-    together = json.loads(done.stdout)
+    flags += ["--tune-thresholds", "--no-baselines", "--json"]
+    together = json.loads(run_in_two_processes("chinese_electra", "finetune", *flags))
     assert (together["processes"], together["thresholds"]) == (2, pytest.approx(alone["thresholds"], abs=1e-4))
     weights = [load_file(tmp_path / name / "model.safetensors") for name in ("one", "two")]
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)

@@ -1,8 +1,5 @@
 import json
-import os
 import random
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -17,7 +14,7 @@ from chinese_electra.finetuning.training import lr_scale, make_optimizer, parame
 from chinese_electra.tasks.features import FeatureEncoder
 from chinese_electra.tasks.kinds.classification import Classification, TextExample
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, resolve_settings
-from tests.clean_exit import CHECKOUT
+from tests.processes import run_in_two_processes
 from tests.tasks import toy
 
 
@@ -268,19 +265,8 @@ def test_two_processes_train_as_one_does(model, reviews, tmp_path):
         model, train=reviews, out=tmp_path / "one", rows={"train": 17}, batch_size=8, epochs=3, precision="fp32"
     )
     flags = ["--model", model, "--train", reviews, "--out", tmp_path / "two", "--rows", "train=17", "--batch-size", "8"]
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    command = [*launcher, "-m", "tests.clean_exit", "finetune", *flags, "--epochs=3", "--precision=fp32", "--json"]
-    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run(command, capture_output=True, env=environment, cwd=CHECKOUT, timeout=300)
-    assert done.returncode == 0, done.stderr.decode()
-    together = json.loads(done.stdout)
+    flags += ["--epochs=3", "--precision=fp32", "--json"]
+    together = json.loads(run_in_two_processes("tests.clean_exit", "finetune", *flags))
     assert (together["processes"], together["metrics"]) == (2, alone["metrics"])
     torch.testing.assert_close(weights(tmp_path / "one"), weights(tmp_path / "two"), atol=1e-4, rtol=0)
 

@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -18,7 +16,7 @@ from chinese_electra.pretraining.presets import customise, preset_settings
 from chinese_electra.pretraining.run_folder import read_metrics
 from chinese_electra.pretraining.teacher import Teacher
 from chinese_electra.text.vocabulary import SPECIAL_TOKENS, Vocabulary
-from tests.clean_exit import CHECKOUT
+from tests.processes import run_in_two_processes
 from tests.toy import assert_same_weights, before_step
 
 TEACHER = {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 3, "num_attention_heads": 3}
@@ -281,12 +279,9 @@ def test_two_processes_train_as_one_does(distil, small_corpus, teacher, tmp_path
     distil(tmp_path / "one")
     with before_step(monkeypatch, 0, lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
         distil(tmp_path / "two")
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "tests.clean_exit", "pretrain"]
-    command += ["--preset=mini", "--objective=distil", f"--teacher={teacher}", "--steps=20"]
-    command += [f"--corpus={small_corpus}", f"--out={tmp_path / 'two'}"]
-    command += [f"--set={key}={value}" for key, value in STUDENT.items()]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    subprocess.run(command, check=True, env=os.environ | loopback, cwd=CHECKOUT)
+    flags = ["--preset=mini", "--objective=distil", f"--teacher={teacher}", "--steps=20"]
+    flags += [f"--corpus={small_corpus}", f"--out={tmp_path / 'two'}"]
+    flags += [f"--set={key}={value}" for key, value in STUDENT.items()]
+    run_in_two_processes("tests.clean_exit", "pretrain", *flags)
     for two, one in zip(read_metrics(tmp_path / "two"), read_metrics(tmp_path / "one"), strict=True):
         assert two["loss"] == pytest.approx(one["loss"], rel=1e-3)

@@ -17,7 +17,7 @@ from chinese_electra.common.storage import locked_folder
 from chinese_electra.pretraining.checkpoints import newest_checkpoint, saved_folders
 from chinese_electra.pretraining.run_folder import RUN_RECORD, read_metrics
 from chinese_electra.pretraining.settings import stored_settings
-from tests.clean_exit import CHECKOUT
+from tests.processes import run_in_two_processes
 from tests.toy import TOY, assert_same_weights, before_step, write_text_corpus
 
 SETTINGS = TOY | {"dropout": 0.1, "micro_batch": 4, "steps": 34, "save_every": 8, "eval_every": 20}
@@ -206,11 +206,7 @@ def test_two_processes_match_one_and_a_run_may_change_their_number(small_corpus,
     changes = {"dropout": 0, "batch_size": 5, "micro_batch": 2, "steps": 12, "log_every": 2}
     train(small_corpus, tmp_path / "one", **changes | {"micro_batch": 5})
     stop_at(monkeypatch, 3, small_corpus, tmp_path / "two", **changes)
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "tests.clean_exit"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "CUDA_VISIBLE_DEVICES": ""}
-    command = [*launcher, *arguments(small_corpus, tmp_path / "two", **changes)]
-    subprocess.run(command, check=True, env=os.environ | loopback, cwd=CHECKOUT)
+    run_in_two_processes("tests.clean_exit", *arguments(small_corpus, tmp_path / "two", **changes))
 
     record = json.loads((tmp_path / "two" / "run.json").read_bytes())
     assert record["processes"] == 2

@@ -5,7 +5,6 @@ This file is also the processes' script.
 
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from chinese_electra.pretraining.scoring import Scorer
 from tests.pretraining import scorers
 from tests.pretraining.test_extension import make_sequence_bad
 from tests.pretraining.test_watchers import mlflow_points
+from tests.processes import run_in_two_processes
 from tests.replay import replay_on_the_cpu
 from tests.toy import TOY, assert_same_weights, before_step
 
@@ -69,12 +69,9 @@ def in_each_process(corpus, folder):
 @pytest.fixture(scope="module")
 def launched(small_corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("two-processes")
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "tests.pretraining.test_two_processes"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
-    environment |= loopback | {"HOME": str(tmp_path_factory.mktemp("home")), "MLFLOW_DISABLE_TELEMETRY": "true"}
-    subprocess.run([*launcher, small_corpus, folder], check=True, env=environment, cwd=Path(__file__).parents[2])
+    environment |= {"HOME": str(tmp_path_factory.mktemp("home")), "MLFLOW_DISABLE_TELEMETRY": "true"}
+    run_in_two_processes("tests.pretraining.test_two_processes", small_corpus, folder, environment=environment)
     return folder
 
 
