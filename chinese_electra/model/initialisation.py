@@ -37,9 +37,9 @@ def svd_embedding_init(embeddings: Tensor, passages: NDArray[np.int64], topic_sh
     components = min(width, _MOST_COMPONENTS, len(seen))
     topics = min(round(topic_share * components), len(passages))
 
-    vectors, flops = _principal_directions(_neighbour_matrix(passages, len(seen)), components - topics)
+    vectors, flops = principal_directions(_neighbour_matrix(passages, len(seen)), components - topics)
     if topics:
-        topic_vectors, topic_flops = _principal_directions(_passage_matrix(passages, len(seen)), topics)
+        topic_vectors, topic_flops = principal_directions(_passage_matrix(passages, len(seen)), topics)
         vectors = torch.cat([vectors * (1 - topic_share) ** 0.5, topic_vectors * topic_share**0.5], 1)
         flops += topic_flops
     rotation = torch.nn.init.orthogonal_(torch.empty(components, width))
@@ -47,27 +47,32 @@ def svd_embedding_init(embeddings: Tensor, passages: NDArray[np.int64], topic_sh
     return flops + 2 * vectors.numel() * width
 
 
-def _counts(rows: NDArray[np.int64], columns: NDArray[np.int64], shape: tuple[int, int]) -> sparse.coo_array:
+def count_pairs(rows: NDArray[np.int64], columns: NDArray[np.int64], shape: tuple[int, int]) -> sparse.coo_array:
     entries, counts = np.unique(rows * shape[1] + columns, return_counts=True)
     return sparse.coo_array((counts.astype(np.float32), np.divmod(entries, shape[1])), shape)
 
 
-def _neighbour_matrix(passages: NDArray[np.int64], size: int) -> sparse.csr_array:
-    """A token's row lists its right neighbours, then its left ones, as log(1 + observed / expected)."""
-    pairs = _counts(passages[:, :-1].ravel(), passages[:, 1:].ravel(), (size, size))
+def association(pairs: sparse.coo_array) -> sparse.coo_array:
+    """Turn counts into log(1 + observed / expected), in place."""
     pairs.data = np.log1p(pairs.data * pairs.sum() / pairs.sum(1)[pairs.row] / pairs.sum(0)[pairs.col])
+    return pairs
+
+
+def _neighbour_matrix(passages: NDArray[np.int64], size: int) -> sparse.csr_array:
+    """A token's row lists its right neighbours, then its left ones."""
+    pairs = association(count_pairs(passages[:, :-1].ravel(), passages[:, 1:].ravel(), (size, size)))
     return sparse.hstack([pairs, pairs.T], "csr")
 
 
 def _passage_matrix(passages: NDArray[np.int64], size: int) -> sparse.csr_array:
     numbers = np.repeat(np.arange(len(passages)), passages.shape[1])
-    entries = _counts(passages.ravel(), numbers, (size, len(passages)))
+    entries = count_pairs(passages.ravel(), numbers, (size, len(passages)))
     entries.data = np.log1p(entries.data * len(passages) / entries.sum(1)[entries.row])
     return entries.tocsr()
 
 
-def _principal_directions(matrix: sparse.csr_array, components: int) -> tuple[Tensor, int]:
-    """Unit rows of the centred matrix's leading components, weighted by the roots of their singular values.
+def principal_directions(matrix: sparse.csr_array, components: int, power: float = 0.5) -> tuple[Tensor, int]:
+    """Unit rows of the centred matrix's leading components, weighted by their singular values to this `power`.
 
     A randomised SVD that centres as it multiplies, since the centred matrix would be dense.
     """
@@ -84,7 +89,7 @@ def _principal_directions(matrix: sparse.csr_array, components: int) -> tuple[Te
         basis = torch.linalg.qr(torch.from_numpy(matrix @ projected.numpy()) - mean @ projected).Q.contiguous()
     projected = project(basis)
     squares, rotations = torch.linalg.eigh((projected.T @ projected).double())
-    vectors = basis @ (rotations * squares.clamp(min=0) ** 0.25)[:, sketch_width - components :].float()
+    vectors = basis @ (rotations * squares.clamp(min=0) ** (power / 2))[:, sketch_width - components :].float()
     sparse_products = (2 * _POWER_ITERATIONS + 1) * 2 * matrix.nnz * sketch_width
     dense_products = (4 * _POWER_ITERATIONS * rows + rows + 2 * columns) * sketch_width**2
     return torch.nn.functional.normalize(vectors, dim=1), sparse_products + dense_products

@@ -22,6 +22,12 @@ class DetectionConfig:
     """Weight of an auxiliary loss: [CLS] predicts the bag of chosen tokens. `mlm` uses it too."""
     rival_summary_weight: float = 0.0
     """The same for `electra-15`, `replace-mlm`, `all-tokens-mlm` and `mask-proposal`. `fast` leaves it at 0."""
+    word_weight: float = 0.0
+    """Weight of an auxiliary loss, which `mlm` uses too: see `objectives.words`."""
+    word_tokens: int = 0
+    """Its word vectors are counted in at most this many tokens of the corpus."""
+    matching_weight: float = 0.0
+    """Weight of an auxiliary loss, which `mlm` uses too: see `objectives.matching`."""
 
 
 @dataclass(frozen=True)

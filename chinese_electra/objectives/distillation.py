@@ -12,6 +12,7 @@ from torch.nn import functional
 from chinese_electra.model.kernels import Linear
 from chinese_electra.model.networks import TRAINING, head_macs
 from chinese_electra.model.shrinking import Batches, least_squares, set_linear
+from chinese_electra.objectives.auxiliary import AuxiliaryHeads
 from chinese_electra.objectives.base import Metrics, Objective, UpdateSize
 from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskedBatch
@@ -27,6 +28,7 @@ class Distilling(Objective):
     can_continue = False
     needs_teacher = True
     has_one_schedule = True
+    auxiliary: AuxiliaryHeads
 
     @classmethod
     def stages(cls, config: ObjectiveConfig) -> dict[str, float]:
@@ -97,6 +99,7 @@ class Distilling(Objective):
             networks = self.all_networks()
             heads = [network for network in networks if network.encoder is networks[0].encoder]
             macs -= sum(head_macs(network, length, slots) for network in heads)
+            macs -= self.auxiliary.flops_per_sequence(length) // TRAINING
         return super().flops_per_sequence(length, slots) + TRAINING * macs
 
     def _student_states(self, ids: Tensor, segments: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,13 @@ from chinese_electra.objectives.rtd import ReplacedTokenDetection
 
 class Electra15(ReplacedTokenDetection):
     def __init__(self, config: ObjectiveConfig) -> None:
-        detection = replace(config.detection, correction_weight=0, summary_weight=config.detection.rival_summary_weight)
+        detection = replace(
+            config.detection,
+            correction_weight=0,
+            summary_weight=config.detection.rival_summary_weight,
+            word_weight=0,
+            matching_weight=0,
+        )
         super().__init__(replace(config, detection=detection))
 
     def sum_losses(self, losses: Tensor, batch: MaskedBatch) -> Tensor:

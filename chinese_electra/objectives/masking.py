@@ -98,6 +98,8 @@ class MaskedBatch(NamedTuple):
     weights: Tensor
     """[batch, slots]: 1 for a chosen position, 0 for a spare slot."""
     keys: Tensor
+    word_starts: Tensor
+    """Of the original text. Each special token is a word."""
 
     @property
     def targets(self) -> Tensor:
@@ -119,8 +121,9 @@ def mask_sequences(
     ids = batch.ids
     length, slots = ids.shape[1], masking.slots(ids.shape[1])
     ordinary = (ids != special.cls) & (ids != special.sep) & (ids != special.pad) & (ids != special.mask)
+    beside_special = ~ordinary | ~ordinary.roll(1, 1)
     starts = _span_starts(batch) if masking.unit == "ngram" else batch.word_starts
-    starts = starts | ~ordinary | ~ordinary.roll(1, 1) | (masking.unit == "token")
+    starts = starts | beside_special | (masking.unit == "token")
     starts[:, 0] = True
     word_of_token = starts.cumsum(1) - 1
     word_lengths = torch.zeros_like(ids).scatter_add_(1, word_of_token, ordinary.long())
@@ -137,7 +140,8 @@ def mask_sequences(
     positions = chosen.byte().argsort(dim=1, descending=True, stable=True)[:, :slots]
     is_masked = chosen & (uniform(batch.keys, NoiseStream.MASK_TOKEN, length) < masking.hidden_share)
     weights = chosen.gather(1, positions).float()
-    return MaskedBatch(ids, ids.masked_fill(is_masked, special.mask), batch.segments, positions, weights, batch.keys)
+    masked_ids, word_starts = ids.masked_fill(is_masked, special.mask), batch.word_starts | beside_special
+    return MaskedBatch(ids, masked_ids, batch.segments, positions, weights, batch.keys, word_starts)
 
 
 def _span_starts(batch: SequenceBatch) -> Tensor:

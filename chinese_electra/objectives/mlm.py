@@ -9,6 +9,7 @@ from torch.nn import functional
 from chinese_electra.model.encoder import Embeddings, Encoder
 from chinese_electra.model.networks import MaskedLanguageModel, SummaryHead, at_positions
 from chinese_electra.model.vocabulary_loss import VocabularyResult, vocabulary_loss
+from chinese_electra.objectives.auxiliary import AuxiliaryHeads
 from chinese_electra.objectives.base import Metrics, Objective, UpdateSize
 from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskedBatch
@@ -19,6 +20,7 @@ class MaskedLanguageModelling(Objective):
         super().__init__(config)
         self.model = MaskedLanguageModel(Encoder(Embeddings(config.embeddings), config.model, config.dropout))
         self.summariser = SummaryHead(self.model.encoder) if config.detection.summary_weight else None
+        self.auxiliary = AuxiliaryHeads(config)
 
     def forward(self, batch: MaskedBatch, size: UpdateSize) -> Metrics:
         return self.mlm_losses(batch, self.model.encoder(batch.masked_ids, batch.segments), size)
@@ -26,6 +28,9 @@ class MaskedLanguageModelling(Objective):
     def mlm_losses(self, batch: MaskedBatch, hidden: Tensor, size: UpdateSize) -> Metrics:
         loss = predict_from_states(self.model, hidden, batch).loss / size.chosen
         metrics = {"loss": loss, "mlm_loss": loss}
+        auxiliary = self.auxiliary(hidden, batch.masked_ids, batch, size, self.model.encoder.kernels.compile_heads)
+        for name, (weight, value) in auxiliary.items():
+            metrics |= {"loss": metrics["loss"] + weight * value, name: value}
         return add_summary_loss(metrics, self.summariser, self.config.detection.summary_weight, hidden, batch, size)
 
     def evaluate(self, batches: Sequence[MaskedBatch]) -> dict[str, float]:
@@ -33,6 +38,9 @@ class MaskedLanguageModelling(Objective):
 
     def networks(self) -> dict[str, Any]:
         return {"model": self.model}
+
+    def flops_per_sequence(self, length: int, slots: int) -> int:
+        return super().flops_per_sequence(length, slots) + self.auxiliary.flops_per_sequence(length)
 
 
 def predict_masked(

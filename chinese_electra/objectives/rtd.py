@@ -16,6 +16,7 @@ from chinese_electra.model.networks import (
     head_macs,
     network_macs,
 )
+from chinese_electra.objectives.auxiliary import AuxiliaryHeads, WeightedLosses
 from chinese_electra.objectives.base import Metrics, UpdateSize
 from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.generation import GeneratorObjective, build_encoder_and_generator
@@ -33,6 +34,7 @@ class ReplacedTokenDetection(GeneratorObjective):
         # Auxiliary heads on the discriminator's encoder. They are not exported.
         self.corrector = MaskedLanguageModel(encoder) if config.detection.correction_weight else None
         self.summariser = SummaryHead(encoder) if config.detection.summary_weight else None
+        self.auxiliary = AuxiliaryHeads(config)
 
     def forward(self, batch: MaskedBatch, size: UpdateSize) -> Metrics:
         generator_loss, corrupted = self.corrupt(batch)
@@ -52,7 +54,7 @@ class ReplacedTokenDetection(GeneratorObjective):
         logits = self.discriminator.head(hidden).float()
         losses = functional.binary_cross_entropy_with_logits(logits, replaced, reduction="none")
         detection_loss = self.sum_losses(losses, batch) / size.tokens
-        auxiliary = self.auxiliary_losses(batch, hidden, size)
+        auxiliary = self.auxiliary_losses(batch, corrupted, hidden, size)
         auxiliary_loss = sum(weight * loss for weight, loss in auxiliary.values())
         return {
             "loss": self.config.detection.weight * detection_loss + auxiliary_loss,
@@ -69,9 +71,10 @@ class ReplacedTokenDetection(GeneratorObjective):
         """Flatten [batch, length] to the positions that `sum_losses` counts."""
         return values.flatten()
 
-    def auxiliary_losses(self, batch: MaskedBatch, hidden: Tensor, size: UpdateSize) -> dict[str, tuple[float, Tensor]]:
-        """Each loss's weight and value, by the name that it is logged under."""
-        losses = {}
+    def auxiliary_losses(
+        self, batch: MaskedBatch, corrupted: Tensor, hidden: Tensor, size: UpdateSize
+    ) -> WeightedLosses:
+        losses = self.auxiliary(hidden, corrupted, batch, size, self.discriminator.encoder.kernels.compile_heads)
         if self.corrector:
             loss = predict_from_states(self.corrector, hidden, batch).loss
             losses["correction_loss"] = self.config.detection.correction_weight, loss / size.chosen
@@ -100,7 +103,7 @@ class ReplacedTokenDetection(GeneratorObjective):
 
     def flops_per_sequence(self, length: int, slots: int) -> int:
         """The corrector reads the discriminator's hidden states, so only its head counts."""
-        return TRAINING * sum(
+        return self.auxiliary.flops_per_sequence(length) + TRAINING * sum(
             (head_macs if network is self.corrector else network_macs)(network, length, slots)
             for network in self.all_networks()
         )

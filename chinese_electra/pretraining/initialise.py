@@ -15,6 +15,7 @@ from chinese_electra.model.initialisation import svd_embedding_init
 from chinese_electra.model.networks import FORWARD, MaskedLanguageModel, Network, encoder_macs
 from chinese_electra.model.shrinking import Batches
 from chinese_electra.objectives.base import Objective
+from chinese_electra.objectives.words import WordHead
 from chinese_electra.pretraining.loader import SequenceLoader, training_loader
 from chinese_electra.pretraining.phases import short_lengths
 from chinese_electra.pretraining.settings import Settings
@@ -50,6 +51,10 @@ def initialise(
     _stock_init(part for part in objective.children() if part not in networks)
     if passages is not None:
         objective.init_from_text(torch.from_numpy(passages))
+    for head in objective.modules():
+        if loader and isinstance(head, WordHead):
+            sample = loader.passages_and_word_starts(settings.detection.word_tokens)
+            initialiser.flops += head.count(*map(torch.from_numpy, sample))
     return initialiser.flops
 
 

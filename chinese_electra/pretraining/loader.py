@@ -81,13 +81,19 @@ class SequenceLoader:
         return lay_out(*windows, self._special, self._overlap_share, self._single_share)
 
     def passages(self, max_tokens: int, length: int = 256) -> NDArray[np.int64]:
+        return self.passages_and_word_starts(max_tokens, length)[0]
+
+    def passages_and_word_starts(
+        self, max_tokens: int, length: int = 256
+    ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """Evenly spaced passages, in the training mix, for statistics whose cost must not grow."""
         length = min(length, *map(len, self.streams))
-        passages = []
+        parts = []
         for stream, share in zip(self.streams, self.shares, strict=True):
             count = max(1, int(min(max_tokens * share, len(stream)) // length))
-            passages += [stream.read(index * len(stream) // count, length)[0] for index in range(count)]
-        return np.stack(passages)
+            parts.append(stream.read_many([index * len(stream) // count for index in range(count)], length))
+        ids, word_starts = zip(*parts, strict=True)
+        return np.concatenate(ids), np.concatenate(word_starts)
 
     def _windows(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
         width = self._length - 2

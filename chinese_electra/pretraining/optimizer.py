@@ -99,12 +99,14 @@ def _groups(objective: Objective, settings: OptimizerConfig) -> list[dict[str, A
         is_matrix = weight.ndim > 1 and not name.endswith(("bias", "seg_embed"))  # XLNet's biases have heads too
         decay = settings.weight_decay if is_matrix else 0.0
         in_generator = name.startswith("generator.")
-        if settings.muon_learning_rate and is_matrix and (".layers." in name or ".layer." in name):
+        in_layer = ".layers." in name or ".layer." in name
+        if settings.muon_learning_rate and is_matrix and in_layer:
             parts = 3 if ".qkv." in name else 1
             groups[settings.muon_learning_rate, decay, (weight.shape, in_generator), parts].append((name, weight))
         else:
             own_lr = settings.generator_learning_rate if in_generator else None
-            groups[own_lr or settings.learning_rate, decay, None, 1].append((name, weight))
+            factor = 1 if in_generator or in_layer else settings.embedding_factor
+            groups[own_lr or factor * settings.learning_rate, decay, None, 1].append((name, weight))
     return [
         {
             "names": [name for name, _ in members],

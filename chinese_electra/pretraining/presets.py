@@ -36,13 +36,15 @@ PRESETS = {
     "base": Preset(EncoderConfig(12, 768, 12, 3072), EncoderConfig(12, 192, 3, 768), 768, 2e-4, 256, 1_000_000),
     "large": Preset(EncoderConfig(24, 1024, 16, 4096), EncoderConfig(24, 256, 4, 1024), 1024, 1e-4, 96, 2_000_000),
 }
-RECIPES = ("fast", "paper")
+RECIPES = ("fast", "lean", "paper")
 DEFAULT_RECIPE = "fast"
 _EVIDENCE = {
     "fast": "fast has been measured up to tiny at 66 million tokens; beyond that it is an extrapolation",
+    "lean": "lean has been measured up to tiny at 74 million tokens, and gained little after the first 4 million",
     "paper": "paper is Chinese-ELECTRA's, plus whole-word masking; here it has been measured up to tiny at 40 million "
     "tokens, by when it had not learnt",
 }
+_MOST_WORD_TOKENS = 1 << 26
 _NOT_SETTABLE = {
     "preset": "Use --preset.",
     "recipe": "Use --recipe.",
@@ -66,7 +68,7 @@ def preset_settings(preset: str, recipe: str, vocabulary_size: int) -> Settings:
         batch_size=size.batch_size,
         seq_len=size.seq_len,
     )
-    return paper if recipe == "paper" else _fast(paper)
+    return paper if recipe == "paper" else _lean(paper) if recipe == "lean" else _fast(paper)
 
 
 def evidence(settings: Settings) -> str:
@@ -76,25 +78,38 @@ def evidence(settings: Settings) -> str:
     return _EVIDENCE[settings.recipe]
 
 
-def _fast(paper: Settings) -> Settings:
-    """Measured only for `tiny`. The other presets apply the same rules to their published schedules."""
+def _lean(paper: Settings) -> Settings:
+    """The initialisation and optimiser that let a short run learn at all. The shipped studies compare objectives on it."""
     lr = paper.optimizer.learning_rate
     warmup_steps = min(paper.optimizer.warmup_steps, paper.steps // 60)
     return replace(
         paper,
         dropout=0.0,
-        segment_overlap=0.7,
         start=InitConfig(
-            local_attention=True,
-            matching_head=True,
-            alignment_head=True,
-            counted_table=True,
-            topic_share=0.3,
-            frequency_biases=True,
+            local_attention=True, matching_head=True, counted_table=True, topic_share=0.3, frequency_biases=True
         ),
         detection=DetectionConfig(weight=10.0, correction_weight=1.0, summary_weight=0.5),
         optimizer=OptimizerConfig(lr, warmup_steps, muon_learning_rate=2 * lr, bias_correction=True),
     )
+
+
+def _fast(paper: Settings) -> Settings:
+    """Chosen on `tiny`. The other presets apply the same rules to their published schedules."""
+    lean = _lean(paper)
+    return replace(
+        lean,
+        segment_overlap=0.7,
+        start=replace(lean.start, alignment_head=True),
+        detection=DetectionConfig(
+            weight=2.0, correction_weight=1.0, word_weight=6.0, word_tokens=_word_tokens(paper), matching_weight=5.0
+        ),
+        optimizer=replace(lean.optimizer, embedding_factor=4.0, beta2=0.98),
+    )
+
+
+def _word_tokens(settings: Settings) -> int:
+    """A run counts words in no more text than it trains on, so that counting stays a small part of its cost."""
+    return min(_MOST_WORD_TOKENS, max(settings.steps, 0) * settings.batch_size * settings.seq_len)
 
 
 def _inheriting(settings: Settings, student_layers: int) -> Settings:
@@ -148,5 +163,8 @@ def customise(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     if (muon_lr := settings.optimizer.muon_learning_rate) and "optimizer.muon_learning_rate" not in changes:
         muon_lr *= changed.optimizer.learning_rate / settings.optimizer.learning_rate
         changed = replace(changed, optimizer=replace(changed.optimizer, muon_learning_rate=muon_lr))
+    if "detection.word_tokens" not in changes:
+        word_tokens = _word_tokens(changed) if changed.detection.word_weight else 0
+        changed = replace(changed, detection=replace(changed.detection, word_tokens=word_tokens))
     check(changed)
     return changed

@@ -54,6 +54,8 @@ class OptimizerConfig:
     """If set, Muon trains the layers' matrices with this learning rate, and AdamW trains the rest."""
     generator_learning_rate: float | None = None
     """If set, AdamW's learning rate for the generator's own weights."""
+    embedding_factor: float = 1.0
+    """The embeddings and the main network's heads take this many times `learning_rate`."""
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-6
@@ -186,7 +188,7 @@ _AT_LEAST = {
     0: "steps seed optimizer.warmup_steps optimizer.weight_decay detection.weight masking.hidden_share "
     "detection.correction_weight detection.summary_weight detection.rival_summary_weight distillation.layers "
     "distillation.weight distillation.middle_weight distillation.pooled_weight segment_overlap single_segment_share "
-    "ramp.halvings teacher_cache_gb keep_every",
+    "detection.word_weight detection.word_tokens detection.matching_weight ramp.halvings teacher_cache_gb keep_every",
     1: "batch_size repeats micro_batch save_every log_every eval_every eval_tokens start.counted_tokens "
     "distillation.passes distillation.fit_tokens score_every "
     "distillation.hidden model.layers model.hidden model.heads model.feed_forward "
@@ -196,7 +198,7 @@ _AT_LEAST = {
 }
 _POSITIVE = (
     "optimizer.learning_rate optimizer.muon_learning_rate optimizer.generator_learning_rate optimizer.epsilon "
-    "optimizer.clip_norm optimizer.hold_end_rate detection.temperature masking.rate start.peak_logit"
+    "optimizer.embedding_factor optimizer.clip_norm optimizer.hold_end_rate detection.temperature masking.rate start.peak_logit"
 )
 _SHARES = (
     "dropout masking.rate optimizer.hold_share optimizer.beta1 optimizer.beta2 start.topic_share ramp.short_rows_share "

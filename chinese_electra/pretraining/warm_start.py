@@ -36,8 +36,11 @@ FIXED_BY_ITS_GENERATOR = ("generator.", "detection.shar")
 LEFT_OUT_OF_FAST = {
     "segment_overlap": 0,
     "optimizer.muon_learning_rate": None,
+    "optimizer.embedding_factor": 1,
     "detection.correction_weight": 0,
     "detection.summary_weight": 0,
+    "detection.word_weight": 0,
+    "detection.matching_weight": 0,
 }
 
 
