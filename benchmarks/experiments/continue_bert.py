@@ -30,7 +30,13 @@ def main() -> None:
             run = Path(scratch, f"{objective}-{steps}")
             sizes = {"steps": steps, "batch_size": 8, "seq_len": 64, "eval_tokens": 4096}
             result = pretrain(
-                preset="base", corpus=corpus, out=run, objective=objective, init_from=MODEL, settings=sizes
+                preset="base",
+                recipe="lean",
+                corpus=corpus,
+                out=run,
+                objective=objective,
+                init_from=MODEL,
+                settings=sizes,
             )
             shown = {name: round(result[f"heldout_{name}"], 3) for name in _SHOWN if f"heldout_{name}" in result}
             rows.append({"objective": objective, "steps": steps, "tokens": result["tokens"], **shown})

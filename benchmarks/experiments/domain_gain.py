@@ -41,6 +41,7 @@ def continued(text: str, candidate: Candidate, options: argparse.Namespace) -> P
     run = options.work / f"{text}-{candidate}"
     pretrain(
         preset="small",
+        recipe="lean",
         init_from=options.model,
         corpus=options.work / text,
         out=run,

@@ -24,7 +24,9 @@ def compare(corpus: Path, work: Path, steps: int, settings: dict[str, int]) -> l
 
     def from_scratch(length: int) -> dict[str, Any]:
         out = work / f"{length}-seed{seed}"
-        return pretrain(preset="tiny", corpus=corpus, out=out, steps=length, settings=settings | only_at_the_end)
+        return pretrain(
+            preset="tiny", recipe="lean", corpus=corpus, out=out, steps=length, settings=settings | only_at_the_end
+        )
 
     results = {"half": from_scratch(steps), "planned": from_scratch(2 * steps)}
     half = work / f"{steps}-seed{seed}"

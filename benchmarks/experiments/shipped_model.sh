@@ -18,11 +18,11 @@ chinese-electra prepare benchmarks/development_corpus.yaml --out "$work/corpus"
 # Twice tiny's batch halves Muon's share of the work. The run is far longer than any that the recipe was chosen on, so
 # the weights are decayed five times as hard, to keep them from growing past what fine-tuning's updates can move.
 # Positions past 128 go stale on short sequences, so long ones begin while the learning rate is still high enough to mend them.
-# The pair has no overlapping segments and no alignment head, and its peak logit comes to 6 at this length.
+# The peak logit comes to 6 at this length.
 torchrun --standalone --nproc-per-node 2 -m chinese_electra pretrain --preset tiny --corpus "$work/corpus" --out "$work/run" \
     --steps 18000 --batch-size 8 --seq-len 512 --set ramp.short_rows_share=0.75 --set optimizer.weight_decay=0.05 \
     --set optimizer.warmup_steps=462 --set optimizer.hold_share=0.7 --set optimizer.hold_end_rate=0.55 \
-    --set segment_overlap=0 --set start.alignment_head=false --set start.peak_logit=3.5 --set keep_checkpoints=10
+    --recipe lean --set start.peak_logit=3.5 --set keep_checkpoints=10
 
 # The scores are measured on the fp16 files themselves, and only then written on their card.
 model=$out/checkpoints/chinese-electra-tiny

@@ -26,10 +26,9 @@ def main() -> None:
     steps = PRESETS["tiny"].steps
     arms: dict[str, dict[str, Any]] = {
         "electra": {"steps": steps},
-        "bert": {"steps": equal_flops_steps(steps, corpus["vocabulary_size"]), "objective": "mlm"},
+        "bert": {"steps": equal_flops_steps(steps, corpus["vocabulary_size"], "lean"), "objective": "mlm"},
     }
-    as_committed = {"segment_overlap": 0, "start.alignment_head": False}
-    shared = {"preset": "tiny", "corpus": folder / "corpus", "settings": as_committed}
+    shared = {"preset": "tiny", "corpus": folder / "corpus", "recipe": "lean"}
     run_lanes([[Job(name, folder / "runs" / name, folder / name, shared | arm)] for name, arm in arms.items()])
 
 

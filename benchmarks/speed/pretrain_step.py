@@ -24,6 +24,7 @@ import torch
 from benchmarks.speed.report import report
 from chinese_electra.model.devices import default_device, describe_device, has_native_bf16
 from chinese_electra.model.kernels import ONEDNN_SWITCH, onednn_is_faster
+from chinese_electra.objectives.config import WITHOUT_AUXILIARY_LOSSES
 from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.cost import matmul_ceiling, step_cost, synchronize
@@ -55,7 +56,7 @@ class Case:
 
     def settings(self, recipe: str) -> Settings:
         changes = {"batch_size": self.batch_size, "seq_len": self.length}
-        same_losses = {"detection.correction_weight": 0, "detection.summary_weight": 0}  # as the stock classes have
+        same_losses = WITHOUT_AUXILIARY_LOSSES  # as the stock classes have
         return customise(preset_settings(self.preset, recipe, VOCABULARY_SIZE), changes | same_losses)
 
     @property

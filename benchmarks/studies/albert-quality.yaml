@@ -1,11 +1,10 @@
 description: ALBERT against a BERT of its shape, with its layers shared and un-shared in fine-tuning.
+recipe: lean
 scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 settings:
   detection.correction_weight: 0
   detection.summary_weight: 0  # the rival cannot take the summary loss
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   bert: {settings: {objective: mlm}}
   bert-narrow-table: {embedding_share: 0.5, settings: {objective: mlm}}

@@ -1,8 +1,7 @@
 description: Where ELECTRA's gain comes from. The paper's four objectives beside BERT.
+recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

@@ -1,4 +1,5 @@
 description: BERT's learning rate at the full budget of the studies of claims. Short runs could not tell these two apart.
+recipe: lean
 # Its runs take the seed and the settings of `bert-bare` in rtd-beats-mlm. Choosing with that seed can only favour BERT.
 split: tune
 scales:
@@ -7,8 +8,6 @@ settings:
   objective: mlm
   detection.correction_weight: 0
   detection.summary_weight: 0
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   bert-2e-3: {settings: {optimizer.learning_rate: 2.0e-3}}
   bert-1e-3: {settings: {optimizer.learning_rate: 1.0e-3}}

@@ -1,9 +1,8 @@
 description: The discriminator's AUC and its fine-tuned score as the generator gets stronger.
+recipe: lean
 # The arms are those of generator-size, from the weakest generator up. FLOPs are equal, so a larger one sees fewer tokens.
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   uniform: {seeds: 1, settings: {detection.generator: uniform}}
   unigram: {settings: {detection.generator: unigram}}

@@ -1,8 +1,7 @@
 description: The generator's width, at half the discriminator's depth and equal FLOPs.
+recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   quarter: {generator_width: 0.25, generator_depth: 0.5}
   half: {generator_width: 0.5, generator_depth: 0.5}

@@ -1,8 +1,7 @@
 description: A quarter more pretraining, up to 100 million tokens, on the tasks' own training text or on general text.
+recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 # The tasks' text does not grow with the scale: without a limit, `small` would pass over it thousands of times.
 arms:
   electra: {}

@@ -1,10 +1,9 @@
 description: A second network that chooses the masks, against one that replaces tokens.
+recipe: lean
 scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   electra: {}
   bert: {settings: {objective: mlm}}

@@ -1,11 +1,10 @@
 description: ELECTRA beside BERT, task by task. The claim sets its lead on classification against its lead on NER.
+recipe: lean
 scales:
   small: {suite: cpu-full}
   base: {suite: cpu-full}
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

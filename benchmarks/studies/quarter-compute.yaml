@@ -1,8 +1,7 @@
 description: Whether ELECTRA needs only a quarter of BERT's FLOPs.
+recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   bert@1: {settings: {objective: mlm}}
   bert@1/4: {budget: 0.25, settings: {objective: mlm}}

@@ -1,7 +1,7 @@
 description: Score against FLOPs for the fast recipe and its rivals, each at its best learning rate.
+recipe: lean
 scales:
   cpu: {flops: 9.0e+13}
-settings: {segment_overlap: 0, start.alignment_head: false}  # as in the committed runs
 arms:
   fast-untrained: {budget: 0}
   fast@1/16: {budget: 0.0625}

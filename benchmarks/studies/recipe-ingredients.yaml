@@ -1,9 +1,9 @@
 description: The fast recipe with one thing left out or changed. The start is judged at a quarter of the budget.
+recipe: lean
 split: tune
 first_seed: 100
 scales:
   cpu: {flops: 4.0e+13, seeds: 1}
-settings: {segment_overlap: 0, start.alignment_head: false}  # as in the committed runs
 arms:
   fast: {}
   no-corrective-loss: {settings: {detection.correction_weight: 0}}

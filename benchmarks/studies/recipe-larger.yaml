@@ -1,10 +1,10 @@
 description: The fast recipe at 6 layers of 192, against its own starting weights and against paper given them.
+recipe: lean
 scales:
   cpu: {flops: 2.7e+14, seeds: 1}
 # The committed runs have neither overlapping segments nor the alignment head.
 settings:
-  {segment_overlap: 0, start.alignment_head: false,
-   model.layers: 6, model.hidden: 192, model.heads: 6, model.feed_forward: 768, embeddings.width: 192,
+  {model.layers: 6, model.hidden: 192, model.heads: 6, model.feed_forward: 768, embeddings.width: 192,
    generator.layers: 2, generator.hidden: 64, generator.heads: 2, generator.feed_forward: 256,
    optimizer.learning_rate: 5.0e-4}
 arms:

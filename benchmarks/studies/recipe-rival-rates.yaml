@@ -1,9 +1,9 @@
 description: The best learning rate for each rival of the fast recipe.
+recipe: lean
 split: tune
 first_seed: 100
 scales:
   cpu: {flops: 3.0e+13, seeds: 1}
-settings: {segment_overlap: 0, start.alignment_head: false}  # as in the committed runs
 arms:
   paper-our-start-1.25e-4:
     recipe: paper

@@ -1,9 +1,9 @@
 description: Two shapes at the same FLOPs, and a denser way to train the smaller one.
+recipe: lean
 split: tune
 first_seed: 100
 scales:
   cpu: {flops: 9.0e+13, seeds: 1}
-settings: {segment_overlap: 0, start.alignment_head: false}  # as in the committed runs
 arms:
   tiny: {}
   tiny-untrained: {budget: 0}

@@ -1,12 +1,11 @@
 description: The drop in score when questions and sentences get synonyms, or homophone typos.
+recipe: lean
 tasks: []
 probes: [robustness]
 scales:
   cpu: {suite: cpu}
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

@@ -1,4 +1,5 @@
 description: Cloze and prompting by a BERT, ELECTRA's generator and its discriminator.
+recipe: lean
 tasks: []
 probes: [cloze, prompt]
 scales:
@@ -7,8 +8,6 @@ scales:
   base: {suite: cpu}
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   bert: {settings: {objective: mlm}}
   electra: {}

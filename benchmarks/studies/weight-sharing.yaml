@@ -1,10 +1,9 @@
 description: What the two networks share. The generator has the discriminator's shape, as sharing everything needs.
+recipe: lean
 scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
-  segment_overlap: 0  # this and the next are as in the committed runs
-  start.alignment_head: false
 arms:
   embeddings: {generator_width: 1, generator_depth: 1, settings: {detection.sharing: embeddings}}
   none: {generator_width: 1, generator_depth: 1, settings: {detection.sharing: none}}

@@ -14,7 +14,7 @@ def command(
     inputs: Annotated[list[str] | None, Argument(help="What `prepare` takes, or a prepared corpus.")] = None,
     out: Annotated[Path | None, _option("out", "Default: runs/CORPUS-PRESET.")] = None,
     preset: Annotated[str | None, _option("preset", "tiny, mini, small, small-ex, base or large.")] = None,
-    recipe: Annotated[str | None, _option("recipe", "fast (the default) or paper.")] = None,
+    recipe: Annotated[str | None, _option("recipe", "fast (the default), lean or paper.")] = None,
     objective: Annotated[str | None, _option("objective", "As for `pretrain`. Default: rtd.")] = None,
     init_from: Annotated[str | None, _option("init-from", "Continue a stock ELECTRA or BERT.")] = None,
     extend: Annotated[str | None, _option("extend", "Carry a job or run, or RUN@STEP, on to --steps in all.")] = None,

@@ -17,7 +17,7 @@ def command(
     preset: Annotated[str | None, Option(help="tiny, mini, small, small-ex, base or large.")] = None,
     corpus: Annotated[Path | None, Option(help="A folder made by `prepare`.")] = None,
     objective: Annotated[str | None, Option(help=_OBJECTIVES)] = None,
-    recipe: Annotated[str | None, Option(help="fast (the default) or paper.")] = None,
+    recipe: Annotated[str | None, Option(help="fast (the default), lean or paper.")] = None,
     init_from: Annotated[str | None, Option(help="Continue a stock ELECTRA or BERT: a folder or hub name.")] = None,
     extend: Annotated[
         str | None, Option(metavar="RUN[@STEP]", help="Carry a run on to --steps in all, with its preset and corpus.")

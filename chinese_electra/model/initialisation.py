@@ -21,6 +21,8 @@ from chinese_electra.model.networks import FORWARD, MaskedLanguageModel, encoder
 
 _MOST_COMPONENTS = 256
 _POWER_ITERATIONS = 3
+# A very short text has fewer components than are asked for. The rest lie below this share of the largest's variance.
+_ROUNDING_NOISE = 1e-6
 
 
 @torch.no_grad()
@@ -89,7 +91,8 @@ def principal_directions(matrix: sparse.csr_array, components: int, power: float
         basis = torch.linalg.qr(torch.from_numpy(matrix @ projected.numpy()) - mean @ projected).Q.contiguous()
     projected = project(basis)
     squares, rotations = torch.linalg.eigh((projected.T @ projected).double())
-    vectors = basis @ (rotations * squares.clamp(min=0) ** (power / 2))[:, sketch_width - components :].float()
+    scales = squares.clamp(min=0) ** (power / 2) * (squares > _ROUNDING_NOISE * squares[-1])
+    vectors = basis @ (rotations * scales)[:, sketch_width - components :].float()
     sparse_products = (2 * _POWER_ITERATIONS + 1) * 2 * matrix.nnz * sketch_width
     dense_products = (4 * _POWER_ITERATIONS * rows + rows + 2 * columns) * sketch_width**2
     return torch.nn.functional.normalize(vectors, dim=1), sparse_products + dense_products

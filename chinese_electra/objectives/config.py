@@ -5,6 +5,8 @@ from typing import Literal
 
 from chinese_electra.model.encoder import EmbeddingConfig, EncoderConfig
 
+WITHOUT_AUXILIARY_LOSSES = {f"detection.{name}_weight": 0 for name in ("correction", "summary", "word", "matching")}
+
 
 @dataclass(frozen=True)
 class DetectionConfig:

@@ -60,7 +60,7 @@ class WordHead(nn.Module):
         """The loss, summed over tokens. The targets are the original text's, so a replaced word must be inferred."""
         hashes = word_hashes(batch.ids, batch.word_starts)
         rows = torch.searchsorted(self.hashes, hashes).clamp(max=len(self.hashes) - 1)
-        rarity = self.rarity[rows] * (self.hashes[rows] == hashes)
+        rarity = self.rarity.take(rows) * (self.hashes.take(rows) == hashes)
         return compiled_if(compiled, _summed_loss)(self, hidden, batch.word_starts, rows, rarity)
 
     def macs(self, length: int) -> int:
@@ -70,7 +70,9 @@ class WordHead(nn.Module):
 def _summed_loss(head: WordHead, hidden: Tensor, word_starts: Tensor, rows: Tensor, rarity: Tensor) -> Tensor:
     dtype = rarity.dtype
     logits, neighbours, topics = head.token(hidden).to(dtype).split([_BOUNDARY_WIDTH, NEIGHBOUR_WIDTH, TOPIC_WIDTH], 2)
-    true_neighbours, true_topics = head.vectors[rows].to(dtype).split([NEIGHBOUR_WIDTH, TOPIC_WIDTH], 2)
+    true_neighbours, true_topics = (
+        functional.embedding(rows, head.vectors).to(dtype).split([NEIGHBOUR_WIDTH, TOPIC_WIDTH], 2)
+    )
     boundaries = torch.stack([word_starts, word_starts.roll(-1, 1)], 2).to(dtype)
     boundary_loss = functional.binary_cross_entropy_with_logits(logits[..., :2], boundaries, reduction="none").mean(2)
     by_token = (

@@ -79,7 +79,10 @@ class MemoryModel:
             # Checkpointing keeps each layer's fp32 input, and one layer at a time in full, beside the heads.
             inputs = sum(4 * settings.seq_len * config.hidden * config.layers for config in configs)
             recomputed = min(plain, inputs + 2 * plain // settings.model.layers)
-        fixed = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in objective.parameters())
+        fixed = sum(
+            weight.numel() * (_BYTES_PER_WEIGHT if weight.requires_grad else weight.element_size())
+            for weight in objective.parameters()
+        )
         return cls(fixed, {False: int(_ACTIVATION_MARGIN * plain), True: int(_ACTIVATION_MARGIN * recomputed)})
 
 

@@ -53,7 +53,13 @@ class RunCost:
 
     @property
     def weights(self) -> int:
-        return sum(weight.numel() for weight in self._objective.parameters())
+        """Those that are trained."""
+        return sum(weight.numel() for weight in self._objective.parameters() if weight.requires_grad)
+
+    @property
+    def table_bytes(self) -> int:
+        """What a checkpoint holds beside the weights: counts and targets that were taken from the corpus."""
+        return sum(table.nbytes for table in self._objective.parameters() if not table.requires_grad)
 
     @property
     def last_step(self) -> ComputeCost:

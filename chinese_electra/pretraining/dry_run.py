@@ -216,7 +216,8 @@ def _count_parameters(objective: Objective) -> dict[str, int]:
 
 def _disk_bytes(settings: Settings) -> int:
     teacher_states = min(cache_bytes(settings), int(settings.teacher_cache_gb * 1e9))
-    return checkpoint_bytes(settings, RunCost(settings).weights) + teacher_states
+    cost = RunCost(settings)
+    return checkpoint_bytes(settings, cost.weights, cost.table_bytes) + teacher_states
 
 
 def _time_step(objective: Objective, settings: Settings, execution: Execution, processes: int) -> float:

@@ -23,8 +23,9 @@ def kept_parts(settings: Settings) -> dict[int, tuple[str, ...]]:
     return dict.fromkeys(multiples(settings.score_every), ("weights",)) | dict.fromkeys(milestones, parts)
 
 
-def checkpoint_bytes(settings: Settings, weights: int) -> int:
+def checkpoint_bytes(settings: Settings, weights: int, table_bytes: int) -> int:
     """One more than `keep_checkpoints` exists while a new one is written."""
     full = _WEIGHT_BYTES + _OPTIMIZER_BYTES
     kept = sum(full if "optimizer" in parts else _WEIGHT_BYTES for parts in kept_parts(settings).values())
-    return weights * (full * (settings.keep_checkpoints + 1) + kept)
+    resumable = settings.keep_checkpoints + 1
+    return weights * (full * resumable + kept) + table_bytes * (resumable + len(kept_parts(settings)))

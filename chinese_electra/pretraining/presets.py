@@ -79,7 +79,7 @@ def evidence(settings: Settings) -> str:
 
 
 def _lean(paper: Settings) -> Settings:
-    """The initialisation and optimiser that let a short run learn at all. The shipped studies compare objectives on it."""
+    """What lets a short run learn at all. The shipped studies compare objectives on it."""
     lr = paper.optimizer.learning_rate
     warmup_steps = min(paper.optimizer.warmup_steps, paper.steps // 60)
     return replace(

@@ -198,7 +198,8 @@ _AT_LEAST = {
 }
 _POSITIVE = (
     "optimizer.learning_rate optimizer.muon_learning_rate optimizer.generator_learning_rate optimizer.epsilon "
-    "optimizer.embedding_factor optimizer.clip_norm optimizer.hold_end_rate detection.temperature masking.rate start.peak_logit"
+    "optimizer.embedding_factor optimizer.clip_norm optimizer.hold_end_rate detection.temperature masking.rate "
+    "start.peak_logit"
 )
 _SHARES = (
     "dropout masking.rate optimizer.hold_share optimizer.beta1 optimizer.beta2 start.topic_share ramp.short_rows_share "

@@ -13,6 +13,7 @@ from chinese_electra.common.resolver import find_pair, is_on_hub
 from chinese_electra.model.encoder import EncoderConfig
 from chinese_electra.model.stock import load_stock_weights
 from chinese_electra.objectives.base import Objective
+from chinese_electra.objectives.config import WITHOUT_AUXILIARY_LOSSES
 from chinese_electra.objectives.registry import OBJECTIVES
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.stock_models import StockModel, read_stock_model
@@ -37,10 +38,7 @@ LEFT_OUT_OF_FAST = {
     "segment_overlap": 0,
     "optimizer.muon_learning_rate": None,
     "optimizer.embedding_factor": 1,
-    "detection.correction_weight": 0,
-    "detection.summary_weight": 0,
-    "detection.word_weight": 0,
-    "detection.matching_weight": 0,
+    **WITHOUT_AUXILIARY_LOSSES,
 }
 
 

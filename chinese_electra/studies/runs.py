@@ -80,7 +80,7 @@ class Planner:
 
     def _run(self, arm: Arm, seed: int, lr_factors: Mapping[str, float], lr_factor: float, budget: float) -> Run:
         parent = self.run(arm.continues, seed, lr_factors, budget) if arm.continues else None
-        base = preset_settings(arm.preset or self.scale.preset, arm.recipe, self.vocabulary_size)
+        base = preset_settings(arm.preset or self.scale.preset, arm.recipe or self.study.recipe, self.vocabulary_size)
         changes = {**self.study.settings, **arm.settings}
         if parent:  # as `--init-from` will have it
             base = override(parent.settings, LEFT_OUT_OF_FAST)
@@ -112,7 +112,7 @@ class Planner:
         """With equal tokens, each arm gets those that the preset's plain run does for the scale's FLOPs."""
         if self.study.equal == "flops":
             return self.scale.flops
-        cost = RunCost(preset_settings(self.scale.preset, "fast", self.vocabulary_size)).whole
+        cost = RunCost(preset_settings(self.scale.preset, self.study.recipe, self.vocabulary_size)).whole
         return self.scale.flops * cost.tokens / cost.flops
 
 

@@ -39,7 +39,7 @@ class Arm:
     model: str | None = None
     """A folder or hub name to judge as it is. Nothing is then pretrained."""
     preset: str | None = None
-    recipe: str = "fast"
+    recipe: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     """As `pretrain --set` takes them."""
     generator_width: float | None = None
@@ -79,6 +79,8 @@ class Study:
     arms: dict[str, Arm]
     """The others are compared with the first."""
     description: str = ""
+    recipe: str = "fast"
+    """For every arm that names none."""
     settings: dict[str, Any] = field(default_factory=dict)
     """For every arm that is pretrained, under its own."""
     scales: dict[str, dict[str, Any]] = field(default_factory=dict)

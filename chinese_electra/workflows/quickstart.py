@@ -17,8 +17,8 @@ from chinese_electra.corpus.inspect import headline
 from chinese_electra.corpus.prepare import prepare
 from chinese_electra.model.devices import default_device, resolve_precision
 from chinese_electra.pretraining.cost import step_cost
-from chinese_electra.pretraining.presets import PRESETS, customise, preset_settings
-from chinese_electra.pretraining.run_folder import plot_metric, read_metrics, save_figure
+from chinese_electra.pretraining.presets import DEFAULT_RECIPE, PRESETS, customise, preset_settings
+from chinese_electra.pretraining.run_folder import RUN_RECORD, plot_metric, read_metrics, save_figure
 from chinese_electra.workflows.side_by_side import Job, run_lanes
 
 QUICKSTART_RECORD = RecordFormat("quickstart", "quickstart.json", 1, "chinese-electra quickstart")
@@ -100,9 +100,9 @@ def quickstart(
     return QuickstartResult(result.summary, last_lines, results_csv, picture, result.page, electra.export)
 
 
-def equal_flops_steps(steps: int, vocabulary_size: int) -> int:
+def equal_flops_steps(steps: int, vocabulary_size: int, recipe: str = DEFAULT_RECIPE) -> int:
     """How many steps of masked language modelling cost what `steps` of replaced-token detection do."""
-    tiny = preset_settings("tiny", "fast", vocabulary_size)
+    tiny = preset_settings("tiny", recipe, vocabulary_size)
     rtd, mlm = (step_cost(customise(tiny, {"objective": objective})).flops for objective in ("rtd", "mlm"))
     return round(steps * rtd / mlm)
 
@@ -114,9 +114,15 @@ def _pretraining_jobs(folder: Path, steps: int, vocabulary_size: int, precision:
             shared["settings"] = {"eval_tokens": 4096}
         return Job(name, folder / "runs" / name, folder / "export" / name, shared | options)
 
+    # A stored run keeps its length, whatever a step of the default recipe has come to cost.
+    bert_run = folder / "runs" / "bert"
+    is_begun = RUN_RECORD.exists(bert_run)
+    bert_steps = (
+        RUN_RECORD.read(bert_run)["settings"]["steps"] if is_begun else equal_flops_steps(steps, vocabulary_size)
+    )
     return [
         [job("electra", steps=steps), job("no-pretraining", steps=0, recipe="paper")],
-        [job("bert", steps=equal_flops_steps(steps, vocabulary_size), objective="mlm"), job("init-only", steps=0)],
+        [job("bert", steps=bert_steps, objective="mlm"), job("init-only", steps=0)],
     ]
 
 

@@ -33,6 +33,7 @@ VARIANTS = {
     "unigram": ({"detection.generator": "unigram"}, ALONE),
     "bigram": ({"detection.generator": "bigram"}, ALONE),
     "further-losses": ({"detection.correction_weight": 1, "detection.summary_weight": 0.5}, PAIR),
+    "word-and-matching-losses": ({"detection.word_weight": 1, "detection.matching_weight": 1}, PAIR),
     "mlm-with-summary": ({"objective": "mlm", "detection.summary_weight": 0.5}, {"model": "bert"}),
     "all-tokens-with-summary": ({"objective": "all-tokens-mlm", **RIVALS_SUMMARY}, {"model": "bert"}),
     "mask-proposal-with-summary": ({"objective": "mask-proposal", **RIVALS_SUMMARY}, {"model": "bert"}),

@@ -22,7 +22,7 @@ def metrics_of(objective, settings, batch):
 
 
 def test_the_auxiliary_losses_name_the_originals_from_their_places_and_from_cls():
-    settings = toy_settings("fast")
+    settings = toy_settings("lean")
     objective = toy_objective(settings)
     metrics, masked = metrics_of(objective, settings, random_rows())
     hidden = objective.discriminator.encoder(objective.corrupt(masked)[1], masked.segments)
@@ -37,6 +37,14 @@ def test_the_auxiliary_losses_name_the_originals_from_their_places_and_from_cls(
     torch.testing.assert_close({name: metrics[name] for name in expected}, expected)
     further = expected["correction_loss"] + 0.5 * expected["summary_loss"]
     torch.testing.assert_close(metrics["loss"], metrics["mlm_loss"] + 10 * metrics["detection_loss"] + further)
+
+
+@pytest.mark.parametrize(("name", "others"), [("rtd", {"detection_loss": 2, "correction_loss": 1}), ("mlm", {})])
+def test_detection_and_its_baseline_both_take_the_word_and_matching_losses(name, others):
+    settings = toy_settings("fast", objective=name)
+    metrics, _ = metrics_of(toy_objective(settings), settings, random_rows())
+    weights = {"mlm_loss": 1, "word_loss": 6, "matching_loss": 5} | others
+    torch.testing.assert_close(metrics["loss"], sum(weight * metrics[loss] for loss, weight in weights.items()))
 
 
 def test_a_sample_that_equals_the_original_is_labelled_original():

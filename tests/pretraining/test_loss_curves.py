@@ -39,6 +39,7 @@ CASES = {
     **{name: ("fast", TOY | {"objective": name}) for name in RIVALS},
     "albert": ("fast", TOY | {"objective": "albert", "embeddings.width": 32}),
     "distil": ("fast", TOY | {"objective": "distil", "distillation.layers": 1, "distillation.hidden": TEACHER_WIDTH}),
+    "rtd-lean": ("lean", TOY),
     "rtd-paper": ("paper", TOY),
     "mlm-paper": ("paper", TOY | {"objective": "mlm"}),
     "rtd-preset-shape": ("fast", PRESET_SHAPE),  # the toy shape has no room for the alignment head

@@ -29,6 +29,7 @@ from benchmarks.speed.report import report, store
 from chinese_electra.common.machine import code_version, usable_cores
 from chinese_electra.common.pool import Worker
 from chinese_electra.model.devices import default_device, describe_device
+from chinese_electra.objectives.config import WITHOUT_AUXILIARY_LOSSES
 from chinese_electra.objectives.masking import SequenceBatch
 from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, compile_what_works, random_batch
@@ -89,7 +90,7 @@ def list_jobs(scale: Scale) -> list[Job]:
 
 def _stock_arms(ours: Arm) -> list[Arm]:
     """With our arm's dropout, and without the auxiliary heads and Muon, which the stock classes do not have."""
-    left_out = {"detection.correction_weight": 0, "detection.summary_weight": 0, "optimizer.muon_learning_rate": None}
+    left_out = {**WITHOUT_AUXILIARY_LOSSES, "optimizer.muon_learning_rate": None}
     settings, device = customise(ours.settings, left_out), default_device()
     size = ours.execution.micro_batch
     if device.type == "cuda":  # a stock pass holds about 0.45 GB for each sequence of base, and half that for small
