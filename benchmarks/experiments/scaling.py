@@ -1,9 +1,10 @@
 """Does compute buy quality? Pretrain on more and more tokens through the scripts' pipeline, and score each model.
 
-    python -m benchmarks.experiments.scaling CORPUS [--work runs/scaling] [--only tiny-4m-seed0 ...]
+    python -m benchmarks.experiments.scaling CORPUS [--work runs/scaling] [--control] [--only tiny-4m-seed0 ...]
 
 Only the steps, batch, length and seed are given: the rest is the default recipe. The same command again resumes, and
 skips the models that are already scored in benchmarks/results/scaling/.
+The control has `lean`'s losses and optimiser in place of the default's, and its results lie in scaling_control/.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from chinese_electra.bench.store import BENCH, headline_score, read_results
 RESULTS = Path(__file__).parents[1] / "results"
 SUITE = "cpu"
 SEQUENCE_LENGTH = 128
+CONTROL = {"segment_overlap": 0.7, "start.alignment_head": True}
 
 
 class Point(NamedTuple):
@@ -43,9 +45,11 @@ POINTS = [
 ]
 
 
-def pretrain_point(point: Point, corpus: Path, work: Path) -> str:
+def pretrain_point(point: Point, corpus: Path, work: Path, is_control: bool) -> str:
     settings = {"steps": point.steps, "batch_size": point.batch_size, "seq_len": SEQUENCE_LENGTH, "seed": point.seed}
-    outcome = pipeline(corpus, out=work / point.name, preset=point.preset, settings=settings, until="export")
+    out, recipe = (work / "control" / point.name, "lean") if is_control else (work / point.name, None)
+    changes = settings | (CONTROL if is_control else {})
+    outcome = pipeline(corpus, out=out, preset=point.preset, recipe=recipe, settings=changes, until="export")
     return outcome["folders"]["export"]
 
 
@@ -66,9 +70,10 @@ def scores(cells: Path) -> pd.DataFrame:
     return pd.DataFrame(lines).round(2)
 
 
-def draw(table: pd.DataFrame, path: Path) -> None:
+def draw(table: pd.DataFrame, control: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
+    table = pd.concat([table, control.assign(preset=control["preset"] + ", control")]) if len(control) else table
     for preset, runs in table.groupby("preset", sort=False):
         means = runs.groupby("tokens")["mean"].mean()
         (line,) = axes.plot(means.index / 1e6, means, label=preset)
@@ -86,24 +91,29 @@ def main() -> None:
     parser.add_argument("corpus", type=Path, help="prepared, and cleared of the suite's tasks")
     parser.add_argument("--work", type=Path, default=Path("runs/scaling"), help="for the runs and their exports")
     parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--control", action="store_true")
     parser.add_argument("--only", nargs="+", choices=[point.name for point in POINTS])
     parser.add_argument("--seeds", type=int, default=3, help="of fine-tuning, for each model")
     parser.add_argument("--workers", type=int, help="for fine-tuning")
     options = parser.parse_args()
 
-    cells = options.results / "scaling"
+    default_cells, control_cells = options.results / "scaling", options.results / "scaling_control"
+    cells = control_cells if options.control else default_cells
     for point in POINTS:
         scored = scores(cells)
         is_scored = len(scored) and len(scored.query("model == @point.name and finetuning_seeds >= @options.seeds"))
         if is_scored or (options.only and point.name not in options.only):
             continue
-        models = {point.name: pretrain_point(point, options.corpus, options.work)}
+        models = {point.name: pretrain_point(point, options.corpus, options.work, options.control)}
         result = run_bench(SUITE, models, out=cells, seeds=options.seeds, workers=options.workers, costs=False)
         if result.failures:
             raise SystemExit("\n".join(result.failures))
-    table = scores(cells)
-    report(table.to_dict("records"), options.results / "scaling.csv")
-    draw(table, options.results / "scaling.png")
+    table, control = scores(default_cells), scores(control_cells)
+    if len(table):
+        report(table.to_dict("records"), options.results / "scaling.csv")
+    if len(control):
+        report(control.drop(columns="recipe").to_dict("records"), options.results / "scaling_control.csv")
+    draw(table, control, options.results / "scaling.png")
 
 
 if __name__ == "__main__":
