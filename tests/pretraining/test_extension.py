@@ -29,7 +29,7 @@ from tests.toy import (
 pytestmark = pytest.mark.slow
 
 SETTINGS = TOY | {"steps": 20, "save_every": 8, "log_every": 1, "optimizer.warmup_steps": 2, "dropout": 0.1}
-HELD = {"optimizer.hold_share": 0.8}
+HELD = {"optimizer.hold_share": 0.8, "detection.word_tokens": 5000}  # the second would follow the planned length
 
 
 def train(corpus, out, skip_bad_batches=False, **changes):

@@ -25,7 +25,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.speed.gpu.packing import CHECKOUT
-from benchmarks.speed.gpu.scale import ALL_OFF, Scale, choose_scale, compiler_threads, long_run_execution
+from benchmarks.speed.gpu.scale import (
+    ALL_OFF,
+    Scale,
+    choose_scale,
+    compiler_threads,
+    give_random_gradients,
+    long_run_execution,
+)
 from benchmarks.speed.gpu.supervisor import Options, failure_of, kill
 from benchmarks.speed.report import report, store
 from chinese_electra.common.machine import usable_cores
@@ -47,6 +54,7 @@ from chinese_electra.workflows.launch import local_launcher
 
 RESULTS_FILE = "check.csv"
 _NOT_FINISHED = "not finished"
+_LOWEST_LOSS_SCALE = 1024
 _TINY_BATCH_SIZE = 4
 _DROPOUT = 0.1
 _DDP_STEPS = 30
@@ -167,7 +175,7 @@ def _by_network(objective: Any, part_of: Callable[[Tensor], Tensor | None]) -> d
     """Kept apart, so that a large network's values do not hide a small head's error."""
     parts = defaultdict(list)
     for name, weight in objective.named_parameters():
-        if (part := part_of(weight)) is not None:
+        if weight.requires_grad and (part := part_of(weight)) is not None:
             parts[name.partition(".")[0]].append(part.detach().flatten())
     return {name: torch.cat(each) for name, each in parts.items()}
 
@@ -179,6 +187,9 @@ def _pass(stepper: Stepper, step: int = 0) -> dict[str, Tensor]:
     metrics = stepper.accumulate(batch._replace(ids=batch.ids.roll(step, 1), keys=batch.keys + 1000 * step), step)
     scale = stepper.scaler.get_scale()
     gradients = _by_network(stepper.objective, lambda weight: None if weight.grad is None else weight.grad / scale)
+    if scale > _LOWEST_LOSS_SCALE and not all(each.isfinite().all() for each in gradients.values()):
+        stepper.scaler.update(scale / 2)  # as a run in fp16 does after an overflow
+        return _pass(stepper, step)
     return {name: value.clone() for name, value in metrics.items()} | gradients
 
 
@@ -215,8 +226,7 @@ def default_update_error(settings: Settings) -> Found:
         start = _by_network(stepper.objective, torch.clone)
         torch.manual_seed(0)
         for lr_scale in (1.0, 0.5, 0.25):
-            for weight in stepper.objective.parameters():
-                weight.grad = torch.randn_like(weight)
+            give_random_gradients(stepper.objective)
             stepper.optimizer.lr_scale = lr_scale
             stepper.optimizer.step()
         moves.append({name: end - start[name] for name, end in _by_network(stepper.objective, torch.clone).items()})

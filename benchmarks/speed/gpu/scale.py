@@ -58,11 +58,16 @@ def long_run_execution(settings: Settings) -> Execution:
     return replace(execution, cuda_graphs=wants_graphs(settings, execution, device))
 
 
+def give_random_gradients(objective: torch.nn.Module) -> None:
+    for weight in objective.parameters():
+        if weight.requires_grad:
+            weight.grad = torch.randn_like(weight)
+
+
 def compile_muon(settings: Settings, execution: Execution) -> None:
     """Muon has most of a step's graphs. A spare process puts them in the compiler's cache while others compile."""
     objective = build_objective(settings).to(default_device())
-    for weight in objective.parameters():
-        weight.grad = torch.randn_like(weight)
+    give_random_gradients(objective)
     Stepper(objective, settings, replace(execution, cuda_graphs=False), MADE_UP_SPECIAL_IDS).optimizer.step()
 
 

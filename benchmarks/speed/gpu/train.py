@@ -56,7 +56,7 @@ _FALLBACKS: Sequence[Mapping[str, Any]] = ({}, {**ALL_OFF, "compile": True}, ALL
 _MOST_SECONDS_TO_COMPILE = 180
 _MOST_SECONDS_TO_TIME = 60
 # Allowances, in seconds. In a short stage each shrinks in proportion.
-_TO_START = 35
+_TO_START = 55
 _TO_EXPORT = 30
 _TO_SCORE = 100
 _SECONDS_OF_A_SHORT_STAGE = 400
