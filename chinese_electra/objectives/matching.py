@@ -43,16 +43,11 @@ class MatchingHead(nn.Module):
     def forward(self, hidden: Tensor, ids: Tensor, segments: Tensor, compiled: bool) -> Tensor:
         """The loss, summed over tokens."""
         matched = matched_tokens(ids, segments, self._vocabulary_size)
-        return compiled_if(compiled, _summed_loss)(self.output, hidden, matched, segments)
+        windows, whole = compiled_if(compiled, matching_targets)(matched.to(self.output.weight.dtype), segments)
+        logits, loss = self.output(hidden).to(whole.dtype), functional.binary_cross_entropy_with_logits
+        by_token = loss(logits[..., : len(_WINDOWS)], windows, reduction="sum") / len(_WINDOWS)
+        by_sequence = loss(logits[:, 0, len(_WINDOWS)], whole, reduction="sum")
+        return by_token + _SEQUENCE_WEIGHT * hidden.shape[1] * by_sequence
 
     def macs(self, length: int) -> int:
         return length * self.output.weight.numel()
-
-
-def _summed_loss(output: nn.Linear, hidden: Tensor, matched: Tensor, segments: Tensor) -> Tensor:
-    logits = output(hidden).to(output.weight.dtype)
-    windows, whole = matching_targets(matched.to(logits.dtype), segments)
-    loss = functional.binary_cross_entropy_with_logits
-    by_token = loss(logits[..., : len(_WINDOWS)], windows, reduction="sum") / len(_WINDOWS)
-    by_sequence = loss(logits[:, 0, len(_WINDOWS)], whole, reduction="sum")
-    return by_token + _SEQUENCE_WEIGHT * hidden.shape[1] * by_sequence

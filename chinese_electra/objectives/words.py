@@ -19,8 +19,8 @@ _COUNTED_TOKENS_A_WORD = 256
 _MOST_WORDS = 1 << 16
 _PASSAGES_AT_A_TIME = 4096
 _OFFSET_SHIFT = 32
-_BOUNDARY_WIDTH = 8
-"""Two outputs are used. A GPU's fast products need a multiple of 8."""
+_OUTPUTS = (2, 6, NEIGHBOUR_WIDTH, TOPIC_WIDTH)
+"""The first two are for the boundaries. The next six are spare, as a GPU's fast products need a multiple of 8."""
 
 
 def word_hashes(ids: Tensor, word_starts: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ class WordHead(nn.Module):
 
     def __init__(self, hidden: int, counted_tokens: int) -> None:
         super().__init__()
-        self.token = Linear(hidden, _BOUNDARY_WIDTH + NEIGHBOUR_WIDTH + TOPIC_WIDTH)
+        self.token = Linear(hidden, sum(_OUTPUTS))
         self.sequence = Linear(hidden, TOPIC_WIDTH)
         size = min(_MOST_WORDS, 1 + counted_tokens // _COUNTED_TOKENS_A_WORD)
         self.hashes = nn.Parameter(torch.full((size,), torch.iinfo(torch.int64).max), False)
@@ -61,29 +61,31 @@ class WordHead(nn.Module):
         hashes = word_hashes(batch.ids, batch.word_starts)
         rows = torch.searchsorted(self.hashes, hashes).clamp(max=len(self.hashes) - 1)
         rarity = self.rarity.take(rows) * (self.hashes.take(rows) == hashes)
-        return compiled_if(compiled, _summed_loss)(self, hidden, batch.word_starts, rows, rarity)
+        by_token, topic = compiled_if(compiled, _token_loss_and_topic)(self, hidden, batch.word_starts, rows, rarity)
+        by_sequence = _cosine_distance(self.sequence(hidden[:, 0]).to(topic.dtype), topic).sum()
+        # A sequence's loss is weighted by its length, so that the losses of micro-batches add up.
+        return by_token + _SEQUENCE_TOPIC_WEIGHT * hidden.shape[1] * by_sequence
 
     def macs(self, length: int) -> int:
         return length * self.token.weight.numel() + self.sequence.weight.numel()
 
 
-def _summed_loss(head: WordHead, hidden: Tensor, word_starts: Tensor, rows: Tensor, rarity: Tensor) -> Tensor:
+def _token_loss_and_topic(
+    head: WordHead, hidden: Tensor, word_starts: Tensor, rows: Tensor, rarity: Tensor
+) -> tuple[Tensor, Tensor]:
     dtype = rarity.dtype
-    logits, neighbours, topics = head.token(hidden).to(dtype).split([_BOUNDARY_WIDTH, NEIGHBOUR_WIDTH, TOPIC_WIDTH], 2)
+    logits, _, neighbours, topics = head.token(hidden).to(dtype).split(_OUTPUTS, 2)
     true_neighbours, true_topics = (
         functional.embedding(rows, head.vectors).to(dtype).split([NEIGHBOUR_WIDTH, TOPIC_WIDTH], 2)
     )
     boundaries = torch.stack([word_starts, word_starts.roll(-1, 1)], 2).to(dtype)
-    boundary_loss = functional.binary_cross_entropy_with_logits(logits[..., :2], boundaries, reduction="none").mean(2)
+    boundary_loss = functional.binary_cross_entropy_with_logits(logits, boundaries, reduction="none").mean(2)
     by_token = (
         _BOUNDARY_WEIGHT * boundary_loss
         + _cosine_distance(neighbours, true_neighbours) * (rarity > 0)
         + _cosine_distance(topics, true_topics) * rarity / _TYPICAL_INVERSE_DOCUMENT_FREQUENCY
     )
-    topic = (true_topics * (rarity * word_starts)[..., None]).sum(1)
-    by_sequence = _cosine_distance(head.sequence(hidden[:, 0]).to(dtype), topic)
-    # A sequence's loss is weighted by its length, so that the losses of micro-batches add up.
-    return by_token.sum() + _SEQUENCE_TOPIC_WEIGHT * hidden.shape[1] * by_sequence.sum()
+    return by_token.sum(), (true_topics * (rarity * word_starts)[..., None]).sum(1)
 
 
 def _cosine_distance(predicted: Tensor, targets: Tensor) -> Tensor:
