@@ -21,11 +21,17 @@ MOST_EXCESS = 0.01
 
 def compare(corpus: Path, work: Path, steps: int, settings: dict[str, int]) -> list[dict[str, Any]]:
     seed, only_at_the_end = settings["seed"], {"eval_every": 2 * steps, "keep_every": 0}
+    overlapping = {"segment_overlap": 0.7, "start.alignment_head": True}
 
     def from_scratch(length: int) -> dict[str, Any]:
         out = work / f"{length}-seed{seed}"
         return pretrain(
-            preset="tiny", recipe="lean", corpus=corpus, out=out, steps=length, settings=settings | only_at_the_end
+            preset="tiny",
+            recipe="lean",
+            corpus=corpus,
+            out=out,
+            steps=length,
+            settings=settings | overlapping | only_at_the_end,
         )
 
     results = {"half": from_scratch(steps), "planned": from_scratch(2 * steps)}

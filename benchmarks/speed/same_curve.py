@@ -26,7 +26,16 @@ def curve(corpus: Path, preset: str, steps: int, switched: bool, seed: int) -> l
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
         shape: dict[str, Any] = {"steps": steps, "batch_size": 16, "seq_len": 128, "save_every": steps}
-        pretrain(preset=preset, corpus=corpus, out=run, seed=seed, precision="bf16", settings=settings, **shape)
+        pretrain(
+            preset=preset,
+            recipe="lean",
+            corpus=corpus,
+            out=run,
+            seed=seed,
+            precision="bf16",
+            settings=settings,
+            **shape,
+        )
         return read_metrics(run)
 
 

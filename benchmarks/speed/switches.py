@@ -40,7 +40,7 @@ ARMS: dict[str, dict[str, Any]] = {
 
 def compare(preset: str, vocabulary_size: int, rounds: int) -> list[dict[str, Any]]:
     settings = customise(
-        preset_settings(preset, "fast", vocabulary_size), {"batch_size": BATCH_SIZE, "seq_len": LENGTH}
+        preset_settings(preset, "lean", vocabulary_size), {"batch_size": BATCH_SIZE, "seq_len": LENGTH}
     )
     objective, batch = build_objective(settings), random_batch(settings, BATCH_SIZE, CPU)
     initialise(objective, settings, None)
