@@ -142,7 +142,7 @@ def test_a_rivals_score_with_its_searched_settings(name):
 
 
 def test_the_quickstarts_scores():
-    results = pd.concat([stored("quickstart"), stored("quickstart_mini")])
+    results = stored("quickstart")
     scores = results.query("metric in ['f1', 'accuracy']").groupby(["model", "task"])["value"]
     ((header, *rows),) = tables(PAGE, "The quickstart")
     for model, *cells in rows:
@@ -152,7 +152,8 @@ def test_the_quickstarts_scores():
 
 def test_what_compute_buys():
     ((header, *rows),) = tables(PAGE, "What compute buys")
-    for row, run in zip(rows, stored("scaling").to_dict("records"), strict=True):
+    runs = pd.concat([stored("scaling"), stored("scaling_control")])
+    for row, run in zip(rows, runs.to_dict("records"), strict=True):
         assert_shows(row[1:], [run["tokens"] / 1e6, run["mean"], *(run[task] for task in header[3:])])
 
 
