@@ -42,7 +42,7 @@ def count_word_vectors(hashes: NDArray[np.int64], passages: NDArray[np.int64], m
     # Every other word shares one more row, which is dropped at the end.
     known = torch.from_numpy(distinct[kept])
     words = torch.searchsorted(known, torch.from_numpy(hashes)).clamp_(max=size - 1).numpy()
-    words[distinct[kept][words] != hashes] = size
+    words[known.numpy()[words] != hashes] = size
 
     ranks = np.append(np.argsort(np.argsort(-counts[kept], kind="stable")), size).clip(max=_CONTEXT_WORDS)
     shape = size + 1, min(size, _CONTEXT_WORDS) + 1

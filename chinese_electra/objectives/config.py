@@ -1,6 +1,6 @@
 """The settings that an objective is built from. `pretraining.settings` adds those of training."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from chinese_electra.model.encoder import EmbeddingConfig, EncoderConfig
@@ -30,6 +30,12 @@ class DetectionConfig:
     """Its word vectors are counted in at most this many tokens of the corpus."""
     matching_weight: float = 0.0
     """Weight of an auxiliary loss, which `mlm` uses too: see `objectives.matching`."""
+
+    def for_rival(self) -> "DetectionConfig":
+        """A rival that is built on `rtd` or `mlm` takes no auxiliary loss but `rival_summary_weight`'s."""
+        return replace(
+            self, correction_weight=0, summary_weight=self.rival_summary_weight, word_weight=0, matching_weight=0
+        )
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,7 @@ from chinese_electra.objectives.rtd import ReplacedTokenDetection
 
 class Electra15(ReplacedTokenDetection):
     def __init__(self, config: ObjectiveConfig) -> None:
-        detection = replace(
-            config.detection,
-            correction_weight=0,
-            summary_weight=config.detection.rival_summary_weight,
-            word_weight=0,
-            matching_weight=0,
-        )
-        super().__init__(replace(config, detection=detection))
+        super().__init__(replace(config, detection=config.detection.for_rival()))
 
     def sum_losses(self, losses: Tensor, batch: MaskedBatch) -> Tensor:
         """The paper gives no divisor. ELECTRA's is kept, so that each remaining term has the weight that it had."""

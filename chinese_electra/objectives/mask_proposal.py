@@ -27,10 +27,7 @@ _SEQUENCES_AT_ONCE = 64
 
 class MaskProposal(MaskedLanguageModelling):
     def __init__(self, config: ObjectiveConfig) -> None:
-        detection = replace(
-            config.detection, summary_weight=config.detection.rival_summary_weight, word_weight=0, matching_weight=0
-        )
-        super().__init__(replace(config, detection=detection))
+        super().__init__(replace(config, detection=config.detection.for_rival()))
         # It has no dropout, so that it gives the same scores when it samples the masks and when it learns.
         self.proposer = Discriminator(Encoder(self.model.encoder.embeddings, config.generator, 0.0))
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 from chinese_electra.model.encoder import Embeddings, Encoder
 from chinese_electra.model.networks import MaskedLanguageModel, SummaryHead, at_positions
 from chinese_electra.model.vocabulary_loss import VocabularyResult, vocabulary_loss
-from chinese_electra.objectives.auxiliary import AuxiliaryHeads
+from chinese_electra.objectives.auxiliary import AuxiliaryHeads, WeightedLosses
 from chinese_electra.objectives.base import Metrics, Objective, UpdateSize
 from chinese_electra.objectives.config import ObjectiveConfig
 from chinese_electra.objectives.masking import MaskedBatch
@@ -29,8 +29,7 @@ class MaskedLanguageModelling(Objective):
         loss = predict_from_states(self.model, hidden, batch).loss / size.chosen
         metrics = {"loss": loss, "mlm_loss": loss}
         auxiliary = self.auxiliary(hidden, batch.masked_ids, batch, size, self.model.encoder.kernels.compile_heads)
-        for name, (weight, value) in auxiliary.items():
-            metrics |= {"loss": metrics["loss"] + weight * value, name: value}
+        metrics = _with_losses(metrics, auxiliary)
         return add_summary_loss(metrics, self.summariser, self.config.detection.summary_weight, hidden, batch, size)
 
     def evaluate(self, batches: Sequence[MaskedBatch]) -> dict[str, float]:
@@ -89,7 +88,12 @@ def add_summary_loss(
     if summariser is None:
         return metrics
     loss = summary_loss(summariser, hidden, batch) / size.chosen
-    return metrics | {"loss": metrics["loss"] + weight * loss, "summary_loss": loss}
+    return _with_losses(metrics, {"summary_loss": (weight, loss)})
+
+
+def _with_losses(metrics: Metrics, losses: WeightedLosses) -> Metrics:
+    total = sum((weight * loss for weight, loss in losses.values()), metrics["loss"])
+    return metrics | {name: loss for name, (_, loss) in losses.items()} | {"loss": total}
 
 
 def evaluate_masked(model: MaskedLanguageModel, batches: Sequence[MaskedBatch]) -> dict[str, float]:

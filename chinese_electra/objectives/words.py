@@ -47,7 +47,7 @@ class WordHead(nn.Module):
     def count(self, passages: Tensor, word_starts: Tensor) -> int:
         """Fill in the targets from a sample of the corpus, [passages, length]. Return the FLOPs that it took."""
         parts = zip(passages.split(_PASSAGES_AT_A_TIME), word_starts.split(_PASSAGES_AT_A_TIME), strict=True)
-        hashes = torch.cat([word_hashes(ids.long(), starts)[starts] for ids, starts in parts])
+        hashes = torch.cat([word_hashes(ids, starts)[starts] for ids, starts in parts])
         numbers = np.repeat(np.arange(len(passages)), word_starts.sum(1).numpy())
         if (counted := count_word_vectors(hashes.numpy(), numbers, len(self.hashes))) is None:
             return 0
