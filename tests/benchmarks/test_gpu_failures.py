@@ -15,7 +15,8 @@ from benchmarks.speed.gpu import check, speed, train
 from benchmarks.speed.gpu.scale import Scale
 from benchmarks.speed.gpu.supervisor import Options
 from chinese_electra.model import kernels
-from chinese_electra.pretraining.step import COMPILED_PARTS
+from chinese_electra.objectives import matching, words
+from chinese_electra.pretraining.step import COMPILED_PARTS, Execution
 from tests.toy import TOY
 
 SCALE = Scale(True, ("tiny",), TOY | dict.fromkeys(COMPILED_PARTS, True))
@@ -76,6 +77,19 @@ def test_check_stops_at_its_deadline_with_every_finished_result(options, monkeyp
     assert rows["passed"].tolist() == [False, False, True]
     assert rows["note"][0] == "not finished" and "ZeroDivisionError" in rows["note"][1]
     assert "no time for: hangs." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("module", [matching, words])
+def test_check_notices_an_auxiliary_loss_that_is_compiled_wrongly(module, monkeypatch):
+    def without_targets(_, function):
+        if module is matching:
+            return lambda matched, segments: function(0 * matched, segments)
+        return lambda *inputs: function(*inputs[:-1], 0 * inputs[-1])
+
+    settings = check._tiny_settings()
+    expected = check._pass(check._stepper(settings, Execution("fp32", 4)))
+    monkeypatch.setattr(module, "compiled_if", without_targets)
+    assert check._worst(check._pass(check._stepper(settings, Execution("fp32", 4))), expected).error > 0.1
 
 
 def run_speed(options, monkeypatch, hangs, warm=lambda arms: None):

@@ -40,7 +40,9 @@ from chinese_electra.common.pool import Worker, finished_workers
 from chinese_electra.corpus.shards import CorpusSource, write_manifest, write_shard
 from chinese_electra.model.devices import DTYPES, default_device, resolve_precision, without_cudnn_attention
 from chinese_electra.model.encoder import _attend
+from chinese_electra.objectives.masking import SequenceBatch
 from chinese_electra.objectives.registry import build_objective
+from chinese_electra.objectives.words import WordHead
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.checkpoints import saved_folders
 from chinese_electra.pretraining.initialise import initialise
@@ -56,6 +58,7 @@ RESULTS_FILE = "check.csv"
 _NOT_FINISHED = "not finished"
 _LOWEST_LOSS_SCALE = 1024
 _TINY_BATCH_SIZE = 4
+_COUNTED_SEQUENCES = 64
 _DROPOUT = 0.1
 _DDP_STEPS = 30
 # Five checks of the real size share the card. With room they take a real micro-batch, and later stages get its graphs.
@@ -163,9 +166,20 @@ def _tiny_settings(**changes: Any) -> Settings:
     return customise(settings, {"batch_size": _TINY_BATCH_SIZE, "seq_len": 64, **changes})
 
 
+def _segment_pairs(settings: Settings, count: int, device: torch.device) -> SequenceBatch:
+    """Random pairs of so few distinct tokens that words recur and segments share some, as the auxiliary losses need."""
+    batch, first_id = random_batch(settings, count, device), len(SPECIAL_TOKENS)
+    is_second = torch.arange(settings.seq_len, device=device) >= settings.seq_len // 2
+    return batch._replace(ids=first_id + batch.ids % settings.seq_len, segments=batch.segments + is_second)
+
+
 def _initialised(settings: Settings) -> Any:
     objective: Any = build_objective(settings)
     initialise(objective, settings, None)
+    for head in objective.modules():
+        if isinstance(head, WordHead):
+            text = _segment_pairs(settings, _COUNTED_SEQUENCES, torch.device("cpu"))
+            head.count(text.ids, text.word_starts)
     if settings.detects:  # sampling among eight tokens, rounding seldom changes which is drawn
         objective.generator.bias.data[8:16] += 16
     return objective.to(default_device())
@@ -183,7 +197,7 @@ def _by_network(objective: Any, part_of: Callable[[Tensor], Tensor | None]) -> d
 def _pass(stepper: Stepper, step: int = 0) -> dict[str, Tensor]:
     """The losses, and each network's gradient, for a batch that follows from `step`."""
     stepper.optimizer.zero_grad()
-    batch = random_batch(stepper.settings, stepper.settings.batch_size, stepper.device)
+    batch = _segment_pairs(stepper.settings, stepper.settings.batch_size, stepper.device)
     metrics = stepper.accumulate(batch._replace(ids=batch.ids.roll(step, 1), keys=batch.keys + 1000 * step), step)
     scale = stepper.scaler.get_scale()
     gradients = _by_network(stepper.objective, lambda weight: None if weight.grad is None else weight.grad / scale)
