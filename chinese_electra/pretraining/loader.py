@@ -86,10 +86,15 @@ class SequenceLoader:
     def passages_and_word_starts(
         self, max_tokens: int, length: int = 256
     ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """Evenly spaced passages, in the training mix, for statistics whose cost must not grow."""
-        length = min(length, *map(len, self.streams))
+        """Evenly spaced passages, in the training mix, for statistics whose cost must not grow.
+
+        A source that is shorter than a passage is left out, rather than shortening the others' passages.
+        """
+        length = min(length, max(map(len, self.streams)))
         parts = []
         for stream, share in zip(self.streams, self.shares, strict=True):
+            if len(stream) < length:
+                continue
             count = max(1, int(min(max_tokens * share, len(stream)) // length))
             parts.append(stream.read_many([index * len(stream) // count for index in range(count)], length))
         ids, word_starts = zip(*parts, strict=True)

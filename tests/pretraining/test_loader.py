@@ -153,3 +153,10 @@ def test_a_shard_that_is_cut_short_while_in_use_is_named(tmp_path):
     (tmp_path / "a-0.ids").write_bytes(b"ab")
     with pytest.raises(UserError, match=r"a-0\.ids was cut short"):
         SequenceLoader(corpus, "train", 32, 0).batch(torch.arange(2))
+
+
+def test_a_very_short_source_does_not_shorten_the_passages_that_are_counted(tmp_path):
+    sources = {"long": [counting(6, 1030)], "short": [counting(1030, 1070)]}
+    corpus = Corpus(write_corpus(tmp_path, numbered_vocabulary(1070), sources, {"long": 1, "short": 1}))
+    loader = SequenceLoader(corpus, "train", 32, seed=0)
+    assert loader.passages(10_000).tolist() == np.arange(6, 1030).reshape(4, 256).tolist()
