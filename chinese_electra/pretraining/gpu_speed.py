@@ -1,6 +1,7 @@
 """How long a step takes on GPUs that this machine does not have: from a committed timing, or else an estimate."""
 
 import csv
+from dataclasses import replace
 from typing import NamedTuple
 
 from chinese_electra.common.paths import shipped_path
@@ -53,6 +54,8 @@ def _committed_timing(settings: Settings, gpu: Gpu) -> dict[str, str] | None:
     """A timing counts only for the preset's own model and objective, at the timed length and precision."""
     path = shipped_path(TIMINGS_FILE)
     preset = preset_settings(settings.preset, settings.recipe, settings.embeddings.vocabulary)
+    # The words that are counted follow the run's length, and do not change what a step costs.
+    preset = replace(preset, detection=replace(preset.detection, word_tokens=settings.detection.word_tokens))
     parts = ("objective", "model", "generator", "embeddings", "detection", "dropout")
     if not path.exists() or any(getattr(settings, part) != getattr(preset, part) for part in parts):
         return None

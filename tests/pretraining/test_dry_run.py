@@ -61,6 +61,7 @@ def test_a_committed_timing_is_used_for_its_own_gpu_and_model_alone(tmp_path, mo
 
     assert speed("H100").seconds == pytest.approx(1024 * 512 / 1e6) and "measured on one" in speed("H100").basis
     assert speed("8xH100").is_measured and 6 < speed("H100").seconds / speed("8xH100").seconds < 8
+    assert speed("H100", steps=10).is_measured
     others = speed("A100"), speed("H100 PCIe"), speed("H100", seq_len=128), speed("H100", **{"model.layers": 6})
     assert not any(each.is_measured for each in others)
 
