@@ -21,6 +21,7 @@ from chinese_electra.pretraining.warm_start import (
     WarmStart,
     can_continue_pair,
     fixed_settings,
+    for_continuing,
     length_for_corpus,
     open_warm_start,
 )
@@ -136,7 +137,7 @@ class Request:
         if self.preset is None:
             raise UserError("Give --preset, or --extend RUN to carry a run on.")
         settings = preset_settings(self.preset, self.recipe or DEFAULT_RECIPE, vocabulary_size)
-        settings = override(settings, inherited, "--init-from")
+        settings = override(for_continuing(settings) if self.init_from else settings, inherited, "--init-from")
         seq_len = seq_len or min(settings.seq_len, settings.embeddings.positions)
         settings = replace(settings, init_from=self.init_from, seq_len=seq_len)
         changed = customise(settings, self.changes)

@@ -10,11 +10,13 @@ import torch
 
 from chinese_electra.common.errors import UserError
 from chinese_electra.common.resolver import find_pair, is_on_hub
+from chinese_electra.common.schema import override
 from chinese_electra.model.encoder import EncoderConfig
 from chinese_electra.model.stock import load_stock_weights
 from chinese_electra.objectives.base import Objective
 from chinese_electra.objectives.config import WITHOUT_AUXILIARY_LOSSES
 from chinese_electra.objectives.registry import OBJECTIVES
+from chinese_electra.pretraining.presets import preset_settings
 from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.stock_models import StockModel, read_stock_model
 from chinese_electra.text.vocabulary import Vocabulary
@@ -90,6 +92,14 @@ class WarmStart:
             if source is not None:
                 missing = load_stock_weights(network, source.family, source.weights)
                 self.notes.append(f"The {role} starts from {source.name}" + (", with a new head." if missing else "."))
+
+
+def for_continuing(settings: Settings) -> Settings:
+    """`fast`'s detection weight and β₂ were chosen beside losses that a continued model lacks, so it takes `lean`'s."""
+    if settings.recipe != "fast":
+        return settings
+    lean = preset_settings(settings.preset, "lean", settings.embeddings.vocabulary)
+    return override(settings, {"detection.weight": lean.detection.weight, "optimizer.beta2": lean.optimizer.beta2})
 
 
 def fixed_settings(keys: Iterable[str], keeps_generator: bool) -> list[str]:

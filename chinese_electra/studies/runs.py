@@ -21,6 +21,7 @@ from chinese_electra.pretraining.warm_start import (
     LEFT_OUT_OF_FAST,
     can_continue_pair,
     fixed_settings,
+    for_continuing,
 )
 from chinese_electra.studies.spec import Arm, Scale, Study
 from chinese_electra.tasks.settings import ModelTraits
@@ -83,7 +84,7 @@ class Planner:
         base = preset_settings(arm.preset or self.scale.preset, arm.recipe or self.study.recipe, self.vocabulary_size)
         changes = {**self.study.settings, **arm.settings}
         if parent:  # as `--init-from` will have it
-            base = override(parent.settings, LEFT_OUT_OF_FAST)
+            base = override(for_continuing(parent.settings), LEFT_OUT_OF_FAST)
             dropped = (*FIXED_BY_CHECKPOINT, *FIXED_BY_ITS_GENERATOR, *LEFT_OUT_OF_FAST, "steps")
             changes = {key: value for key, value in parent.changes.items() if not key.startswith(dropped)}
             changes |= {"optimizer.learning_rate": base.optimizer.learning_rate / 2, **arm.settings}

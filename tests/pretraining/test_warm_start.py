@@ -173,6 +173,13 @@ def test_the_default_length_follows_the_corpus(tokens, steps, batch_size):
     assert resolve(steps=50) == (50, 256) and resolve(batch_size=4)[1] == 4
 
 
+@pytest.mark.parametrize(("recipe", "weight"), [(None, 10), ("fast", 10), ("lean", 10), ("paper", 50)])
+def test_a_continued_model_has_the_detection_weight_of_a_recipe_without_the_word_loss(recipe, weight):
+    settings = Request("base", recipe, "a model", {}).resolve(21128, None, {})
+    assert (settings.detection.weight, settings.optimizer.beta2) == (weight, 0.999)
+    assert Request("base", recipe, "a model", {"detection.weight": 3}).resolve(21128, None, {}).detection.weight == 3
+
+
 def test_a_run_begun_with_the_presets_steps_keeps_them(small_corpus, toy_pair, tmp_path, monkeypatch):
     def plan(out):
         return pretrain(preset="tiny", corpus=small_corpus, out=out, init_from=toy_pair, plan_for="H100")["settings"]
