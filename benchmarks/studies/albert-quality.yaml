@@ -1,5 +1,4 @@
 description: ALBERT against a BERT of its shape, with its layers shared and un-shared in fine-tuning.
-recipe: lean
 scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 settings:

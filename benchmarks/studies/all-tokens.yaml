@@ -1,5 +1,4 @@
 description: Where ELECTRA's gain comes from. The paper's four objectives beside BERT.
-recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
 arms:

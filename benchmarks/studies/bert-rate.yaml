@@ -1,5 +1,4 @@
 description: BERT's learning rate at the full budget of the studies of claims. Short runs could not tell these two apart.
-recipe: lean
 # Its runs take the seed and the settings of `bert-bare` in rtd-beats-mlm. Choosing with that seed can only favour BERT.
 split: tune
 scales:

@@ -1,5 +1,4 @@
 description: The discriminator's AUC and its fine-tuned score as the generator gets stronger.
-recipe: lean
 # The arms are those of generator-size, from the weakest generator up. FLOPs are equal, so a larger one sees fewer tokens.
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection

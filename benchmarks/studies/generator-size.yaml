@@ -1,5 +1,4 @@
 description: The generator's width, at half the discriminator's depth and equal FLOPs.
-recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
 arms:

@@ -1,5 +1,4 @@
 description: A quarter more pretraining, up to 100 million tokens, on the tasks' own training text or on general text.
-recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
 # The tasks' text does not grow with the scale: without a limit, `small` would pass over it thousands of times.

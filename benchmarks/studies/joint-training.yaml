@@ -1,5 +1,4 @@
 description: How the generator is trained.
-recipe: lean
 scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 settings:

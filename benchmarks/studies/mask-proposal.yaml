@@ -1,5 +1,4 @@
 description: A second network that chooses the masks, against one that replaces tokens.
-recipe: lean
 scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 settings:

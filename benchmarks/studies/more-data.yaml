@@ -1,5 +1,4 @@
 description: The same number of tokens, of fresh text and of a slice that is repeated. Nine is 180 GB over 20.
-recipe: lean
 scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
   small: {corpus: 180g}  # the fresh arm would pass over 20g three times

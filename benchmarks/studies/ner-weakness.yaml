@@ -1,5 +1,4 @@
 description: ELECTRA beside BERT, task by task. The claim sets its lead on classification against its lead on NER.
-recipe: lean
 scales:
   small: {suite: cpu-full}
   base: {suite: cpu-full}

@@ -1,5 +1,4 @@
 description: Whether ELECTRA needs only a quarter of BERT's FLOPs.
-recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
 arms:

@@ -1,5 +1,4 @@
-description: Score against FLOPs for the fast recipe and its rivals, each at its best learning rate.
-recipe: lean
+description: Score against FLOPs for the lean recipe and its rivals, each at its best learning rate.
 scales:
   cpu: {flops: 9.0e+13}
 arms:

@@ -1,5 +1,4 @@
-description: The fast recipe with one thing left out or changed. The start is judged at a quarter of the budget.
-recipe: lean
+description: The lean recipe with one thing left out or changed. The start is judged at a quarter of the budget.
 split: tune
 first_seed: 100
 scales:

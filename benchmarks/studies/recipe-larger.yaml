@@ -1,5 +1,4 @@
-description: The fast recipe at 6 layers of 192, against its own starting weights and against paper given them.
-recipe: lean
+description: The lean recipe at 6 layers of 192, against its own starting weights and against paper given them.
 scales:
   cpu: {flops: 2.7e+14, seeds: 1}
 # The committed runs have neither overlapping segments nor the alignment head.

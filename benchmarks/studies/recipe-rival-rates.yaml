@@ -1,5 +1,4 @@
-description: The best learning rate for each rival of the fast recipe.
-recipe: lean
+description: The best learning rate for each rival of the lean recipe.
 split: tune
 first_seed: 100
 scales:

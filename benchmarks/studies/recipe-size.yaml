@@ -1,5 +1,4 @@
 description: Two shapes at the same FLOPs, and a denser way to train the smaller one.
-recipe: lean
 split: tune
 first_seed: 100
 scales:

@@ -1,5 +1,4 @@
 description: ELECTRA against a BERT of the discriminator's shape, at equal FLOPs.
-recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
 arms:

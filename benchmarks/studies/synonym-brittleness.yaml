@@ -1,5 +1,4 @@
 description: The drop in score when questions and sentences get synonyms, or homophone typos.
-recipe: lean
 tasks: []
 probes: [robustness]
 scales:

@@ -1,5 +1,4 @@
 description: Cloze and prompting by a BERT, ELECTRA's generator and its discriminator.
-recipe: lean
 tasks: []
 probes: [cloze, prompt]
 scales:

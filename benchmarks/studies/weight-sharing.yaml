@@ -1,5 +1,4 @@
 description: What the two networks share. The generator has the discriminator's shape, as sharing everything needs.
-recipe: lean
 scales:
   cpu: {flops: 3.75e+13, seeds: 1}  # enough to show that each arm learns
 settings:

@@ -1,5 +1,4 @@
 description: What is masked as one.
-recipe: lean
 settings:
   detection.correction_weight: 0  # it would add masked modelling to detection
 arms:

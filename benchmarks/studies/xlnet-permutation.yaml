@@ -1,5 +1,4 @@
 description: XLNet against BERT. It has no table of positions, so BERT runs both with and without local attention.
-recipe: lean
 scales:
   cpu: {flops: 7.5e+13, seeds: 1}  # with half of this, BERT without local attention does not learn
 settings:

@@ -166,10 +166,13 @@ class StudyJob:
         if run.parent:
             with _working_on(store, run.parent.key):
                 self._pretrain(run.parent)
+        # A run's key leaves out its recipe's name, so the same run may have been begun under another.
+        is_begun = RUN_RECORD.exists(work / "run")
+        recipe = RUN_RECORD.read(work / "run")["settings"]["recipe"] if is_begun else run.settings.recipe
         with (work / "log.txt").open("a", encoding="utf-8") as log, redirect_stderr(log):
             pretrain(
                 preset=run.settings.preset,
-                recipe=run.settings.recipe,
+                recipe=recipe,
                 corpus=self.texts.corpus(run.text),
                 out=work / "run",
                 init_from=main_folder(store, run.parent).parent if run.parent else None,

@@ -79,8 +79,8 @@ class Study:
     arms: dict[str, Arm]
     """The others are compared with the first."""
     description: str = ""
-    recipe: str = "fast"
-    """For every arm that names none."""
+    recipe: str = "lean"
+    """For every arm that names none. Few objectives take `fast`'s losses, so it would not compare them fairly."""
     settings: dict[str, Any] = field(default_factory=dict)
     """For every arm that is pretrained, under its own."""
     scales: dict[str, dict[str, Any]] = field(default_factory=dict)

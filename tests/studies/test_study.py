@@ -112,6 +112,9 @@ def test_a_stopped_study_resumes_and_another_reuses_its_arms(write_study, small_
     assert "left out: 1 of 2" in study(first, arms="bert", **options).text
     with before_step(monkeypatch, 2, stop), pytest.raises(KeyboardInterrupt):
         study(first, **options)
+    for record in options["out"].glob("work/*/run/run.json"):  # d2f8fd6 stored these settings under the name `fast`
+        assert '"lean"' in record.read_text()
+        record.write_text(record.read_text().replace('"lean"', '"fast"'))
     assert len(study(first, **options).summary) == 2
     before = stored(options["out"])
     assert len(study(first, out=options["out"], report_only=True).summary) == 2
