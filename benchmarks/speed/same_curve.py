@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed.same_curve CORPUS [--out benchmarks/results/same_curve.csv]
 
-Three runs of `fast`: with every such switch off, with all of them on, and off with another seed, which shows how large
+Three runs of `lean`: with every such switch off, with all of them on, and off with another seed, which shows how large
 a difference means nothing. Training losses are means over the steps since the line before.
 """
 

@@ -1,4 +1,4 @@
-"""Time the `fast` update on one CPU core as the switches are turned on, one more in each arm.
+"""Time the `lean` update on one CPU core as the switches are turned on, one more in each arm.
 
     python -m benchmarks.speed.switches [--preset tiny small] [--out benchmarks/results/switches.csv]
 

@@ -50,6 +50,7 @@ from chinese_electra.pretraining.teacher_cache import check_cache_folder, remove
 from chinese_electra.pretraining.watchers import check_watchers, watching
 
 _TOKENS_TO_CHECK = 1 << 16
+_MANY_WORD_TOKENS = 1 << 24
 
 
 def pretrain(
@@ -266,6 +267,11 @@ class _Job:
         record = RUN_RECORD.read(self.run)
         objective = build_objective(self.settings)
         started = time.process_time()
+        if (tokens := min(self.settings.detection.word_tokens, self.loader.tokens)) >= _MANY_WORD_TOKENS:
+            self._log(
+                f"Counting words in up to {tokens:,} tokens, which can take gigabytes of memory. "
+                "To count fewer, give --set detection.word_tokens and a new --out."
+            )
         flops = initialise(objective, self.settings, self.loader, self.teacher)
         if self.teacher:
             if self.settings.distillation.inherit:

@@ -104,7 +104,7 @@ def pipeline(
         inputs: What `prepare` takes, or a prepared corpus. By default `180g`; with `smoke`, `quickstart`.
         out: Gets `corpus`, `run`, `export` and `bench`.
         preset: By default `base`; with `smoke`, `tiny`.
-        recipe: `fast`, the default, or `paper`.
+        recipe: `fast`, the default, `lean` or `paper`.
         init_from: A stock ELECTRA or BERT to continue. The corpus then takes its vocabulary.
         extend: An earlier job or run, or either with `@STEP`, to carry on to `settings["steps"]`. It gives the settings
             and the vocabulary, and the corpus unless there are `inputs`.

@@ -29,6 +29,8 @@ def test_the_quickstart_shortened_from_its_script(tmp_path, script, monkeypatch)
 
     finished = [path for path in out.rglob("*") if path.suffix in (".safetensors", ".ids")]
     times = [path.stat().st_mtime_ns for path in finished]
+    # BERT keeps its stored length, even if a later release's steps cost something else.
+    monkeypatch.setattr("chinese_electra.workflows.quickstart.equal_flops_steps", lambda *_: 99)
     assert script("quickstart.sh", "--steps", 6, "--out", out).out == first.out
     assert [path.stat().st_mtime_ns for path in finished] == times
     with pytest.raises(UserError, match="steps: 6 → 7"):
