@@ -92,6 +92,12 @@ def test_check_notices_an_auxiliary_loss_that_is_compiled_wrongly(module, monkey
     assert check._worst(check._pass(check._stepper(settings, Execution("fp32", 4))), expected).error > 0.1
 
 
+def test_check_does_not_take_a_sample_that_rounding_changed_for_a_fault():
+    steppers = [check._stepper(check._tiny_settings(), Execution(precision, 4)) for precision in ("bf16", "fp32")]
+    errors = [check._worst(*(check._pass(stepper, step) for stepper in steppers)).error for step in range(5)]
+    assert sorted(errors)[-2] < 0.05  # on some processors, one may still change
+
+
 def run_speed(options, monkeypatch, hangs, warm=lambda arms: None):
     def time_arm(arm):
         if hangs(arm):

@@ -59,6 +59,7 @@ _NOT_FINISHED = "not finished"
 _LOWEST_LOSS_SCALE = 1024
 _TINY_BATCH_SIZE = 4
 _COUNTED_SEQUENCES = 64
+_UNLIKELY_LOGIT = -24
 _DROPOUT = 0.1
 _DDP_STEPS = 30
 # Five checks of the real size share the card. With room they take a real micro-batch, and later stages get its graphs.
@@ -180,8 +181,10 @@ def _initialised(settings: Settings) -> Any:
         if isinstance(head, WordHead):
             text = _segment_pairs(settings, _COUNTED_SEQUENCES, torch.device("cpu"))
             head.count(text.ids, text.word_starts)
-    if settings.detects:  # sampling among eight tokens, rounding seldom changes which is drawn
-        objective.generator.bias.data[8:16] += 16
+    if settings.detects:
+        # One sample in a hundred that rounding changes would move the gradient by over a tenth. So only two tokens are
+        # likely, and their logits are near zero, where bf16 is finest.
+        objective.generator.bias.data.fill_(_UNLIKELY_LOGIT)[[8, -1]] = 0
     return objective.to(default_device())
 
 
