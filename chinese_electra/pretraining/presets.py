@@ -39,7 +39,7 @@ PRESETS = {
 RECIPES = ("fast", "lean", "paper")
 DEFAULT_RECIPE = "fast"
 _EVIDENCE = {
-    "fast": "fast has been measured up to tiny at 66 million tokens; beyond that it is an extrapolation",
+    "fast": "fast has been measured up to small at 66 million tokens; beyond that it is an extrapolation",
     "lean": "lean has been measured up to tiny at 74 million tokens, and gained little after the first 4 million",
     "paper": "paper is Chinese-ELECTRA's, plus whole-word masking; here it has been measured up to tiny at 40 million "
     "tokens, by when it had not learnt",
