@@ -3,7 +3,7 @@
     python -m benchmarks.experiments.finetune_search MODEL --size small [--tasks ...] [--candidates ...]
 
 Both sizes get the same search: the model's defaults, for `small` also Chinese-ELECTRA's published settings, and
-ordinary Adam at three learning rates, each twice the one before, with and without layer-wise decay.
+ordinary Adam at four learning rates, each twice the one before, with and without layer-wise decay.
 The same command again resumes, and other tasks or candidates add to the table.
 """
 
@@ -28,7 +28,7 @@ def candidates(size: str) -> dict[str, dict[str, Any]]:
     if size == "small":
         found["published"] = {**MODEL_DEFAULTS["electra-small"], "batch_size": 32, "dropout": None}
     for layer_decay in (1.0, 0.8):
-        for factor in (0.5, 1, 2):
+        for factor in (0.25, 0.5, 1, 2):
             # Decay lowers the mean learning rate, so its peak is doubled.
             learning_rate = MIDDLE_LEARNING_RATES[size] * factor * (1 if layer_decay == 1 else 2)
             settings = {"learning_rate": learning_rate, "layer_decay": layer_decay}
@@ -43,6 +43,7 @@ def candidates(size: str) -> dict[str, dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help="a folder or a hub name, whose last part is shown")
+    parser.add_argument("--name", help="to show in place of that")
     parser.add_argument("--size", choices=MIDDLE_LEARNING_RATES, required=True)
     parser.add_argument("--tasks", nargs="+", default=[])
     parser.add_argument("--candidates", nargs="+", help="by default, all")
@@ -52,13 +53,13 @@ def main() -> None:
     parser.add_argument("--table", type=Path, default=TABLE)
     options = parser.parse_args()
 
-    model_name = Path(options.model).name
+    model_name = options.name or Path(options.model).name
     every = candidates(options.size)
     for name in options.candidates or every:
         out = options.work / model_name / name
         result = run_bench(
             "cpu",
-            [options.model],
+            {model_name: options.model},
             out=out,
             tasks=options.tasks,
             split="tune",
