@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed.same_curve CORPUS [--out benchmarks/results/same_curve.csv]
 
-Three runs of `lean`: with every such switch off, with all of them on, and off with another seed, which shows how large
-a difference means nothing. Training losses are means over the steps since the line before.
+Three runs of the default recipe: with every such switch off, with all of them on, and off with another seed, which
+shows how large a difference means nothing. Training losses are means over the steps since the line before.
 """
 
 import argparse
@@ -17,7 +17,8 @@ from chinese_electra.pretraining.run_folder import read_metrics
 
 ROUNDING = ("compile", "bf16_residual", "compile_loss", "compile_heads", "pad_vocabulary", "compile_muon")
 ARMS = {"off": (False, 0), "on": (True, 0), "off, another seed": (False, 1)}
-METRICS = ("loss", "mlm_loss", "detection_loss", "correction_loss", "heldout_mlm_loss", "heldout_auc")
+LOSSES = ("loss", "mlm_loss", "detection_loss", "correction_loss", "word_loss", "matching_loss")
+METRICS = (*LOSSES, "heldout_mlm_loss", "heldout_auc")
 LINES = 8
 
 
@@ -26,16 +27,7 @@ def curve(corpus: Path, preset: str, steps: int, switched: bool, seed: int) -> l
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
         shape: dict[str, Any] = {"steps": steps, "batch_size": 16, "seq_len": 128, "save_every": steps}
-        pretrain(
-            preset=preset,
-            recipe="lean",
-            corpus=corpus,
-            out=run,
-            seed=seed,
-            precision="bf16",
-            settings=settings,
-            **shape,
-        )
+        pretrain(preset=preset, corpus=corpus, out=run, seed=seed, precision="bf16", settings=settings, **shape)
         return read_metrics(run)
 
 

@@ -1,4 +1,4 @@
-"""Time the `lean` update on one CPU core as the switches are turned on, one more in each arm.
+"""Time the default update on one CPU core as the switches are turned on, one more in each arm, beside `lean`'s.
 
     python -m benchmarks.speed.switches [--preset tiny small] [--out benchmarks/results/switches.csv]
 
@@ -9,7 +9,6 @@ import argparse
 import statistics
 import time
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,8 @@ from chinese_electra.model.devices import describe_device
 from chinese_electra.objectives.registry import build_objective
 from chinese_electra.pretraining.autotune import MADE_UP_SPECIAL_IDS, random_batch
 from chinese_electra.pretraining.initialise import initialise
-from chinese_electra.pretraining.presets import customise, preset_settings
+from chinese_electra.pretraining.presets import DEFAULT_RECIPE, customise, preset_settings
+from chinese_electra.pretraining.settings import Settings
 from chinese_electra.pretraining.step import Execution, Stepper
 
 CPU = torch.device("cpu")
@@ -38,18 +38,24 @@ ARMS: dict[str, dict[str, Any]] = {
 }
 
 
-def compare(preset: str, vocabulary_size: int, rounds: int) -> list[dict[str, Any]]:
-    settings = customise(
-        preset_settings(preset, "lean", vocabulary_size), {"batch_size": BATCH_SIZE, "seq_len": LENGTH}
-    )
-    objective, batch = build_objective(settings), random_batch(settings, BATCH_SIZE, CPU)
+def new_stepper(settings: Settings, execution: Execution) -> Stepper:
+    objective = build_objective(settings)
     initialise(objective, settings, None)
-    execution, steppers = Execution("bf16", BATCH_SIZE // 2), {}
+    return Stepper(objective, settings, execution, MADE_UP_SPECIAL_IDS)
+
+
+def compare(preset: str, vocabulary_size: int, rounds: int) -> list[dict[str, Any]]:
+    settings, lean = (
+        customise(preset_settings(preset, recipe, vocabulary_size), {"batch_size": BATCH_SIZE, "seq_len": LENGTH})
+        for recipe in (DEFAULT_RECIPE, "lean")
+    )
+    execution, batch = Execution("bf16", BATCH_SIZE // 2), random_batch(settings, BATCH_SIZE, CPU)
+    steppers = {"lean, uncompiled": new_stepper(lean, execution)}
     for name, changes in ARMS.items():
         execution = replace(execution, **changes)
-        steppers[name] = Stepper(deepcopy(objective), settings, execution, MADE_UP_SPECIAL_IDS)
+        steppers[name] = new_stepper(settings, execution)
 
-    timings: dict[str, list[float]] = {name: [] for name in ARMS}
+    timings: dict[str, list[float]] = {name: [] for name in steppers}
     for step in range(rounds + 1):
         for name, stepper in steppers.items():
             started = time.process_time()
