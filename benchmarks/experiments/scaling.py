@@ -2,8 +2,8 @@
 
     python -m benchmarks.experiments.scaling CORPUS [--work runs/scaling] [--control] [--only tiny-4m-seed0 ...]
 
-Only the steps, batch, length and seed are given: the rest is the default recipe. The same command again resumes, and
-skips the models that are already scored in benchmarks/results/scaling/.
+Only the steps, batch, length and seed are given: the rest is the default recipe. The same command again resumes.
+Without --only, it skips the models that are already scored in benchmarks/results/scaling/.
 The control has `lean`'s losses and optimiser in place of the default's, and its results lie in scaling_control/.
 """
 
@@ -102,7 +102,8 @@ def main() -> None:
     for point in POINTS:
         scored = scores(cells)
         is_scored = len(scored) and len(scored.query("model == @point.name and finetuning_seeds >= @options.seeds"))
-        if is_scored or (options.only and point.name not in options.only):
+        is_wanted = point.name in options.only if options.only else not is_scored
+        if not is_wanted:
             continue
         models = {point.name: pretrain_point(point, options.corpus, options.work, options.control)}
         result = run_bench(SUITE, models, out=cells, seeds=options.seeds, workers=options.workers, costs=False)

@@ -11,8 +11,12 @@ from chinese_electra.common.schema import override
 SIZES = ("tiny", "small", "base", "large")
 _SHORTEST_SEQUENCE = 16
 _MOST_EPOCHS = 10_000
+_FEWEST_DEEP_LAYERS = 12
 SettingsTable = Mapping[str, Mapping[str, Any]]
-"""Settings under `all`, under a size such as `tiny`, and under a family and size such as `bert-base`."""
+"""Settings under `all`, under a size such as `tiny`, and under a family and size such as `bert-base`.
+
+Those under `deep-small` and the like are for a model of 12 layers or more that was pretrained here.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,7 +170,8 @@ class ModelTraits:
     @property
     def groups(self) -> tuple[str, ...]:
         """The entries of a table of settings that apply, the weakest first."""
-        return "all", self.size, f"{self.family}-{self.size}"
+        is_deep = self.pretrained_here and (self.layers or 0) >= _FEWEST_DEEP_LAYERS
+        return "all", self.size, f"{self.family}-{self.size}", *([f"deep-{self.size}"] if is_deep else [])
 
 
 def check_settings_table(table: SettingsTable, origin: str) -> None:

@@ -3,6 +3,7 @@ from transformers import BertConfig
 
 from chinese_electra import UserError
 from chinese_electra.finetuning.loading import model_traits
+from chinese_electra.tasks.kinds import KINDS
 from chinese_electra.tasks.settings import FinetuneSettings, ModelTraits, non_default, resolve_settings, settings_from
 
 
@@ -33,3 +34,16 @@ def test_a_published_small_checkpoint_keeps_its_published_settings():
 def test_a_base_model_of_three_layers_gets_the_learning_rate_published_for_rbt3(layers, learning_rate):
     traits = model_traits(BertConfig(num_hidden_layers=layers))
     assert resolve_settings(traits, [], {}).learning_rate == learning_rate
+
+
+@pytest.mark.parametrize(
+    ("longest_sequence", "layers", "for_texts", "for_tokens"),
+    [(128, 12, 1e-4, 2e-4), (512, 24, 1e-4, 2e-4), (512, 8, 2e-4, 2e-4), (None, 12, 3e-4, 3e-4)],
+    ids=["small", "small-ex", "mini", "published"],
+)
+def test_only_a_deep_small_model_of_ours_classifies_at_half_the_learning_rate(
+    longest_sequence, layers, for_texts, for_tokens
+):
+    traits = ModelTraits("electra", 256, 512, longest_sequence, layers)
+    found = {name: resolve_settings(traits, [kind.defaults], {}).learning_rate for name, kind in KINDS.items()}
+    assert found == dict.fromkeys(KINDS, for_texts) | {"ner": for_tokens, "mrc": for_tokens}

@@ -68,10 +68,12 @@ class TextKind(Kind[TextExample]):
     auto_class = "AutoModelForSequenceClassification"
     hub_task = "text-classification"
     baseline = "tf-idf"
-    # A tiny model's [CLS] state barely depends on the text at first, and at the other kinds' learning rates it
-    # collapses to one label. With a high learning rate for the embeddings and a low one for the encoder, it learns.
     defaults: ClassVar[SettingsTable] = {
-        "tiny": {"learning_rate": 2e-4, "head_learning_rate": 3e-4, "token_learning_rate": 1e-2}
+        # A tiny model's [CLS] state barely depends on the text at first, and at the other kinds' learning rates it
+        # collapses to one label. With a high learning rate for the embeddings and a low one for the encoder, it learns.
+        "tiny": {"learning_rate": 2e-4, "head_learning_rate": 3e-4, "token_learning_rate": 1e-2},
+        # Half of the other kinds' learning rate, as benchmarks/experiments/finetune_search.py chose for `small`.
+        "deep-small": {"learning_rate": 1e-4},
     }
 
     def find_columns(self, file: DataFile, *, labelled: bool, paired: bool | None = None) -> Columns:
