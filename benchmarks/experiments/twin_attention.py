@@ -28,6 +28,11 @@ def percent_on_matches(folder: Path, texts: list[str], pairs: list[str]) -> floa
     return round(100 * by_head.max().item(), 1)
 
 
+def model_name(folder: Path) -> str:
+    """A pipeline's exports are named after the pipeline's folder."""
+    return (folder.parents[1] if folder.parent.name == "export" else folder.parent).name
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
@@ -36,7 +41,7 @@ if __name__ == "__main__":
     examples = load_task("ocnli_3k").splits["train"][:300]
     texts, pairs = [example.text for example in examples], [example.pair for example in examples]
     rows = [
-        {"model": folder.parent.name, "percent_on_twins": percent_on_matches(folder, texts, pairs)}
+        {"model": model_name(folder), "percent_on_twins": percent_on_matches(folder, texts, pairs)}
         for folder in arguments.folders
     ]
     report(rows, arguments.out)

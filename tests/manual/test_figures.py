@@ -125,10 +125,26 @@ def test_the_search_of_fine_tuning_settings():
         assert_shows(cells, scores[candidate.strip("`*")].reindex(header[2:]).dropna())
 
 
+def searched_scores():
+    search = stored("finetune_search").replace("paraphrase-multilingual-MiniLM-L12-v2", "multilingual-minilm")
+    return search.pivot_table(index=["model", "candidate"], columns="task", values="score")
+
+
+def test_the_search_for_small_and_tiny():
+    ((header, *rows),) = tables(PAGE, "The same search for small and tiny")
+    scores = searched_scores()[header[2:]]
+    for model, candidate, *cells in rows:
+        assert_shows(cells, scores.loc[model, candidate.strip("`")].dropna())
+
+
+def test_tinys_score_with_its_searched_learning_rate():
+    (shown,) = re.findall(r"\[([^]]*)\]\([^)]*searched_tiny\.csv\)", PAGE.read_text("utf-8"))
+    assert_shows([shown], [stored("searched_tiny").query("metric == 'accuracy'")["value"].mean()])
+
+
 def test_the_search_for_the_rivals():
     ((header, *rows),) = tables(PAGE, "The same search for the rivals")
-    search = stored("finetune_search").replace("paraphrase-multilingual-MiniLM-L12-v2", "multilingual-minilm")
-    scores = search.pivot(index=["model", "candidate"], columns="task", values="score")[header[2:-1]]
+    scores = searched_scores()[header[2:-1]]
     for model, candidate, *cells in rows:
         found = scores.loc[model, candidate.strip("`*")]
         assert_shows(cells, [*found, found.mean()])
@@ -171,6 +187,13 @@ def test_the_pretraining_steps_speed():
         without = arms.query("arm == 'ours, without oneDNN'").against_best_stock
         memory = ours.peak_megabytes / stock.peak_megabytes
         assert_shows(row[2:], [stock.seconds, ours.seconds, ours.against_best_stock, *without, memory])
+
+
+def test_the_switches_speed():
+    ((header, *rows),) = tables(PAGE, "The switches on a CPU")
+    arms = stored("switches").groupby("arm", sort=False)
+    for row, (_, presets) in zip(rows, arms, strict=True):
+        assert_shows(row[1:], presets.set_index("preset")["speed_ratio"][[name.strip("`") for name in header[1:]]])
 
 
 def test_the_speed_of_serving():
