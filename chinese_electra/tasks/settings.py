@@ -15,7 +15,7 @@ _FEWEST_DEEP_LAYERS = 12
 SettingsTable = Mapping[str, Mapping[str, Any]]
 """Settings under `all`, under a size such as `tiny`, and under a family and size such as `bert-base`.
 
-Those under `deep-small` and the like are for a model of 12 layers or more that was pretrained here.
+Those under `deep-small` and the like are for a model of 12 layers or more that was pretrained or continued here.
 """
 
 

@@ -65,12 +65,19 @@ def test_the_readmes_headlines(name):
     assert_shows([row[-1] for row in speeds[1:]], expected)
 
 
-def test_what_each_part_of_minis_recipe_is_worth():
-    ((header, *rows),) = tables(PAGE, "What each part of its recipe is worth")
-    arms = summarise(StudyStore(RESULTS / "studies").findings("mini-ingredients")).set_index("arm")
+@pytest.mark.parametrize(
+    ("study", "heading"),
+    [
+        ("mini-ingredients", "What each part of its recipe is worth"),
+        ("fast-search", "Its optimiser settings and losses"),
+    ],
+)
+def test_what_each_part_of_a_recipe_is_worth(study, heading):
+    ((header, *rows),) = tables(PAGE, heading)
+    arms = summarise(StudyStore(RESULTS / "studies").findings(study)).set_index("arm")
     assert [row[0].strip("`") for row in rows] == list(arms.index)
     for arm, _, *cells in rows:
-        assert_shows(cells, arms.loc[arm.strip("`"), [*header[2:5], "mean", "difference", "low", "high"]].dropna())
+        assert_shows(cells, arms.loc[arm.strip("`"), [*header[2:-2], "mean", "difference", "low", "high"]].dropna())
 
 
 def test_the_scores_on_whole_tasks():
