@@ -144,9 +144,10 @@ def test_the_search_for_small_and_tiny():
         assert_shows(cells, scores.loc[model, candidate.strip("`")].dropna())
 
 
-def test_tinys_score_with_its_searched_learning_rate():
-    (shown,) = re.findall(r"\[([^]]*)\]\([^)]*searched_tiny\.csv\)", PAGE.read_text("utf-8"))
-    assert_shows([shown], [stored("searched_tiny").query("metric == 'accuracy'")["value"].mean()])
+@pytest.mark.parametrize("name", ["searched_tiny_low", "searched_tiny_high"])
+def test_tinys_score_with_a_searched_learning_rate(name):
+    (shown,) = re.findall(rf"\[([^]]*)\]\([^)]*{name}\.csv\)", PAGE.read_text("utf-8"))
+    assert_shows([shown], [stored(name).query("metric == 'accuracy'")["value"].mean()])
 
 
 def test_the_search_for_the_rivals():
