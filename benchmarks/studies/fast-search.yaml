@@ -3,8 +3,11 @@ recipe: fast
 equal: tokens
 split: tune
 first_seed: 100
+# The arms' values are multiples of tiny's, so a larger scale is a longer run of the same preset.
 scales:
   cpu: {flops: 1.4e+14, suite: cpu, seeds: 1}
+  small: {preset: tiny, flops: 1.4e+16, suite: cpu}
+  base: {preset: tiny, flops: 1.4e+17, suite: cpu}
 settings: {batch_size: 32}
 arms:
   default: {}

@@ -226,7 +226,9 @@ def test_every_shipped_study_has_a_cost_at_every_scale(name):
                 tolerance = max(0.01, 4 / max(1, row.steps))
                 assert is_limited or row.flops == pytest.approx(flops, rel=tolerance)
         else:
-            assert planned["tokens"].nunique() == 1
+            # A run is a whole number of steps, and the arms' batch sizes may differ.
+            largest_batch = (planned["tokens"] / planned["steps"].clip(lower=1)).max()
+            assert planned["tokens"].max() - planned["tokens"].min() <= largest_batch / 2
 
 
 def test_the_cost_counts_a_shared_run_once_and_runs_on_other_text_apart():
