@@ -144,6 +144,12 @@ def test_the_search_for_small_and_tiny():
         assert_shows(cells, scores.loc[model, candidate.strip("`")].dropna())
 
 
+def test_the_longer_run_with_the_best_two_arms():
+    (shown,) = re.findall(r"\[([^]]*against[^]]*)\]\([^)]*finetune_search\.csv\)", PAGE.read_text("utf-8"))
+    means = searched_scores().xs("defaults", level="candidate").mean(axis=1)
+    assert_shows([shown], means[["tiny-64m-faster", "tiny-64m-seed0"]])
+
+
 @pytest.mark.parametrize("name", ["searched_tiny_low", "searched_tiny_high"])
 def test_tinys_score_with_a_searched_learning_rate(name):
     (shown,) = re.findall(rf"\[([^]]*)\]\([^)]*{name}\.csv\)", PAGE.read_text("utf-8"))
