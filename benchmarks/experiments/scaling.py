@@ -70,6 +70,11 @@ def scores(cells: Path) -> pd.DataFrame:
     return pd.DataFrame(lines).round(2)
 
 
+def unscored(cells: Path, seeds: int) -> set[str]:
+    scored = {line["model"] for line in scores(cells).to_dict("records") if line["finetuning_seeds"] >= seeds}
+    return {point.name for point in POINTS} - scored
+
+
 def draw(table: pd.DataFrame, control: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
@@ -99,11 +104,9 @@ def main() -> None:
 
     default_cells, control_cells = options.results / "scaling", options.results / "scaling_control"
     cells = control_cells if options.control else default_cells
+    wanted = options.only or unscored(cells, options.seeds)
     for point in POINTS:
-        scored = scores(cells)
-        is_scored = len(scored) and len(scored.query("model == @point.name and finetuning_seeds >= @options.seeds"))
-        is_wanted = point.name in options.only if options.only else not is_scored
-        if not is_wanted:
+        if point.name not in wanted:
             continue
         models = {point.name: pretrain_point(point, options.corpus, options.work, options.control)}
         result = run_bench(SUITE, models, out=cells, seeds=options.seeds, workers=options.workers, costs=False)
