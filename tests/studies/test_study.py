@@ -227,8 +227,9 @@ def test_every_shipped_study_has_a_cost_at_every_scale(name):
                 assert is_limited or row.flops == pytest.approx(flops, rel=tolerance)
         else:
             # A run is a whole number of steps, and the arms' batch sizes may differ.
-            largest_batch = (planned["tokens"] / planned["steps"].clip(lower=1)).max()
-            assert planned["tokens"].max() - planned["tokens"].min() <= largest_batch / 2
+            batch_tokens = planned["tokens"] // planned["steps"].clip(lower=1)
+            assert (planned["tokens"].groupby(batch_tokens).nunique() == 1).all()
+            assert planned["tokens"].max() - planned["tokens"].min() <= batch_tokens.max() / 2
 
 
 def test_the_cost_counts_a_shared_run_once_and_runs_on_other_text_apart():
